@@ -1,0 +1,143 @@
+//! Element types and the conversions between them.
+
+use std::fmt::Debug;
+
+use bytemuck::{Pod, Zeroable};
+use half::f16;
+use num_complex::Complex;
+
+/// A boolean stored as one byte. Any byte is valid, and non-zero means true.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Bool(u8);
+
+impl Bool {
+    /// The truth value.
+    #[inline(always)]
+    pub fn get(self) -> bool {
+        self.0 != 0
+    }
+}
+
+impl From<bool> for Bool {
+    #[inline(always)]
+    fn from(value: bool) -> Self {
+        Self(value.into())
+    }
+}
+
+impl PartialEq for Bool {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+/// The widest value of each kind. Every conversion passes through it, and inlining removes it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cast {
+    /// A signed integer.
+    Signed(i64),
+    /// An unsigned integer or a boolean.
+    Unsigned(u64),
+    /// A real number.
+    Real(f64),
+    /// A complex number.
+    Complex(Complex<f64>),
+}
+
+/// A type that arrays can hold.
+pub trait Element: Pod + Default + Debug + PartialEq + Send + Sync {
+    /// This value, without loss.
+    fn widen(self) -> Cast;
+
+    /// Converts as `as` does: integers wrap, floats saturate. An imaginary part is dropped.
+    fn narrow(value: Cast) -> Self;
+
+    /// Converts to another element type.
+    #[inline(always)]
+    fn cast<U: Element>(self) -> U {
+        U::narrow(self.widen())
+    }
+}
+
+macro_rules! primitive_elements {
+    ($($kind:ident: $($ty:ty),*;)*) => {$($(
+        impl Element for $ty {
+            #[inline(always)]
+            fn widen(self) -> Cast {
+                Cast::$kind(self.into())
+            }
+
+            #[inline(always)]
+            fn narrow(value: Cast) -> Self {
+                match value {
+                    Cast::Signed(value) => value as Self,
+                    Cast::Unsigned(value) => value as Self,
+                    Cast::Real(re) | Cast::Complex(Complex { re, .. }) => re as Self,
+                }
+            }
+        }
+    )*)*};
+}
+
+primitive_elements! {
+    Signed: i8, i16, i32, i64;
+    Unsigned: u8, u16, u32, u64;
+    Real: f32, f64;
+}
+
+impl Element for Bool {
+    #[inline(always)]
+    fn widen(self) -> Cast {
+        Cast::Unsigned(self.get().into())
+    }
+
+    #[inline(always)]
+    fn narrow(value: Cast) -> Self {
+        Self::from(match value {
+            Cast::Signed(value) => value != 0,
+            Cast::Unsigned(value) => value != 0,
+            Cast::Real(value) => value != 0.0,
+            Cast::Complex(value) => value.re != 0.0 || value.im != 0.0,
+        })
+    }
+}
+
+impl Element for f16 {
+    #[inline(always)]
+    fn widen(self) -> Cast {
+        Cast::Real(self.to_f64())
+    }
+
+    #[inline(always)]
+    fn narrow(value: Cast) -> Self {
+        // Rounding to odd first keeps the two roundings from differing from a single one.
+        let exact = f64::narrow(value);
+        let near = exact as f32;
+        let inexact = f64::from(near) != exact && near.is_finite();
+        let overshot = inexact && f64::from(near).abs() > exact.abs();
+        Self::from_f32(f32::from_bits((near.to_bits() - u32::from(overshot)) | u32::from(inexact)))
+    }
+}
+
+macro_rules! complex_elements {
+    ($($part:ty),*) => {$(
+        impl Element for Complex<$part> {
+            #[inline(always)]
+            fn widen(self) -> Cast {
+                Cast::Complex(Complex::new(self.re.into(), self.im.into()))
+            }
+
+            #[inline(always)]
+            fn narrow(value: Cast) -> Self {
+                match value {
+                    Cast::Complex(value) => Self::new(value.re as $part, value.im as $part),
+                    real => Self::new(<$part>::narrow(real), 0.0),
+                }
+            }
+        }
+    )*};
+}
+
+complex_elements!(f32, f64);

@@ -1,0 +1,13 @@
+//! SIMD kernels over typed, strided views. They know nothing of dtype tags, names or events.
+//!
+//! Every kernel takes the running command's [`Cx`](quernel_queue::Cx), reads [`View`]s or
+//! [`Source`]s, and writes every element of a row-major output slice.
+
+mod element;
+mod layout;
+pub mod simd;
+mod view;
+
+pub use element::{Bool, Cast, Element};
+pub use layout::{Dims, Layout, Offsets, Strides};
+pub use view::{Source, View};

@@ -1,0 +1,20 @@
+//! What the hot loops share: the two floating-point working types and their vectors.
+
+pub use fearless_simd::{Level, prelude::*};
+pub use quernel_queue::dispatch;
+
+use crate::Element;
+
+/// `f32` or `f64`, with its native-width vector at each SIMD level.
+pub trait Float: Element + SimdFloatElement + num_traits::Float + num_traits::FloatConst {
+    /// The widest vector of this type at level `S`.
+    type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+}
+
+impl Float for f32 {
+    type Vector<S: Simd> = S::f32s;
+}
+
+impl Float for f64 {
+    type Vector<S: Simd> = S::f64s;
+}

@@ -1,0 +1,7 @@
+//! Slow, plain reference implementations, and what the property tests share.
+
+#![forbid(unsafe_code)]
+
+mod devices;
+
+pub use devices::{config, device_per_level, device_with_threads};
