@@ -5,9 +5,11 @@
 
 mod element;
 mod layout;
+mod reshape;
 pub mod simd;
 mod view;
 
 pub use element::{Bool, Cast, Element};
 pub use layout::{Dims, Layout, Offsets, Strides};
+pub use reshape::{Slice, broadcast_shapes, wrap_axis, wrap_index};
 pub use view::{Source, View};
