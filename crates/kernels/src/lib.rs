@@ -5,6 +5,7 @@
 
 mod element;
 mod layout;
+pub mod map;
 mod reshape;
 pub mod simd;
 mod view;

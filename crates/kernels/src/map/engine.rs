@@ -1,0 +1,229 @@
+//! Runs a body over every tile of a [`Plan`], in parallel.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+use quernel_queue::{Cx, Fault, Result, Scratch};
+use smallvec::SmallVec;
+
+use super::plan::{Block, MAX_INPUTS, Plan, is_dense};
+use super::strided::{Side, copy_box};
+use crate::view::Untyped;
+use crate::{Element, Layout};
+
+/// Computes a dense run of results from a dense run of each input.
+pub type Body<'a> = &'a (dyn Fn(Level, [&[u8]; MAX_INPUTS], &mut [u8]) -> Result<()> + Sync);
+
+/// Where a map's results go.
+pub struct Dest<'a> {
+    bytes: &'a mut [u8],
+    size: usize,
+    layout: &'a Layout,
+}
+
+impl<'a> Dest<'a> {
+    /// The places of `data` that `layout` names.
+    #[inline]
+    pub fn new<T: Element>(data: &'a mut [T], layout: &'a Layout) -> Self {
+        Self { bytes: bytemuck::cast_slice_mut(data), size: size_of::<T>(), layout }
+    }
+}
+
+/// Stores `body` of the inputs, which have the destination's shape. With no body, copies the first.
+pub fn run(
+    cx: &Cx<'_>,
+    inputs: &[Untyped<'_>],
+    body: Option<Body<'_>>,
+    dest: Dest<'_>,
+) -> Result<()> {
+    if let Some(input) = inputs.iter().find(|input| input.layout.shape() != dest.layout.shape()) {
+        let (from, to) = (input.layout.shape(), dest.layout.shape());
+        return Err(Fault::Shape.of("out", format!("has shape {to:?}, not {from:?}")));
+    }
+    if dest.layout.is_empty() {
+        return Ok(());
+    }
+    let size = dest.size;
+    let widest = inputs.iter().fold(size, |size, input| size.max(input.stored).max(input.working));
+    let layouts = [dest.layout].into_iter().chain(inputs.iter().map(|input| input.layout));
+    let plan = &Plan::new(layouts, widest);
+    let buffer_bytes = (plan.tile.iter().product::<usize>() * widest).next_multiple_of(64);
+    let map = Map { cx, plan, inputs, body, size, buffer_bytes };
+
+    let mut rest = Window { start: 0, bytes: dest.bytes };
+    let mut band = Vec::new();
+    // A task that ends part-way along the axes inside `across` owns one stretch per index of it.
+    let striped = plan.across.filter(|&axis| plan.task[axis + 1..] != plan.whole.shape[axis + 1..]);
+    let tasks = (0..plan.whole.count(&plan.task)).map(move |number| {
+        let task = plan.piece(&plan.whole, &plan.task, number);
+        let Some(axis) = striped else {
+            let window = rest.take(plan.dest_span(task.starts[0], &task.shape), size);
+            return (task, SmallVec::from_buf([window]));
+        };
+        let span = |index: usize, shape: &[usize]| {
+            let start = task.starts[0] + index * plan.strides[0][axis] as usize;
+            plan.dest_span(start, &shape[axis + 1..])
+        };
+        if task.starts[0] >= rest.start {
+            band.clear();
+            band.extend((0..task.shape[axis]).map(|i| rest.take(span(i, &plan.whole.shape), size)));
+        }
+        let stripes = band.iter_mut().enumerate();
+        let windows = stripes.map(|(i, row)| row.take(span(i, &task.shape), size)).collect();
+        (task, windows)
+    });
+    cx.for_each_with(
+        tasks,
+        || Ok(Buffers::default()),
+        |buffers, (task, mut windows)| {
+            (0..task.count(&plan.tile)).try_for_each(|number| {
+                map.tile(&plan.piece(&task, &plan.tile, number), &mut windows, buffers)
+            })
+        },
+    )
+}
+
+/// The part of the destination from position `start` on that one task may write.
+struct Window<'a> {
+    start: usize,
+    bytes: &'a mut [u8],
+}
+
+impl<'a> Window<'a> {
+    /// Splits off `span`, and keeps what follows it.
+    fn take(&mut self, span: Range<usize>, size: usize) -> Self {
+        let from_span = &mut std::mem::take(&mut self.bytes)[(span.start - self.start) * size..];
+        let (bytes, rest) = from_span.split_at_mut(span.len() * size);
+        *self = Self { start: span.end, bytes: rest };
+        Self { start: span.start, bytes }
+    }
+}
+
+/// Room for a tile, allocated on first use.
+#[derive(Default)]
+struct Buffer {
+    memory: Option<Scratch<u8>>,
+    /// The first position and length of the tile that it holds. Broadcast inputs repeat theirs.
+    holds: Option<(usize, crate::Dims)>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    inputs: [Buffer; MAX_INPUTS],
+    unconverted: Buffer,
+    result: Buffer,
+}
+
+struct Map<'a> {
+    cx: &'a Cx<'a>,
+    plan: &'a Plan,
+    inputs: &'a [Untyped<'a>],
+    body: Option<Body<'a>>,
+    size: usize,
+    buffer_bytes: usize,
+}
+
+impl Map<'_> {
+    fn tile(&self, tile: &Block, windows: &mut [Window<'_>], buffers: &mut Buffers) -> Result<()> {
+        let (level, bytes) = (self.cx.simd(), tile.len() * self.size);
+        let Buffers { inputs, unconverted, result } = buffers;
+        let strides = &self.plan.strides[0];
+        let mut compute = |out: &mut [u8]| match self.body {
+            None => self.load(0, tile, unconverted, out),
+            Some(body) => {
+                let mut runs: [&[u8]; MAX_INPUTS] = Default::default();
+                for (input, buffer) in inputs[..self.inputs.len()].iter_mut().enumerate() {
+                    runs[input] = self.run(input, tile, unconverted, buffer)?;
+                }
+                body(level, runs, out)
+            }
+        };
+        if let [window] = windows
+            && is_dense(&tile.shape, strides)
+        {
+            return compute(
+                &mut window.bytes[(tile.starts[0] - window.start) * self.size..][..bytes],
+            );
+        }
+        let result = &mut self.room(result)?[..bytes];
+        compute(result)?;
+
+        let axis = self.plan.across.filter(|_| windows.len() > 1).map_or(0, |axis| axis + 1);
+        let start = tile.starts[0] - windows[0].start;
+        for (part, window) in result.chunks(bytes / windows.len()).zip(windows) {
+            let from = Side { memory: part, start: 0, steps: None };
+            let to = Side { memory: &mut *window.bytes, start, steps: Some(&strides[axis..]) };
+            copy_box(level, self.size, &tile.shape[axis..], from, to);
+        }
+        Ok(())
+    }
+
+    fn room<'b>(&self, buffer: &'b mut Buffer) -> Result<&'b mut [u8]> {
+        Ok(match &mut buffer.memory {
+            Some(memory) => memory,
+            empty => empty.insert(self.cx.recycled(self.buffer_bytes)?),
+        })
+    }
+
+    /// A tile of an input as it is stored, if it is dense there.
+    fn in_place(&self, input: usize, tile: &Block) -> Option<&[u8]> {
+        let Untyped { bytes, stored, .. } = self.inputs[input];
+        is_dense(&tile.shape, &self.plan.strides[input + 1])
+            .then(|| &bytes[tile.starts[input + 1] * stored..][..tile.len() * stored])
+    }
+
+    /// A tile of an input as a dense run of its working type.
+    fn run<'b>(
+        &'b self,
+        input: usize,
+        tile: &Block,
+        unconverted: &mut Buffer,
+        buffer: &'b mut Buffer,
+    ) -> Result<&'b [u8]> {
+        let source = &self.inputs[input];
+        if let (None, Some(run)) = (source.convert, self.in_place(input, tile)) {
+            return Ok(run);
+        }
+        let wanted = Some((tile.starts[input + 1], tile.shape.clone()));
+        let stale = buffer.holds != wanted;
+        buffer.holds = wanted;
+        let run = &mut self.room(buffer)?[..tile.len() * source.working];
+        if stale {
+            self.load(input, tile, unconverted, run)?;
+        }
+        Ok(run)
+    }
+
+    /// Fills `out` with a tile of an input, in its working type.
+    fn load(
+        &self,
+        input: usize,
+        tile: &Block,
+        unconverted: &mut Buffer,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let (level, source) = (self.cx.simd(), &self.inputs[input]);
+        let gather = |memory: &mut [u8]| {
+            let steps = Some(&self.plan.strides[input + 1][..]);
+            let from = Side { memory: source.bytes, start: tile.starts[input + 1], steps };
+            copy_box(
+                level,
+                source.stored,
+                &tile.shape,
+                from,
+                Side { memory, start: 0, steps: None },
+            );
+        };
+        match (source.convert, self.in_place(input, tile)) {
+            (None, Some(run)) => out.copy_from_slice(run),
+            (None, None) => gather(out),
+            (Some(convert), Some(run)) => convert(level, run, out),
+            (Some(convert), None) => {
+                let run = &mut self.room(unconverted)?[..tile.len() * source.stored];
+                gather(run);
+                convert(level, run, out);
+            }
+        }
+        Ok(())
+    }
+}

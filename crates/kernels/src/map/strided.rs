@@ -1,0 +1,121 @@
+//! Moves a small box of elements between any two sets of strides. Only their size matters.
+
+use fearless_simd::Level;
+use quernel_queue::dispatch;
+
+use crate::{Dims, Offsets, Strides};
+
+/// Rows shorter than this are not worth a loop of their own.
+const SHORT_ROW: usize = 8;
+
+/// One side of a move: memory, the position of the first element, and the steps from it.
+#[derive(Clone, Copy)]
+pub struct Side<Memory, Steps> {
+    pub memory: Memory,
+    pub start: usize,
+    pub steps: Steps,
+}
+
+/// Copies a box of elements of `size` bytes. A side with no steps is dense and row-major.
+pub fn copy_box(
+    level: Level,
+    size: usize,
+    shape: &[usize],
+    from: Side<&[u8], Option<&[isize]>>,
+    to: Side<&mut [u8], Option<&[isize]>>,
+) {
+    let mut dense = Strides::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        dense[axis - 1] = dense[axis] * shape[axis] as isize;
+    }
+    let (from_steps, to_steps) = (from.steps.unwrap_or(&dense), to.steps.unwrap_or(&dense));
+
+    // Two axes make a plane, and an odometer runs over the others.
+    let mut outer = Dims::from_slice(shape);
+    let mut take = |choose: &dyn Fn(usize) -> usize| {
+        let axis = (0..shape.len()).filter(|&axis| outer[axis] > 1).max_by_key(|&a| choose(a));
+        axis.map_or((1, 1, 1), |a| {
+            (std::mem::replace(&mut outer[a], 1), from_steps[a], to_steps[a])
+        })
+    };
+    let (columns, from_column, to_column) = take(&|axis| axis);
+    let (rows, from_row, to_row) = take(&|axis| match (from_steps[axis], shape[axis]) {
+        (1, SHORT_ROW..) => usize::MAX,
+        (_, len) => len,
+    });
+    let planes = 0..outer.iter().product();
+    let from_starts = Offsets::new(&outer, from_steps, from.start, planes.clone());
+    for (from_start, to_start) in from_starts.zip(Offsets::new(&outer, to_steps, to.start, planes))
+    {
+        let from = Side { memory: from.memory, start: from_start, steps: [from_row, from_column] };
+        let to = Side { memory: &mut *to.memory, start: to_start, steps: [to_row, to_column] };
+        copy_plane(level, size, [rows, columns], from, to);
+    }
+}
+
+/// Copies rows by columns of elements of `size` bytes.
+pub fn copy_plane(
+    level: Level,
+    size: usize,
+    shape: [usize; 2],
+    from: Side<&[u8], [isize; 2]>,
+    to: Side<&mut [u8], [isize; 2]>,
+) {
+    match size {
+        1 => plane::<u8>(level, shape, from, to),
+        2 => plane::<u16>(level, shape, from, to),
+        4 => plane::<u32>(level, shape, from, to),
+        8 => plane::<[u8; 8]>(level, shape, from, to),
+        _ => plane::<[u8; 16]>(level, shape, from, to),
+    }
+}
+
+impl<Memory> Side<Memory, [isize; 2]> {
+    #[inline(always)]
+    fn at(&self, row: usize, column: usize) -> usize {
+        self.start
+            .wrapping_add_signed(row as isize * self.steps[0] + column as isize * self.steps[1])
+    }
+}
+
+fn plane<T: bytemuck::Pod>(
+    level: Level,
+    [mut rows, mut columns]: [usize; 2],
+    from: Side<&[u8], [isize; 2]>,
+    to: Side<&mut [u8], [isize; 2]>,
+) {
+    let mut from = Side::<&[T], _> {
+        memory: bytemuck::cast_slice(from.memory),
+        start: from.start,
+        steps: from.steps,
+    };
+    let mut to = Side::<&mut [T], _> {
+        memory: bytemuck::cast_slice_mut(to.memory),
+        start: to.start,
+        steps: to.steps,
+    };
+    if columns < SHORT_ROW && rows > columns {
+        (rows, columns) = (columns, rows);
+        from.steps.reverse();
+        to.steps.reverse();
+    }
+    for row in 0..rows {
+        let (first, start) = (from.at(row, 0), to.at(row, 0));
+        if to.steps[1] != 1 {
+            for column in 0..columns {
+                to.memory[to.at(row, column)] = from.memory[from.at(row, column)];
+            }
+            continue;
+        }
+        let out = &mut to.memory[start..][..columns];
+        match from.steps[1] {
+            0 => dispatch!(level, _ => out.fill(from.memory[first])),
+            1 => out.copy_from_slice(&from.memory[first..][..columns]),
+            _ => {
+                for (column, out) in out.iter_mut().enumerate() {
+                    *out = from.memory[from.at(row, column)];
+                }
+            }
+        }
+    }
+}

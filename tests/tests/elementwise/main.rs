@@ -1,0 +1,4 @@
+//! Copies, casts, elementwise functions and indexing against plain references.
+
+mod copy;
+mod layouts;
