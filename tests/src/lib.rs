@@ -3,5 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod devices;
+pub mod exact;
 
 pub use devices::{config, device_per_level, device_with_threads};

@@ -6,6 +6,7 @@
 mod element;
 mod layout;
 pub mod map;
+pub mod reduce;
 mod reshape;
 pub mod simd;
 mod view;

@@ -1,0 +1,53 @@
+//! The set of axes that a reduction removes.
+
+use quernel_queue::{Fault, Result};
+
+use crate::{Dims, Layout, wrap_axis};
+
+/// Some of an array's axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axes(u64);
+
+impl Axes {
+    /// Every axis, however many there are.
+    pub const ALL: Self = Self(u64::MAX);
+
+    /// Checks `axes` against an array of `ndim` dimensions. Negative ones count from the end.
+    #[inline]
+    pub fn new(axes: &[isize], ndim: usize) -> Result<Self> {
+        axes.iter().try_fold(Self(0), |set, &axis| {
+            let index = wrap_axis("axis", axis, ndim.min(Layout::MAX_DIMS))?;
+            if set.contains(index) {
+                return Err(Fault::Value.of("axis", format!("duplicate value {axis} in {axes:?}")));
+            }
+            Ok(Self(set.0 | 1 << index))
+        })
+    }
+
+    /// Whether the axis numbered `axis` is in the set.
+    #[inline]
+    pub fn contains(self, axis: usize) -> bool {
+        axis < Layout::MAX_DIMS && self.0 >> axis & 1 == 1
+    }
+
+    /// The shape that reducing `shape` leaves. With `keepdims`, reduced axes stay with length 1.
+    #[inline]
+    pub fn result_shape(self, shape: &[usize], keepdims: bool) -> Dims {
+        let mut result = Dims::new();
+        for (axis, &len) in shape.iter().enumerate() {
+            if !self.contains(axis) {
+                result.push(len);
+            } else if keepdims {
+                result.push(1);
+            }
+        }
+        result
+    }
+
+    /// How many elements of `shape` go into each result.
+    #[inline]
+    pub fn reduced_len(self, shape: &[usize]) -> usize {
+        let reduced = shape.iter().enumerate().filter(|&(axis, _)| self.contains(axis));
+        reduced.map(|(_, len)| len).product()
+    }
+}

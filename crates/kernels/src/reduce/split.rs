@@ -1,0 +1,173 @@
+//! Sorts an array's axes into the kept and the reduced, and merges those that lie end to end.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Axes;
+use crate::{Dims, Layout, Offsets, Strides};
+
+/// One axis of `N` arrays of the same shape.
+#[derive(Clone, Copy)]
+struct Axis<const N: usize> {
+    len: usize,
+    strides: [isize; N],
+}
+
+type AxisList<const N: usize> = SmallVec<[Axis<N>; 4]>;
+
+/// The kept or the reduced axes of `N` arrays, merged. There is always at least one.
+///
+/// Its elements are numbered in row-major order. A *line* is a stretch along the last axis.
+#[derive(Clone, Debug)]
+pub struct Group<const N: usize = 1> {
+    shape: Dims,
+    strides: [Strides; N],
+}
+
+impl<const N: usize> Group<N> {
+    fn merged(axes: &[Axis<N>]) -> Self {
+        let mut merged = AxisList::<N>::new();
+        for &axis in axes {
+            let ends = axis.strides.map(|stride| stride.wrapping_mul(axis.len as isize));
+            match merged.last_mut() {
+                Some(outer) if outer.strides == ends => {
+                    *outer = Axis { len: outer.len * axis.len, ..axis };
+                }
+                _ => merged.push(axis),
+            }
+        }
+        if merged.is_empty() {
+            merged.push(Axis { len: 1, strides: [1; N] });
+        }
+        let mut group = Self { shape: Dims::new(), strides: [const { Strides::new_const() }; N] };
+        for axis in &merged {
+            group.shape.push(axis.len);
+            group.strides.iter_mut().zip(axis.strides).for_each(|(all, stride)| all.push(stride));
+        }
+        group
+    }
+
+    /// The length of each merged axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The step along each merged axis in the array numbered `array`.
+    #[inline]
+    pub fn strides(&self, array: usize) -> &[isize] {
+        &self.strides[array]
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The length of a whole line.
+    #[inline]
+    pub fn line_len(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    /// The step along a line in the array numbered `array`.
+    #[inline]
+    pub fn line_stride(&self, array: usize) -> isize {
+        self.strides[array][self.shape.len() - 1]
+    }
+
+    /// The positions of the elements numbered `range`, where element 0 lies at `base`.
+    #[inline]
+    pub fn offsets(&self, array: usize, base: usize, range: Range<usize>) -> Offsets<'_> {
+        Offsets::new(&self.shape, &self.strides[array], base, range)
+    }
+
+    /// The position of the element numbered `index`, where element 0 lies at `base`.
+    #[inline]
+    pub fn position(&self, array: usize, base: usize, mut index: usize) -> usize {
+        let strides = &self.strides[array];
+        let mut position = base;
+        for (&len, &stride) in self.shape[1..].iter().zip(&strides[1..]).rev() {
+            position = position.wrapping_add_signed((index % len) as isize * stride);
+            index /= len;
+        }
+        position.wrapping_add_signed(index as isize * strides[0])
+    }
+
+    /// The elements numbered `range` as pieces of lines: each one's first position and its length.
+    #[inline]
+    pub fn lines(
+        &self,
+        array: usize,
+        base: usize,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        let outer = self.shape.len() - 1;
+        let (width, stride) = (self.line_len().max(1), self.line_stride(array));
+        let lines =
+            if range.is_empty() { 0..0 } else { range.start / width..range.end.div_ceil(width) };
+        let (mut skip, mut remaining) = (range.start % width, range.len());
+        let starts = Offsets::new(&self.shape[..outer], &self.strides[array][..outer], base, lines);
+        starts.map(move |start| {
+            let len = remaining.min(width - skip);
+            let first = start.wrapping_add_signed(skip as isize * stride);
+            (skip, remaining) = (0, remaining - len);
+            (first, len)
+        })
+    }
+}
+
+/// How a reduction walks `N` arrays of one shape, such as values and their weights.
+///
+/// Result `i` is made of the elements `reduced.offsets(array, base, ..)`, where `base` is
+/// `kept.position(array, origins[array], i)`.
+#[derive(Clone, Debug)]
+pub struct Split<const N: usize = 1> {
+    /// The axes that remain, in the result's row-major order.
+    pub kept: Group<N>,
+    /// The axes that go.
+    pub reduced: Group<N>,
+    /// Where each array's walk starts.
+    pub origins: [usize; N],
+}
+
+impl<const N: usize> Split<N> {
+    /// Walks the reduced axes in the first array's memory order: forwards, smallest stride last.
+    pub fn new(layouts: [&Layout; N], axes: Axes) -> Self {
+        let (kept, mut reduced) = partition(layouts, axes);
+        let mut origins = layouts.map(Layout::offset);
+        for axis in reduced.iter_mut().filter(|axis| axis.strides[0] < 0 && axis.len > 0) {
+            for (origin, stride) in origins.iter_mut().zip(&mut axis.strides) {
+                *origin = origin.wrapping_add_signed(stride.wrapping_mul(axis.len as isize - 1));
+                *stride = stride.wrapping_neg();
+            }
+        }
+        reduced.sort_by_key(|axis| Reverse(distance(axis.strides[0])));
+        Self { kept: Group::merged(&kept), reduced: Group::merged(&reduced), origins }
+    }
+
+    /// Walks the reduced axes in row-major order, for results that are indices.
+    pub fn in_order(layouts: [&Layout; N], axes: Axes) -> Self {
+        let (kept, reduced) = partition(layouts, axes);
+        let origins = layouts.map(Layout::offset);
+        Self { kept: Group::merged(&kept), reduced: Group::merged(&reduced), origins }
+    }
+}
+
+/// How far apart an axis's elements lie. A broadcast axis counts as farthest: no vector loads it.
+fn distance(stride: isize) -> usize {
+    stride.unsigned_abs().wrapping_sub(1)
+}
+
+/// The kept and the reduced axes, less those of length 1.
+fn partition<const N: usize>(layouts: [&Layout; N], axes: Axes) -> (AxisList<N>, AxisList<N>) {
+    let (mut kept, mut reduced) = (AxisList::new(), AxisList::new());
+    for (index, &len) in layouts[0].shape().iter().enumerate().filter(|&(_, &len)| len != 1) {
+        let axis = Axis { len, strides: layouts.map(|layout| layout.strides()[index]) };
+        if axes.contains(index) { reduced.push(axis) } else { kept.push(axis) }
+    }
+    (kept, reduced)
+}
