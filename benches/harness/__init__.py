@@ -1,0 +1,1 @@
+"""Runs the cases on quernel and its peers, checks the results and reports the ratios."""

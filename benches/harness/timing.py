@@ -1,0 +1,26 @@
+"""Times a Python call. `benches/src/timing.rs` does the same for a Rust call."""
+
+import statistics
+import timeit
+from collections.abc import Callable
+
+#: Calls are timed in batches of about this many seconds, so that the clock costs nothing.
+BATCH = 1e-3
+WARM_UP_SHARE = 0.25
+
+
+def median_seconds(call: Callable[[], object], budget: float) -> float:
+    """The median time of a call that has run once, measured for about `budget` seconds."""
+    timer = timeit.Timer(call)
+    calls = 1
+    spent = last = timer.timeit(calls)
+    if last > 2 * budget:
+        return last
+    while spent < WARM_UP_SHARE * budget:
+        calls *= 2 if last < BATCH / 2 else 1
+        last = timer.timeit(calls)
+        spent += last
+    batches: list[float] = []
+    while len(batches) < 3 or sum(batches) < budget:
+        batches.append(timer.timeit(calls))
+    return statistics.median(batches) / calls
