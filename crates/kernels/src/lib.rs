@@ -3,9 +3,11 @@
 //! Every kernel takes the running command's [`Cx`](quernel_queue::Cx), reads [`View`]s or
 //! [`Source`]s, and writes every element of a row-major output slice.
 
+pub mod density;
 mod element;
 mod layout;
 pub mod map;
+pub mod pair;
 pub mod reduce;
 mod reshape;
 pub mod simd;

@@ -1,5 +1,7 @@
 //! What the hot loops share: the two floating-point working types and their vectors.
 
+pub mod math;
+
 pub use fearless_simd::{Level, prelude::*};
 pub use quernel_queue::dispatch;
 

@@ -1,0 +1,6 @@
+//! Kernel density estimation.
+
+mod careful;
+mod gaussian;
+
+pub use gaussian::{Kde, kde};

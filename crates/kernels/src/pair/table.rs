@@ -1,0 +1,201 @@
+//! The engine's input: a strided matrix whose rows are read, and perhaps prepared, on demand.
+
+use std::ops::Range;
+
+use quernel_queue::{Fault, Result};
+
+use crate::simd::{Float, Level};
+use crate::{Element, Layout, Source, View};
+
+/// Some rows whose coordinates are contiguous.
+#[derive(Clone, Copy)]
+pub struct Rows<'a, T> {
+    pub(super) data: &'a [T],
+    pub(super) stride: usize,
+    len: usize,
+    width: usize,
+}
+
+impl<'a, T> Rows<'a, T> {
+    /// `len` rows of `width` that follow each other in `data`.
+    #[inline(always)]
+    pub fn new(data: &'a [T], len: usize, width: usize) -> Self {
+        Self { data, stride: width, len, width }
+    }
+
+    /// The numbers of rows and of coordinates.
+    #[inline(always)]
+    pub fn shape(&self) -> (usize, usize) {
+        (self.len, self.width)
+    }
+
+    /// Row `index`.
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &'a [T] {
+        &self.data[index * self.stride..][..self.width]
+    }
+
+    /// The rows numbered `range`, which is not empty.
+    #[inline(always)]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self { data: &self.data[range.start * self.stride..], len: range.len(), ..*self }
+    }
+}
+
+/// Turns the rows of an input into the rows that a [`Step`](super::Step) sees.
+pub trait Prepare<T>: Send + Sync {
+    /// The width of a prepared row, given that of a raw one.
+    fn width(&self, raw: usize) -> usize {
+        raw
+    }
+
+    /// Writes the prepared form of `raw`'s `rows` to `out`, one after another.
+    ///
+    /// `spare` has room for a raw row and a prepared one.
+    fn prepare(
+        &self,
+        level: Level,
+        raw: &Table<'_, T>,
+        rows: Range<usize>,
+        spare: &mut [f64],
+        out: &mut [T],
+    );
+}
+
+/// A 2-D input of any element type and strides, read as rows of `T`.
+#[derive(Clone, Copy)]
+pub struct Table<'a, T> {
+    source: Source<'a, T>,
+    wide: Source<'a, f64>,
+    len: usize,
+    raw_width: usize,
+    strides: [isize; 2],
+    prepare: Option<&'a dyn Prepare<T>>,
+}
+
+impl<'a, T: Float> Table<'a, T> {
+    /// The argument `name`, given as `T` for the hot loops and as `f64` for the careful ones.
+    #[inline]
+    pub fn new(name: &'static str, source: Source<'a, T>, wide: Source<'a, f64>) -> Result<Self> {
+        let layout = source.layout();
+        let (&[len, raw_width], &[down, across]) = (layout.shape(), layout.strides()) else {
+            let cause = format!("must be 2-D, one row a point, but has shape {:?}", layout.shape());
+            return Err(Fault::Shape.of(name, cause));
+        };
+        Ok(Self { source, wide, len, raw_width, strides: [down, across], prepare: None })
+    }
+
+    /// As [`new`](Self::new), from a typed view.
+    pub fn of_view<E: Element>(name: &'static str, view: View<'a, E>) -> Result<Self> {
+        Self::new(name, Source::new(view), Source::new(view))
+    }
+
+    /// The same input with each row passed through `prepare`.
+    #[inline]
+    pub fn prepared(self, prepare: Option<&'a dyn Prepare<T>>) -> Self {
+        Self { prepare, ..self }
+    }
+
+    /// The raw input, read as `f64`.
+    #[inline]
+    pub fn widened(&self) -> Table<'a, f64> {
+        let Self { wide, len, raw_width, strides, .. } = *self;
+        Table { source: wide, wide, len, raw_width, strides, prepare: None }
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The width of a row, once prepared.
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.prepare.map_or(self.raw_width, |prepare| prepare.width(self.raw_width))
+    }
+
+    /// Where the raw elements lie.
+    #[inline]
+    pub fn layout(&self) -> &'a Layout {
+        self.source.layout()
+    }
+
+    /// The length of the `spare` that [`rows`](Self::rows) needs.
+    #[inline]
+    pub fn spare(&self) -> usize {
+        self.prepare.map_or(0, |_| self.raw_width.saturating_add(self.width()))
+    }
+
+    /// The memory that holds the rows, if they can be used where they lie.
+    #[inline]
+    fn in_place(&self) -> Option<&'a [T]> {
+        let [down, across] = self.strides;
+        let fits = self.raw_width > 0 && (across == 1 || self.raw_width == 1) && down >= 0;
+        self.source.native().filter(|_| fits && self.prepare.is_none())
+    }
+
+    /// The length of the `buffer` that [`rows`](Self::rows) needs for `count` rows.
+    #[inline]
+    pub fn room(&self, count: usize) -> usize {
+        self.in_place().map_or(count.saturating_mul(self.width()), |_| 0)
+    }
+
+    /// The prepared rows numbered `range`, not empty: in place if possible, else in `buffer`.
+    #[inline]
+    pub fn rows<'b>(
+        &'b self,
+        level: Level,
+        range: Range<usize>,
+        spare: &mut [f64],
+        buffer: &'b mut [T],
+    ) -> Rows<'b, T> {
+        let (len, width) = (range.len(), self.width());
+        if let Some(data) = self.in_place() {
+            let data = &data[self.position(range.start, 0)..];
+            return Rows { data, stride: self.strides[0] as usize, len, width };
+        }
+        let out = &mut buffer[..len * width];
+        match self.prepare {
+            Some(prepare) => prepare.prepare(level, &self.prepared(None), range, spare, out),
+            None => self.read(level, range.start, out),
+        }
+        Rows::new(out, len, width)
+    }
+
+    /// Fills `out` with raw rows, from row `first`.
+    #[inline]
+    pub fn read(&self, level: Level, first: usize, out: &mut [T]) {
+        if out.len() == self.raw_width {
+            self.source.gather(level, self.position(first, 0), self.strides[1], out);
+        } else {
+            self.source.gather_flat(level, first * self.raw_width, out);
+        }
+    }
+
+    /// Whether reading down the columns is the cheaper way.
+    #[inline]
+    pub(super) fn is_columnar(&self) -> bool {
+        let [down, across] = self.strides.map(isize::unsigned_abs);
+        self.prepare.is_none() && (self.raw_width == 1 || down < across)
+    }
+
+    /// Fills `out` with one raw coordinate of the rows from `first`.
+    #[inline]
+    pub(super) fn read_column(&self, level: Level, first: usize, column: usize, out: &mut [T]) {
+        self.source.gather(level, self.position(first, column), self.strides[0], out);
+    }
+
+    #[inline]
+    fn position(&self, row: usize, column: usize) -> usize {
+        let [down, across] = self.strides;
+        let step = (row as isize).wrapping_mul(down).wrapping_add(column as isize * across);
+        self.layout().offset().wrapping_add_signed(step)
+    }
+}

@@ -1,0 +1,280 @@
+//! Vector `exp`, `ln` and `pow`, for `f32` and `f64` at every SIMD level.
+//!
+//! [`exp`], [`ln`] and [`pow`] take any input, treat special values as C does, and are within two
+//! units in the last place. [`exp2_quick`] and [`ln_normal`] are their cheaper relatives for hot
+//! loops that know their range. None of them relies on `mul_add` being fused.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use super::{Float, Simd, SimdBase, SimdFloat};
+use crate::Element;
+
+/// A vector of [`Float`]s at level `S`.
+pub trait Floats<S: Simd>: SimdFloat<S, Element: Float> {
+    /// Whether the elements are `f32`.
+    const SINGLE: bool = size_of::<Self::Element>() == 4;
+
+    /// `value` in every lane.
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        Self::splat(self.token(), value.cast())
+    }
+
+    /// `single` or `double` in every lane, by the element type.
+    #[inline(always)]
+    fn either(self, single: f64, double: f64) -> Self {
+        self.constant(if Self::SINGLE { single } else { double })
+    }
+
+    /// The greater of each lane and `floor`. NaN stays NaN.
+    #[inline(always)]
+    fn at_least(self, floor: Self) -> Self {
+        choose(floor.simd_gt(self), floor, self)
+    }
+
+    /// The lesser of each lane and `ceiling`. NaN stays NaN.
+    #[inline(always)]
+    fn at_most(self, ceiling: Self) -> Self {
+        choose(ceiling.simd_lt(self), ceiling, self)
+    }
+
+    /// The polynomial with these coefficients, lowest power first.
+    #[inline(always)]
+    fn polynomial(self, coefficients: &[f64]) -> Self {
+        let last = coefficients.len() - 1;
+        let mut sum = self.constant(coefficients[last]);
+        for power in (0..last).rev() {
+            sum = sum.mul_add(self, self.constant(coefficients[power]));
+        }
+        sum
+    }
+}
+
+impl<S: Simd, V: SimdFloat<S, Element: Float>> Floats<S> for V {}
+
+/// `yes` in the lanes of `mask`, and `no` in the others.
+#[inline(always)]
+fn choose<S: Simd, V: SimdBase<S>>(mask: V::Mask, yes: V, no: V) -> V {
+    super::Select::select(mask, yes, no)
+}
+
+#[inline(always)]
+fn bits<S: Simd, V: Floats<S>>(x: V) -> V::Bits {
+    x.bitcast()
+}
+
+#[inline(always)]
+fn from_bits<S: Simd, V: Floats<S>>(bits: V::Bits) -> V {
+    super::Bytes::bitcast(bits)
+}
+
+#[inline(always)]
+fn fraction_bits<S: Simd, V: Floats<S>>() -> u32 {
+    if V::SINGLE { 23 } else { 52 }
+}
+
+/// Adding this rounds to a whole number and leaves its biased exponent in the lowest bits.
+#[inline(always)]
+fn rounder<S: Simd, V: Floats<S>>(like: V) -> V {
+    like.either((3 << 22) as f64 + 127.0, (3_u64 << 51) as f64 + 1023.0)
+}
+
+/// `2^n`, given `n + rounder`.
+#[inline(always)]
+fn power_of_two<S: Simd, V: Floats<S>>(rounded: V) -> V {
+    from_bits(bits(rounded) << fraction_bits::<S, V>())
+}
+
+/// `ln 2` as a short head, whose product with any exponent is exact, and the rest.
+#[inline(always)]
+fn ln_2<S: Simd, V: Floats<S>>(like: V) -> (V, V) {
+    const SINGLE_HEAD: f64 = 45_426.0 / 65_536.0;
+    const DOUBLE_HEAD: f64 = 2_977_044_471.0 / 4_294_967_296.0;
+    let rest = like.either(LN_2 - SINGLE_HEAD, 1.908_214_929_270_587_7e-10);
+    (like.either(SINGLE_HEAD, DOUBLE_HEAD), rest)
+}
+
+/// `1 / k!` from `k = 2`.
+const EXP_SERIES: [f64; 12] = {
+    let (mut series, mut k) = ([0.5; 12], 1);
+    while k < series.len() {
+        series[k] = series[k - 1] / (k + 2) as f64;
+        k += 1;
+    }
+    series
+};
+
+/// `2 / (2k + 1)` from `k = 1`: the series of `2 atanh s` after its first term.
+const ATANH_SERIES: [f64; 12] = {
+    let (mut series, mut k) = ([0.0; 12], 0);
+    while k < series.len() {
+        series[k] = 2.0 / (2 * k + 3) as f64;
+        k += 1;
+    }
+    series
+};
+
+/// `2^f` on `[-1/2, 1/2]`, interpolated at Chebyshev nodes and exact at 0.
+const EXP2_SINGLE: [f64; 6] =
+    [1.0, LN_2, 0.240_223_490_4, 0.055_503_810_14, 0.009_666_368_515, 0.001_338_130_254];
+const EXP2_DOUBLE: [f64; 10] = [
+    1.0,
+    LN_2,
+    0.240_226_506_958_129_9,
+    0.055_504_108_664_760_424,
+    0.009_618_129_159_402_558,
+    0.001_333_355_817_904_311_2,
+    1.540_345_585_245_383_8e-4,
+    1.525_268_684_626_772e-5,
+    1.325_522_487_866_881_7e-6,
+    1.020_312_106_339_172_9e-7,
+];
+
+/// `2^x` for `x` under the largest exponent, to a relative 3e-7 (`f32`) or 4e-14 (`f64`).
+///
+/// No result is subnormal: below an exponent of -125 (`f32`) or -1021 (`f64`), minus infinity
+/// included, the result stays at that power of two. NaN gives NaN.
+#[inline(always)]
+pub fn exp2_quick<S: Simd, V: Floats<S>>(x: V) -> V {
+    let x = x.at_least(x.either(-125.0, -1021.0));
+    let rounded = x + rounder(x);
+    let f = x - (rounded - rounder(x));
+    let near_one = if V::SINGLE { f.polynomial(&EXP2_SINGLE) } else { f.polynomial(&EXP2_DOUBLE) };
+    near_one * power_of_two(rounded)
+}
+
+/// `e^x`.
+#[inline(always)]
+pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
+    exp_of_sum(x, x.constant(0.0))
+}
+
+/// Past this magnitude, `e^x` is zero or infinite.
+#[inline(always)]
+fn exp_limit<S: Simd, V: Floats<S>>(like: V) -> V {
+    like.either(110.0, 760.0)
+}
+
+/// `e^(x + tail)` for a tiny `tail`.
+#[inline(always)]
+fn exp_of_sum<S: Simd, V: Floats<S>>(x: V, tail: V) -> V {
+    let x = x.at_least(-exp_limit(x)).at_most(exp_limit(x));
+    let n = x.mul_add(x.constant(LOG2_E), rounder(x)) - rounder(x);
+    let (head, rest) = ln_2(x);
+    let r = n.mul_add(-head, x) + n.mul_add(-rest, tail);
+    let series = r.polynomial(&EXP_SERIES[..if V::SINGLE { 6 } else { 12 }]);
+    let near_one = (r * r).mul_add(series, r) + x.constant(1.0);
+    // Two factors, since 2^n itself may be out of range when the result is not.
+    let half = n.mul_add(x.constant(0.5), rounder(x));
+    let other = n - (half - rounder(x)) + rounder(x);
+    near_one * power_of_two(half) * power_of_two(other)
+}
+
+/// A positive normal `x` as `(n, f)`, where `x = 2^n (1 + f)` and `1 + f` is within `√2` of 1.
+#[inline(always)]
+fn split<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+    let (one, shift) = (x.constant(1.0), fraction_bits::<S, V>());
+    let biased = (bits(x) + (bits(one) - bits(x.constant(FRAC_1_SQRT_2)))) >> shift;
+    let whole = x.either((1 << 23) as f64, (1_u64 << 52) as f64);
+    let n = from_bits::<S, V>(biased | bits(whole)) - (whole + x.either(127.0, 1023.0));
+    (n, from_bits::<S, V>(bits(x) + bits(one) - (biased << shift)) - one)
+}
+
+/// As [`split`], for subnormal `x` too.
+#[inline(always)]
+fn split_any<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+    let tiny = x.simd_lt(x.either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+    let (n, f) = split(choose(tiny, x * x.constant((1_u64 << 60) as f64), x));
+    (choose(tiny, n - x.constant(60.0), n), f)
+}
+
+/// `ln(2^n (1 + f))`, by `ln(1 + f) = 2 atanh s` with `s = f / (2 + f)`.
+#[inline(always)]
+fn ln_of_split<S: Simd, V: Floats<S>>((n, f): (V, V)) -> V {
+    let s = f / (f + f.constant(2.0));
+    let square = s * s;
+    let series = square.polynomial(&ATANH_SERIES[..if V::SINGLE { 4 } else { 10 }]);
+    // 2s = f - sf keeps the rounding of s out of the leading term.
+    let (head, rest) = ln_2(f);
+    n.mul_add(head, s.mul_add(square.mul_sub(series, f), n * rest) + f)
+}
+
+/// `ln x` for positive, normal, finite `x`. Zero gives a finite number.
+#[inline(always)]
+pub fn ln_normal<S: Simd, V: Floats<S>>(x: V) -> V {
+    ln_of_split(split(x))
+}
+
+/// `ln x`.
+#[inline(always)]
+pub fn ln<S: Simd, V: Floats<S>>(x: V) -> V {
+    with_special_logs(x, ln_of_split(split_any(x)))
+}
+
+/// `log` where `x` is positive and finite, and the logarithm of `x` elsewhere.
+#[inline(always)]
+fn with_special_logs<S: Simd, V: Floats<S>>(x: V, log: V) -> V {
+    let (zero, infinity) = (x.constant(0.0), x.constant(f64::INFINITY));
+    let not_positive = choose(x.simd_eq(zero), -infinity, x.constant(f64::NAN));
+    choose(x.simd_gt(zero), choose(x.simd_lt(infinity), log, x), not_positive)
+}
+
+/// `a b`, and very nearly what its rounding lost.
+#[inline(always)]
+fn product<S: Simd, V: Floats<S>>(a: V, b: V) -> (V, V) {
+    let dropped = fraction_bits::<S, V>() / 2 + 1;
+    let a_head: V = from_bits(bits(a) >> dropped << dropped);
+    let b_head: V = from_bits(bits(b) >> dropped << dropped);
+    let (a_rest, b_rest, rounded) = (a - a_head, b - b_head, a * b);
+    let lost = a_rest.mul_add(b_head, a_head.mul_add(b_rest, a_head.mul_sub(b_head, rounded)));
+    (rounded, a_rest.mul_add(b_rest, lost))
+}
+
+/// `large + small`, and what its rounding lost. `large` may also be zero.
+#[inline(always)]
+fn sum<S: Simd, V: Floats<S>>(large: V, small: V) -> (V, V) {
+    let rounded = large + small;
+    (rounded, small - (rounded - large))
+}
+
+/// `ln x` for positive finite `x`, as a head and a tail that hold a dozen more bits together.
+#[inline(always)]
+fn ln_extended<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+    let (n, f) = split_any(x);
+    let (divisor, divisor_tail) = sum(x.constant(2.0), f);
+    let s = f / divisor;
+    let (back, back_tail) = product(s, divisor);
+    let s_tail = (f - back - back_tail - s * divisor_tail) / divisor;
+
+    let (square, square_tail) = product(s, s);
+    let (cube, cube_tail) = product(square, s);
+    let two_thirds = x.constant(ATANH_SERIES[0]);
+    let two_thirds_tail = x.either(-1.986_821_492_513_021e-8, 3.700_743_415_417_188e-17);
+    let (cubic, cubic_tail) = product(cube, two_thirds);
+    let cubic_tail = cubic_tail + square_tail.mul_add(s, cube_tail) * two_thirds;
+    let series = square.polynomial(&ATANH_SERIES[1..if V::SINGLE { 6 } else { 12 }]);
+    let higher = cube * square.mul_add(series, two_thirds_tail);
+    let slope = square.polynomial(&[2.0, 2.0, 2.0]);
+
+    let (head, rest) = ln_2(x);
+    let (near, near_tail) = sum(s + s, cubic);
+    let (total, total_tail) = sum(n * head, near);
+    sum(total, n.mul_add(rest, s_tail.mul_add(slope, cubic_tail) + near_tail + total_tail + higher))
+}
+
+/// `x^y`.
+#[inline(always)]
+pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
+    let (zero, one, size) = (x.constant(0.0), x.constant(1.0), x.abs());
+    let (log, log_tail) = ln_extended(size);
+    let (exponent, lost) = product(with_special_logs(size, log), y);
+    let in_range = exponent.abs().simd_lt(exp_limit(x));
+    let result = exp_of_sum(exponent, choose(in_range, log_tail.mul_add(y, lost), zero));
+    let result = choose(y.simd_eq(zero) | (size.simd_eq(one) & y.simd_eq(y)), one, result);
+
+    let half = y * x.constant(0.5);
+    let whole = y.trunc().simd_eq(y);
+    let result = choose(whole & half.trunc().simd_ne(half), result.copysign(x), result);
+    let negative = x.simd_lt(zero) & x.simd_gt(x.constant(f64::NEG_INFINITY));
+    choose(x.simd_eq(one), one, choose(negative & !whole, x.constant(f64::NAN), result))
+}
