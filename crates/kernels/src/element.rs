@@ -6,6 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use half::f16;
 use num_complex::Complex;
 
+use crate::convert::{half_to_single, single_to_half};
+
 /// A boolean stored as one byte. Any byte is valid, and non-zero means true.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(transparent)]
@@ -48,6 +50,11 @@ pub enum Cast {
 
 /// A type that arrays can hold.
 pub trait Element: Pod + Default + Debug + PartialEq + Send + Sync {
+    /// Whether this is a real or complex floating-point type.
+    const INEXACT: bool = false;
+    /// An integer type's lowest and highest values, rounded.
+    const INTEGER_RANGE: Option<(f64, f64)> = None;
+
     /// This value, without loss.
     fn widen(self) -> Cast;
 
@@ -64,6 +71,10 @@ pub trait Element: Pod + Default + Debug + PartialEq + Send + Sync {
 macro_rules! primitive_elements {
     ($($kind:ident: $($ty:ty),*;)*) => {$($(
         impl Element for $ty {
+            const INEXACT: bool = matches!(Cast::$kind(0 as _), Cast::Real(_));
+            const INTEGER_RANGE: Option<(f64, f64)> =
+                if Self::INEXACT { None } else { Some((Self::MIN as f64, Self::MAX as f64)) };
+
             #[inline(always)]
             fn widen(self) -> Cast {
                 Cast::$kind(self.into())
@@ -105,9 +116,11 @@ impl Element for Bool {
 }
 
 impl Element for f16 {
+    const INEXACT: bool = true;
+
     #[inline(always)]
     fn widen(self) -> Cast {
-        Cast::Real(self.to_f64())
+        Cast::Real(half_to_single(self).into())
     }
 
     #[inline(always)]
@@ -115,15 +128,17 @@ impl Element for f16 {
         // Rounding to odd first keeps the two roundings from differing from a single one.
         let exact = f64::narrow(value);
         let near = exact as f32;
-        let inexact = f64::from(near) != exact && near.is_finite();
-        let overshot = inexact && f64::from(near).abs() > exact.abs();
-        Self::from_f32(f32::from_bits((near.to_bits() - u32::from(overshot)) | u32::from(inexact)))
+        let inexact = (f64::from(near) != exact) & near.is_finite();
+        let overshot = inexact & (f64::from(near).abs() > exact.abs());
+        single_to_half(f32::from_bits((near.to_bits() - u32::from(overshot)) | u32::from(inexact)))
     }
 }
 
 macro_rules! complex_elements {
     ($($part:ty),*) => {$(
         impl Element for Complex<$part> {
+            const INEXACT: bool = true;
+
             #[inline(always)]
             fn widen(self) -> Cast {
                 Cast::Complex(Complex::new(self.re.into(), self.im.into()))

@@ -3,6 +3,7 @@
 //! Every kernel takes the running command's [`Cx`](quernel_queue::Cx), reads [`View`]s or
 //! [`Source`]s, and writes every element of a row-major output slice.
 
+mod convert;
 pub mod density;
 mod element;
 mod layout;

@@ -4,8 +4,8 @@ use std::any::TypeId;
 use std::ops::Range;
 
 use fearless_simd::Level;
-use quernel_queue::dispatch;
 
+use crate::convert::convert;
 use crate::map::strided::{Side, copy_plane};
 use crate::{Element, Layout, Offsets};
 
@@ -124,66 +124,105 @@ impl<'a, W: Element> Source<'a, W> {
     }
 
     /// Fills `out` with the elements numbered from `first`, in row-major order.
-    pub fn gather_flat(&self, level: Level, first: usize, mut out: &mut [W]) {
-        let layout = self.layout();
-        if out.is_empty() {
-            return;
-        }
-        if layout.is_row_major() {
-            return self.gather(level, layout.offset() + first, 1, out);
-        }
-        let last = layout.ndim() - 1;
-        let (width, stride) = (layout.shape()[last], layout.strides()[last]);
-        let rows = first / width..(first + out.len()).div_ceil(width);
-        let mut column = first % width;
-        for row in
-            Offsets::new(&layout.shape()[..last], &layout.strides()[..last], layout.offset(), rows)
-        {
-            let (piece, rest) = out.split_at_mut((width - column).min(out.len()));
-            self.gather(level, row.wrapping_add_signed(column as isize * stride), stride, piece);
-            (out, column) = (rest, 0);
-        }
+    #[inline]
+    pub fn gather_flat(&self, level: Level, first: usize, out: &mut [W]) {
+        self.untyped.gather_flat(level, first, bytemuck::cast_slice_mut(out));
     }
 }
 
 impl Untyped<'_> {
-    /// Fills `out` from the positions `start`, `start + stride`, ...
-    pub fn gather(&self, level: Level, start: usize, stride: isize, out: &mut [u8]) {
-        const STAGED: usize = 128;
-        let len = out.len() >> self.working.trailing_zeros();
-        let pick = |first: usize, len: usize, memory: &mut [u8]| {
-            let start = start.wrapping_add_signed(first as isize * stride);
-            let from = Side { memory: self.bytes, start, steps: [0, stride] };
-            copy_plane(
-                level,
-                self.stored,
-                [1, len],
-                from,
-                Side { memory, start: 0, steps: [0, 1] },
-            );
-        };
-        let dense = || &self.bytes[start * self.stored..][..len * self.stored];
-        match self.convert {
-            _ if len == 0 => {}
-            None if stride == 1 => out.copy_from_slice(dense()),
-            None => pick(0, len, out),
-            Some(convert) if stride == 1 => convert(level, dense(), out),
-            Some(convert) => {
-                let mut staged = [0_u64; STAGED];
-                let staged: &mut [u8] = bytemuck::cast_slice_mut(&mut staged);
-                let step = staged.len() >> self.stored.trailing_zeros();
-                for first in (0..len).step_by(step) {
-                    let count = step.min(len - first);
-                    let run = &mut staged[..count * self.stored];
-                    pick(first, count, run);
-                    convert(level, run, &mut out[first * self.working..][..count * self.working]);
-                }
-            }
+    /// As [`Source::gather`].
+    fn gather(&self, level: Level, start: usize, stride: isize, out: &mut [u8]) {
+        if out.is_empty() {
+            return;
         }
+        if stride == 1 {
+            let run = &self.bytes[start * self.stored..][..count(out, self.working) * self.stored];
+            return match self.convert {
+                Some(convert) => convert(level, run, out),
+                None => out.copy_from_slice(run),
+            };
+        }
+        self.converting(level, out, |skipped, out| {
+            let start = start.wrapping_add_signed(skipped as isize * stride);
+            self.copy_rows(level, start, [0, stride], [1, count(out, self.stored)], out);
+        });
+    }
+
+    /// As [`Source::flat`].
+    pub fn flat<'b>(&'b self, level: Level, range: Range<usize>, buffer: &'b mut [u8]) -> &'b [u8] {
+        let bytes = range.len() * self.working;
+        if self.convert.is_none() && self.layout.is_row_major() {
+            return &self.bytes[(self.layout.offset() + range.start) * self.stored..][..bytes];
+        }
+        self.gather_flat(level, range.start, &mut buffer[..bytes]);
+        &buffer[..bytes]
+    }
+
+    /// As [`Source::gather_flat`].
+    fn gather_flat(&self, level: Level, first: usize, out: &mut [u8]) {
+        if self.layout.is_row_major() {
+            self.gather(level, self.layout.offset() + first, 1, out);
+        } else if !out.is_empty() {
+            self.converting(level, out, |skipped, out| self.copy_flat(level, first + skipped, out));
+        }
+    }
+
+    /// Fills `out` by way of `copy`, which gives the elements as stored, from the nth on.
+    #[inline(always)]
+    fn converting(&self, level: Level, out: &mut [u8], copy: impl Fn(usize, &mut [u8])) {
+        let Some(convert) = self.convert else { return copy(0, out) };
+        let mut staged = [0_u64; 128];
+        let staged: &mut [u8] = bytemuck::cast_slice_mut(&mut staged);
+        let step = count(staged, self.stored);
+        for (block, out) in out.chunks_mut(step * self.working).enumerate() {
+            let run = &mut staged[..count(out, self.working) * self.stored];
+            copy(block * step, run);
+            convert(level, run, out);
+        }
+    }
+
+    /// Fills `out` with the elements numbered from `first`, as stored, many rows at a time.
+    fn copy_flat(&self, level: Level, first: usize, mut out: &mut [u8]) {
+        let (shape, strides) = (self.layout.shape(), self.layout.strides());
+        let (outer, last) = (shape.len().saturating_sub(2), shape.len() - 1);
+        let (height, width) = (if outer < last { shape[outer] } else { 1 }, shape[last]);
+        let (steps, area) = ([strides[outer], strides[last]], height * width);
+        let planes = first / area..(first + count(out, self.stored)).div_ceil(area);
+        let (mut row, mut column) = (first % area / width, first % width);
+        for plane in Offsets::new(&shape[..outer], &strides[..outer], self.layout.offset(), planes)
+        {
+            while row < height && !out.is_empty() {
+                let left = count(out, self.stored);
+                let piece = if column == 0 && left >= width {
+                    [(left / width).min(height - row), width]
+                } else {
+                    [1, left.min(width - column)]
+                };
+                let offset = row as isize * steps[0] + column as isize * steps[1];
+                self.copy_rows(level, plane.wrapping_add_signed(offset), steps, piece, out);
+                (out, row, column) =
+                    (&mut out[piece[0] * piece[1] * self.stored..], row + piece[0], 0);
+            }
+            row = 0;
+        }
+    }
+
+    fn copy_rows(
+        &self,
+        level: Level,
+        start: usize,
+        steps: [isize; 2],
+        shape: [usize; 2],
+        out: &mut [u8],
+    ) {
+        let to = Side { memory: out, start: 0, steps: [shape[1] as isize, 1] };
+        copy_plane(level, self.stored, shape, Side { memory: self.bytes, start, steps }, to);
     }
 }
 
-fn convert<T: Element, W: Element>(level: Level, from: &[u8], to: &mut [u8]) {
-    let (from, to): (&[T], &mut [W]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
-    dispatch!(level, _ => to.iter_mut().zip(from).for_each(|(to, from)| *to = from.cast()));
+/// How many elements of `size`, a power of two, `bytes` holds.
+#[inline(always)]
+fn count(bytes: &[u8], size: usize) -> usize {
+    bytes.len() >> size.trailing_zeros()
 }

@@ -2,43 +2,45 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 use smallvec::SmallVec;
 
 use super::plan::{Block, MAX_INPUTS, Plan, is_dense};
 use super::strided::{Side, copy_box};
+use super::tile::Tile;
 use crate::view::Untyped;
 use crate::{Element, Layout};
 
 /// Computes a dense run of results from a dense run of each input.
-pub type Body<'a> = &'a (dyn Fn(Level, [&[u8]; MAX_INPUTS], &mut [u8]) -> Result<()> + Sync);
+pub type Body<'a> = &'a (dyn Fn(Tile<'_>) -> Result<()> + Sync);
 
 /// Where a map's results go.
 pub struct Dest<'a> {
-    bytes: &'a mut [u8],
-    size: usize,
-    layout: &'a Layout,
+    pub(super) bytes: &'a mut [u8],
+    pub(super) size: usize,
+    pub(super) layout: &'a Layout,
+    /// Whether the body updates what is there.
+    pub(super) is_read: bool,
 }
 
 impl<'a> Dest<'a> {
-    /// The places of `data` that `layout` names.
+    /// The places of `data` that `layout` names, which [is distinct](Layout::is_distinct).
     #[inline]
     pub fn new<T: Element>(data: &'a mut [T], layout: &'a Layout) -> Self {
-        Self { bytes: bytemuck::cast_slice_mut(data), size: size_of::<T>(), layout }
+        Self { bytes: bytemuck::cast_slice_mut(data), size: size_of::<T>(), layout, is_read: false }
     }
 }
 
-/// Stores `body` of the inputs, which have the destination's shape. With no body, copies the first.
+/// Stores `body` of the inputs, which broadcast to the destination's shape. With no body, copies the first.
 pub fn run(
     cx: &Cx<'_>,
     inputs: &[Untyped<'_>],
     body: Option<Body<'_>>,
     dest: Dest<'_>,
 ) -> Result<()> {
-    if let Some(input) = inputs.iter().find(|input| input.layout.shape() != dest.layout.shape()) {
+    if let Some(input) = inputs.iter().find(|input| !broadcasts(input.layout, dest.layout)) {
         let (from, to) = (input.layout.shape(), dest.layout.shape());
-        return Err(Fault::Shape.of("out", format!("has shape {to:?}, not {from:?}")));
+        return Err(Fault::Shape.of("out", format!("shape {from:?} cannot be broadcast to {to:?}")));
     }
     if dest.layout.is_empty() {
         return Ok(());
@@ -48,7 +50,7 @@ pub fn run(
     let layouts = [dest.layout].into_iter().chain(inputs.iter().map(|input| input.layout));
     let plan = &Plan::new(layouts, widest);
     let buffer_bytes = (plan.tile.iter().product::<usize>() * widest).next_multiple_of(64);
-    let map = Map { cx, plan, inputs, body, size, buffer_bytes };
+    let map = Map { cx, plan, inputs, body, size, is_read: dest.is_read, buffer_bytes };
 
     let mut rest = Window { start: 0, bytes: dest.bytes };
     let mut band = Vec::new();
@@ -81,6 +83,11 @@ pub fn run(
             })
         },
     )
+}
+
+fn broadcasts(from: &Layout, to: &Layout) -> bool {
+    let mut axes = from.shape().iter().rev().zip(to.shape().iter().rev());
+    from.ndim() <= to.ndim() && axes.all(|(&from, &to)| from == to || from == 1)
 }
 
 /// The part of the destination from position `start` on that one task may write.
@@ -120,6 +127,7 @@ struct Map<'a> {
     inputs: &'a [Untyped<'a>],
     body: Option<Body<'a>>,
     size: usize,
+    is_read: bool,
     buffer_bytes: usize,
 }
 
@@ -135,7 +143,7 @@ impl Map<'_> {
                 for (input, buffer) in inputs[..self.inputs.len()].iter_mut().enumerate() {
                     runs[input] = self.run(input, tile, unconverted, buffer)?;
                 }
-                body(level, runs, out)
+                body(Tile { level, inputs: runs, out })
             }
         };
         if let [window] = windows
@@ -145,15 +153,31 @@ impl Map<'_> {
                 &mut window.bytes[(tile.starts[0] - window.start) * self.size..][..bytes],
             );
         }
+        if let ([window], [source @ Untyped { convert: None, .. }], None) =
+            (&mut *windows, self.inputs, self.body)
+        {
+            let steps = Some(&self.plan.strides[1][..]);
+            let from = Side { memory: source.bytes, start: tile.starts[1], steps };
+            let start = tile.starts[0] - window.start;
+            let to = Side { memory: &mut *window.bytes, start, steps: Some(&strides[..]) };
+            copy_box(level, self.size, &tile.shape, from, to);
+            return Ok(());
+        }
         let result = &mut self.room(result)?[..bytes];
-        compute(result)?;
-
         let axis = self.plan.across.filter(|_| windows.len() > 1).map_or(0, |axis| axis + 1);
         let start = tile.starts[0] - windows[0].start;
-        for (part, window) in result.chunks(bytes / windows.len()).zip(windows) {
-            let from = Side { memory: part, start: 0, steps: None };
-            let to = Side { memory: &mut *window.bytes, start, steps: Some(&strides[axis..]) };
-            copy_box(level, self.size, &tile.shape[axis..], from, to);
+        let (shape, steps, part) =
+            (&tile.shape[axis..], Some(&strides[axis..]), bytes / windows.len());
+        if self.is_read {
+            for (memory, window) in result.chunks_mut(part).zip(&*windows) {
+                let from = Side { memory: &*window.bytes, start, steps };
+                copy_box(level, self.size, shape, from, Side { memory, start: 0, steps: None });
+            }
+        }
+        compute(result)?;
+        for (memory, window) in result.chunks(part).zip(windows) {
+            let to = Side { memory: &mut *window.bytes, start, steps };
+            copy_box(level, self.size, shape, Side { memory, start: 0, steps: None }, to);
         }
         Ok(())
     }

@@ -1,21 +1,36 @@
-//! The map engine: copies, casts and elementwise functions over any strides.
+//! The map engine: copies, casts, elementwise functions and indexing over any strides.
 //!
-//! A `plan` orders and merges the axes and cuts them into tasks, and tasks into tiles that fit the
-//! cache. The `engine` hands each tile's inputs to a body as dense runs: in place where they
-//! already are, else gathered by `strided` and converted. All of that moves bytes and is compiled
-//! once, so a function costs only its dense loop.
+//! A plan orders and merges the axes and cuts them into tasks, and tasks into tiles that fit the
+//! cache. The engine hands each tile's inputs to a body as dense runs: in place where they already
+//! are, else gathered and converted. All of that moves bytes and is compiled once, so a function
+//! costs only its dense loop.
 
+mod complex;
 mod engine;
+mod integer;
+mod mask;
+mod op;
+mod picks;
 mod plan;
+mod real;
+mod sized;
 pub(crate) mod strided;
+mod take;
+mod tile;
+mod transpose;
 
+pub use engine::Dest;
+pub use mask::{Selection, put_where};
+pub use op::{Arithmetic, Op, apply, choose, compare_mixed};
+pub use picks::{Indices, OutOfBounds, ravel_index};
 use quernel_queue::{Cx, Result};
+pub use take::{put, take};
 
 use crate::{Element, Layout, Source};
 
 /// Copies `source` to the places of `dest` that `dest_layout` names, and leaves the others alone.
 ///
-/// The layouts have one shape, and `dest_layout` [is distinct](Layout::is_distinct).
+/// The source broadcasts to the shape of `dest_layout`, which [is distinct](Layout::is_distinct).
 #[inline]
 pub fn copy<T: Element>(
     cx: &Cx<'_>,
@@ -23,5 +38,5 @@ pub fn copy<T: Element>(
     dest: &mut [T],
     dest_layout: &Layout,
 ) -> Result<()> {
-    engine::run(cx, &[source.untyped()], None, engine::Dest::new(dest, dest_layout))
+    engine::run(cx, &[source.untyped()], None, Dest::new(dest, dest_layout))
 }

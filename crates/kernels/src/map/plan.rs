@@ -15,9 +15,13 @@ const OPERANDS: usize = MAX_INPUTS + 1;
 /// A tile of the widest operand. A few of these share the L1 cache.
 pub const TILE_BYTES: usize = 8 << 10;
 /// A transposing tile, which is larger so that both sides are streamed in long runs.
-const TRANSPOSING_TILE_BYTES: usize = 64 << 10;
+const TRANSPOSING_TILE_BYTES: usize = 128 << 10;
+/// How far a transposing tile reaches along the input's dense axis.
+const ACROSS_BYTES: usize = 256;
 /// A task of the widest operand.
-const TASK_BYTES: usize = 256 << 10;
+pub const TASK_BYTES: usize = 256 << 10;
+/// Up to this size a transposing task takes whole rows, so that it can write them in place.
+const BAND_BYTES: usize = 4 << 20;
 
 /// A box of indices.
 #[derive(Clone)]
@@ -50,7 +54,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans for non-empty operands of one shape, whose widest element has `size` bytes.
+    /// Plans for non-empty operands that broadcast to the first, whose widest element has `size` bytes.
     pub fn new<'a>(layouts: impl Iterator<Item = &'a Layout>, size: usize) -> Self {
         let (whole, strides) = merged_axes(&layouts.collect::<SmallVec<[_; OPERANDS]>>());
         let shape = &whole.shape;
@@ -58,12 +62,18 @@ impl Plan {
         let mut tile = Dims::from_elem(1, shape.len());
         if let Some(axis) = across {
             let elements = TRANSPOSING_TILE_BYTES / size;
-            tile[axis] = shape[axis].min(1 << (elements.ilog2() / 2));
+            tile[axis] = shape[axis].min(ACROSS_BYTES / size);
             grow(&mut tile, shape, elements);
         } else {
             grow(&mut tile, shape, TILE_BYTES / size);
         }
         let mut task = tile.clone();
+        if let Some(axis) = across {
+            let band = tile[axis] * shape[axis + 1..].iter().product::<usize>();
+            if band <= (BAND_BYTES / size).min(whole.len() / 8) {
+                task[axis + 1..].copy_from_slice(&shape[axis + 1..]);
+            }
+        }
         grow(&mut task, shape, TASK_BYTES / size);
         Self { whole, strides, task, tile, across }
     }
@@ -101,8 +111,9 @@ fn merged_axes(layouts: &[&Layout]) -> (Block, [Strides; OPERANDS]) {
     let mut strides: [Strides; OPERANDS] = Default::default();
     for axis in order {
         let len = dest.shape()[axis];
-        let mut steps: [isize; OPERANDS] =
-            std::array::from_fn(|i| layouts.get(i).map_or(0, |layout| layout.strides()[axis]));
+        let mut steps: [isize; OPERANDS] = std::array::from_fn(|i| {
+            layouts.get(i).map_or(0, |layout| step(layout, dest.ndim() - axis))
+        });
         if steps[0] < 0 {
             for (start, step) in starts.iter_mut().zip(&mut steps) {
                 *start = start.wrapping_add_signed((len - 1) as isize * *step);
@@ -121,6 +132,12 @@ fn merged_axes(layouts: &[&Layout]) -> (Block, [Strides; OPERANDS]) {
         strides.iter_mut().zip(steps).for_each(|(strides, step)| strides.push(step));
     }
     (Block { starts, shape }, strides)
+}
+
+/// The stride of the axis `back` places from the end, once `layout` is broadcast.
+fn step(layout: &Layout, back: usize) -> isize {
+    let axis = layout.ndim().checked_sub(back).filter(|&axis| layout.shape()[axis] > 1);
+    axis.map_or(0, |axis| layout.strides()[axis])
 }
 
 /// The axis along which elements lie closest, if they lie further apart along the last.

@@ -3,6 +3,8 @@
 use fearless_simd::Level;
 use quernel_queue::dispatch;
 
+use super::sized::with_sized_type;
+use super::transpose;
 use crate::{Dims, Offsets, Strides};
 
 /// Rows shorter than this are not worth a loop of their own.
@@ -59,20 +61,31 @@ pub fn copy_plane(
     size: usize,
     shape: [usize; 2],
     from: Side<&[u8], [isize; 2]>,
-    to: Side<&mut [u8], [isize; 2]>,
+    mut to: Side<&mut [u8], [isize; 2]>,
 ) {
-    match size {
-        1 => plane::<u8>(level, shape, from, to),
-        2 => plane::<u16>(level, shape, from, to),
-        4 => plane::<u32>(level, shape, from, to),
-        8 => plane::<[u8; 8]>(level, shape, from, to),
-        _ => plane::<[u8; 16]>(level, shape, from, to),
+    let transposes = from.steps[0] == 1 && from.steps[1].abs() > 1 && to.steps[1] == 1;
+    let [rows, columns] =
+        if transposes { transpose::squares(level, size, shape, &from, &mut to) } else { [0, 0] };
+    if rows == 0 {
+        return with_sized_type!(size, T => plane::<T>(level, shape, from, to));
+    }
+    let right = ([0, columns], [rows, shape[1] - columns]);
+    for ([row, column], shape) in [right, ([rows, 0], [shape[0] - rows, shape[1]])] {
+        let from = Side { start: from.at(row, column), ..from };
+        copy_plane(level, size, shape, from, Side { start: to.at(row, column), ..to.reborrow() });
+    }
+}
+
+impl Side<&mut [u8], [isize; 2]> {
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> Side<&mut [u8], [isize; 2]> {
+        Side { memory: self.memory, start: self.start, steps: self.steps }
     }
 }
 
 impl<Memory> Side<Memory, [isize; 2]> {
     #[inline(always)]
-    fn at(&self, row: usize, column: usize) -> usize {
+    pub fn at(&self, row: usize, column: usize) -> usize {
         self.start
             .wrapping_add_signed(row as isize * self.steps[0] + column as isize * self.steps[1])
     }
@@ -94,6 +107,9 @@ fn plane<T: bytemuck::Pod>(
         start: to.start,
         steps: to.steps,
     };
+    if columns == 0 {
+        return;
+    }
     if columns < SHORT_ROW && rows > columns {
         (rows, columns) = (columns, rows);
         from.steps.reverse();
@@ -111,6 +127,15 @@ fn plane<T: bytemuck::Pod>(
         match from.steps[1] {
             0 => dispatch!(level, _ => out.fill(from.memory[first])),
             1 => out.copy_from_slice(&from.memory[first..][..columns]),
+            -1 => {
+                let run = &from.memory[first + 1 - columns..][..columns];
+                dispatch!(level, _ => {
+                    out.iter_mut().zip(run.iter().rev()).for_each(|(out, &value)| *out = value);
+                });
+            }
+            2 if size_of::<T>() <= 4 => every::<T, 2>(level, &from.memory[first..], out),
+            3 if size_of::<T>() <= 4 => every::<T, 3>(level, &from.memory[first..], out),
+            4 if size_of::<T>() <= 4 => every::<T, 4>(level, &from.memory[first..], out),
             _ => {
                 for (column, out) in out.iter_mut().enumerate() {
                     *out = from.memory[from.at(row, column)];
@@ -118,4 +143,12 @@ fn plane<T: bytemuck::Pod>(
             }
         }
     }
+}
+
+/// Fills `out` with every `STEP`th value. A small constant step compiles to shuffles.
+fn every<T: Copy, const STEP: usize>(level: Level, values: &[T], out: &mut [T]) {
+    let Some((last, out)) = out.split_last_mut() else { return };
+    *last = values[out.len() * STEP];
+    let groups = values.as_chunks::<STEP>().0;
+    dispatch!(level, _ => out.iter_mut().zip(groups).for_each(|(out, group)| *out = group[0]));
 }

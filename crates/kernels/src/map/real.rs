@@ -1,0 +1,76 @@
+//! Elementwise functions of real floats.
+
+use half::f16;
+use quernel_queue::Result;
+
+use super::op::{Arithmetic, Op, equality, ordered};
+use super::tile::Tile;
+use crate::simd::Float;
+use crate::{Bool, Element};
+
+impl Arithmetic for f16 {
+    fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
+        tile.widened::<Self, f32>(op.is_predicate(), &|tile| f32::compute(op, tile))
+    }
+}
+
+impl Arithmetic for f32 {
+    fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
+        real::<Self>(op, tile)
+    }
+}
+
+impl Arithmetic for f64 {
+    fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
+        real::<Self>(op, tile)
+    }
+}
+
+fn real<T: Float>(op: Op, tile: Tile<'_>) -> Result<()> {
+    match op {
+        Op::Positive => tile.copy(),
+        Op::Negative => tile.unary(|a: T| -a),
+        Op::Abs => tile.unary(T::abs),
+        Op::Square => real::<T>(Op::Multiply, tile.doubled())?,
+        Op::Reciprocal => tile.unary(T::recip),
+        Op::Sqrt => tile.unary(T::sqrt),
+        Op::Exp => tile.scalar_unary(T::exp),
+        Op::Log => tile.scalar_unary(T::ln),
+        Op::IsNan => equality::<T>(Op::NotEqual, tile.doubled()),
+        Op::IsInf => tile.unary(|a: T| Bool::from(a.abs() == T::infinity())),
+        Op::IsFinite => tile.unary(|a: T| Bool::from(a.abs() < T::infinity())),
+        Op::Add => tile.binary(|a: T, b: T| a + b),
+        Op::Subtract => tile.binary(|a: T, b: T| a - b),
+        Op::Multiply => tile.binary(|a: T, b: T| a * b),
+        Op::Divide => tile.binary(|a: T, b: T| a / b),
+        Op::FloorDivide | Op::Remainder => floor_divide::<T>(op == Op::FloorDivide, tile),
+        Op::Power => tile.scalar_binary(T::powf),
+        Op::Equal | Op::NotEqual => equality::<T>(op, tile),
+        _ => ordered::<T>(op, tile)?,
+    }
+    Ok(())
+}
+
+/// The floor of the exact quotient, or else what it leaves, which has the divisor's sign.
+fn floor_divide<T: Float>(quotient: bool, tile: Tile<'_>) {
+    let (zero, one) = (T::zero(), T::one());
+    let limit = (T::epsilon() * 8_u8.cast::<T>()).recip();
+    let overshot = move |left: T, b: T| (left != zero) & ((left < zero) != (b < zero));
+    let pick = move |floor: T, left: T, b: T| if quotient { floor } else { left.copysign(b) };
+    tile.guarded(
+        move |a: T, b: T| !(((a / b).abs() >= limit) | (b.abs() == T::infinity())),
+        move |a, b| {
+            // Rounding may lift the quotient to the next whole number, but never drops it below one.
+            let near = (a / b).floor();
+            let floor = if overshot((-near).mul_add(b, a), b) { near - one } else { near };
+            pick(floor, (-floor).mul_add(b, a), b)
+        },
+        move |a, b| {
+            let left = a % b;
+            let near = if b == zero { a / b } else { ((a - left) / b).round() };
+            let (floor, left) =
+                if overshot(left, b) { (near - one, left + b) } else { (near, left) };
+            pick(if floor == zero { zero.copysign(a / b) } else { floor }, left, b)
+        },
+    );
+}

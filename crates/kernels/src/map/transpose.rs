@@ -1,0 +1,61 @@
+//! Transposes a plane a square of vectors at a time, in registers.
+
+use fearless_simd::{Bytes, Level, Simd, SimdBase, u8x16, u16x8, u32x4, u32x16, u64x2, u64x8};
+use quernel_queue::dispatch;
+
+use super::strided::Side;
+
+/// Copies the whole squares of a plane that is dense down `from`'s columns and along `to`'s rows.
+///
+/// Returns the rows and columns that those cover.
+pub fn squares(
+    level: Level,
+    size: usize,
+    shape: [usize; 2],
+    from: &Side<&[u8], [isize; 2]>,
+    to: &mut Side<&mut [u8], [isize; 2]>,
+) -> [usize; 2] {
+    // The widest squares move whole cache lines, which strides of a power of two would evict.
+    match (size, shape[0].min(shape[1])) {
+        (1, 16..) => dispatch!(level, simd => of::<_, u8x16<_>, 16>(simd, shape, from, to)),
+        (2, 8..) => dispatch!(level, simd => of::<_, u16x8<_>, 8>(simd, shape, from, to)),
+        (4, 16..) => dispatch!(level, simd => of::<_, u32x16<_>, 16>(simd, shape, from, to)),
+        (4, 4..) => dispatch!(level, simd => of::<_, u32x4<_>, 4>(simd, shape, from, to)),
+        (8, 8..) => dispatch!(level, simd => of::<_, u64x8<_>, 8>(simd, shape, from, to)),
+        (8, 2..) => dispatch!(level, simd => of::<_, u64x2<_>, 2>(simd, shape, from, to)),
+        _ => [0, 0],
+    }
+}
+
+#[inline(always)]
+fn of<S: Simd, V: SimdBase<S>, const N: usize>(
+    simd: S,
+    shape: [usize; 2],
+    from: &Side<&[u8], [isize; 2]>,
+    to: &mut Side<&mut [u8], [isize; 2]>,
+) -> [usize; 2] {
+    let size = size_of::<V::Element>();
+    let [rows, columns] = shape.map(|len| len / N * N);
+    let (from, to) = (*from, to.reborrow());
+    for column in (0..columns).step_by(N) {
+        for row in (0..rows).step_by(N) {
+            let mut square = [V::splat(simd, Default::default()); N];
+            for (i, vector) in square.iter_mut().enumerate() {
+                let bytes = &from.memory[from.at(row, column + i) * size..][..N * size];
+                *vector = V::ByteVector::from_slice(simd, bytes).bitcast();
+            }
+            // Each perfect shuffle moves one bit of the lane number into the vector number.
+            for _ in 0..N.ilog2() {
+                let before = square;
+                for i in 0..N / 2 {
+                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + N / 2]);
+                }
+            }
+            for (i, vector) in square.iter().enumerate() {
+                let start = to.at(row + i, column) * size;
+                vector.to_bytes().store_slice(&mut to.memory[start..][..N * size]);
+            }
+        }
+    }
+    [rows, columns]
+}
