@@ -58,7 +58,11 @@ impl Plan {
     pub fn new<'a>(layouts: impl Iterator<Item = &'a Layout>, size: usize) -> Self {
         let (whole, strides) = merged_axes(&layouts.collect::<SmallVec<[_; OPERANDS]>>());
         let shape = &whole.shape;
-        let across = strides[1..].iter().find_map(|strides| closer_axis(shape, strides));
+        let across = strides[1..].iter().find_map(|strides| {
+            let spans_tiles =
+                |&axis: &usize| shape[axis..].iter().product::<usize>() > TILE_BYTES / size;
+            closer_axis(shape, strides).filter(spans_tiles)
+        });
         let mut tile = Dims::from_elem(1, shape.len());
         if let Some(axis) = across {
             let elements = TRANSPOSING_TILE_BYTES / size;

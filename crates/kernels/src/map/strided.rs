@@ -1,5 +1,6 @@
 //! Moves a small box of elements between any two sets of strides. Only their size matters.
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 use quernel_queue::dispatch;
 
@@ -8,7 +9,7 @@ use super::transpose;
 use crate::{Dims, Offsets, Strides};
 
 /// Rows shorter than this are not worth a loop of their own.
-const SHORT_ROW: usize = 8;
+const SHORT_ROW: usize = 12;
 
 /// One side of a move: memory, the position of the first element, and the steps from it.
 #[derive(Clone, Copy)]
@@ -76,9 +77,9 @@ pub fn copy_plane(
     }
 }
 
-impl Side<&mut [u8], [isize; 2]> {
+impl<T> Side<&mut [T], [isize; 2]> {
     #[inline(always)]
-    pub fn reborrow(&mut self) -> Side<&mut [u8], [isize; 2]> {
+    pub fn reborrow(&mut self) -> Side<&mut [T], [isize; 2]> {
         Side { memory: self.memory, start: self.start, steps: self.steps }
     }
 }
@@ -91,24 +92,25 @@ impl<Memory> Side<Memory, [isize; 2]> {
     }
 }
 
-fn plane<T: bytemuck::Pod>(
+fn plane<T: Pod>(
     level: Level,
     [mut rows, mut columns]: [usize; 2],
     from: Side<&[u8], [isize; 2]>,
     to: Side<&mut [u8], [isize; 2]>,
 ) {
-    let mut from = Side::<&[T], _> {
-        memory: bytemuck::cast_slice(from.memory),
-        start: from.start,
-        steps: from.steps,
-    };
-    let mut to = Side::<&mut [T], _> {
-        memory: bytemuck::cast_slice_mut(to.memory),
-        start: to.start,
-        steps: to.steps,
-    };
+    let mut from = Side { memory: cast_slice(from.memory), start: from.start, steps: from.steps };
+    let mut to = Side { memory: cast_slice_mut(to.memory), start: to.start, steps: to.steps };
     if columns == 0 {
         return;
+    }
+    if rows > 1 && to.steps == [columns as isize, 1] && matches!(from.steps[1], 0 | 1) {
+        let done = match columns * size_of::<T>() {
+            ..=16 => short_rows::<T, 16>([rows, columns], from, to.reborrow()),
+            17..=32 => short_rows::<T, 32>([rows, columns], from, to.reborrow()),
+            33..=64 => short_rows::<T, 64>([rows, columns], from, to.reborrow()),
+            _ => 0,
+        };
+        (from.start, to.start, rows) = (from.at(done, 0), to.at(done, 0), rows - done);
     }
     if columns < SHORT_ROW && rows > columns {
         (rows, columns) = (columns, rows);
@@ -117,31 +119,80 @@ fn plane<T: bytemuck::Pod>(
     }
     for row in 0..rows {
         let (first, start) = (from.at(row, 0), to.at(row, 0));
-        if to.steps[1] != 1 {
-            for column in 0..columns {
-                to.memory[to.at(row, column)] = from.memory[from.at(row, column)];
-            }
-            continue;
+        if to.steps[1] == 1 {
+            line(level, from.memory, first, from.steps[1], &mut to.memory[start..][..columns]);
+        } else {
+            scatter_line(
+                from.memory,
+                to.memory,
+                [first, start],
+                [from.steps[1], to.steps[1]],
+                columns,
+            );
         }
-        let out = &mut to.memory[start..][..columns];
-        match from.steps[1] {
-            0 => dispatch!(level, _ => out.fill(from.memory[first])),
-            1 => out.copy_from_slice(&from.memory[first..][..columns]),
-            -1 => {
-                let run = &from.memory[first + 1 - columns..][..columns];
-                dispatch!(level, _ => {
-                    out.iter_mut().zip(run.iter().rev()).for_each(|(out, &value)| *out = value);
-                });
-            }
-            2 if size_of::<T>() <= 4 => every::<T, 2>(level, &from.memory[first..], out),
-            3 if size_of::<T>() <= 4 => every::<T, 3>(level, &from.memory[first..], out),
-            4 if size_of::<T>() <= 4 => every::<T, 4>(level, &from.memory[first..], out),
-            _ => {
-                for (column, out) in out.iter_mut().enumerate() {
-                    *out = from.memory[from.at(row, column)];
-                }
+    }
+}
+
+/// Moves `BYTES` for each row of a dense destination, where the next row overwrites the excess.
+///
+/// Returns the rows done: it stops where the excess would leave the plane or the source.
+#[inline(never)]
+fn short_rows<T: Pod, const BYTES: usize>(
+    [rows, columns]: [usize; 2],
+    from: Side<&[T], [isize; 2]>,
+    to: Side<&mut [T], [isize; 2]>,
+) -> usize {
+    let (reach, out) = (BYTES / size_of::<T>(), &mut to.memory[to.start..][..rows * columns]);
+    for row in 0..rows {
+        let Some(out) = out.get_mut(row * columns..row * columns + reach) else { return row };
+        let first = from.at(row, 0);
+        if from.steps[1] == 0 {
+            out.fill(from.memory[first]);
+        } else if let Some(values) = from.memory.get(first..first + reach) {
+            out.copy_from_slice(values);
+        } else {
+            return row;
+        }
+    }
+    rows
+}
+
+/// Fills `out` with the values from `first` on, `step` apart.
+#[inline(always)]
+fn line<T: Copy>(level: Level, values: &[T], first: usize, step: isize, out: &mut [T]) {
+    match step {
+        0 => {
+            let value = values[first];
+            dispatch!(level, _ => out.fill(value));
+        }
+        1 => out.copy_from_slice(&values[first..][..out.len()]),
+        -1 => {
+            let pairs = values[first + 1 - out.len()..=first].iter().rev().zip(out);
+            dispatch!(level, _ => pairs.for_each(|(&value, out)| *out = value));
+        }
+        2 if size_of::<T>() <= 4 => every::<T, 2>(level, &values[first..], out),
+        3 if size_of::<T>() <= 4 => every::<T, 3>(level, &values[first..], out),
+        4 if size_of::<T>() <= 4 => every::<T, 4>(level, &values[first..], out),
+        _ => {
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = values[first.wrapping_add_signed(i as isize * step)];
             }
         }
+    }
+}
+
+/// Copies `len` values from one start and step to another.
+#[inline(never)]
+fn scatter_line<T: Copy>(
+    from: &[T],
+    to: &mut [T],
+    starts: [usize; 2],
+    steps: [isize; 2],
+    len: usize,
+) {
+    for i in 0..len as isize {
+        to[starts[1].wrapping_add_signed(i * steps[1])] =
+            from[starts[0].wrapping_add_signed(i * steps[0])];
     }
 }
 
