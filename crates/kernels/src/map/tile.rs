@@ -80,7 +80,7 @@ impl<'a> Tile<'a> {
     }
 
     /// As [`binary`](Self::binary), for a function that no SIMD level speeds up.
-    pub fn scalar_binary<T: Pod, O: Pod>(self, f: impl Fn(T, T) -> O) {
+    pub fn scalar_binary<T: Pod>(self, f: impl Fn(T, T) -> T) {
         binary(self.input(0), self.input(1), cast_slice_mut(self.out), f);
     }
 
