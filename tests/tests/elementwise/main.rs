@@ -1,4 +1,5 @@
 //! Copies, casts, elementwise functions and indexing against plain references.
 
+mod accuracy;
 mod copy;
 mod layouts;

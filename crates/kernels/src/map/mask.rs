@@ -8,7 +8,7 @@ use fearless_simd::{Level, u8x64};
 use quernel_queue::{Cx, Result, Scratch, dispatch};
 
 use super::engine::{self, Dest};
-use super::picks::{Indices, OutOfBounds};
+use super::picks::Indices;
 use super::sized::{with_run_length, with_sized_type};
 use super::take::take_bytes;
 use super::tile::Tile;
@@ -106,8 +106,7 @@ impl<'a> Selection<'a> {
             return self.keep(cx, Some(x), out);
         }
         let (numbers, layout) = (self.flat_indices(cx)?, Layout::row_major(&[self.count])?);
-        let source = Source::new(View::<i64> { data: &numbers, layout: &layout });
-        let indices = Indices { source, unsigned: true, mode: OutOfBounds::Raise };
+        let indices = Indices::from(View { data: &numbers, layout: &layout });
         take_bytes(cx, x, axis..axis + self.shape.len(), indices, out)
     }
 

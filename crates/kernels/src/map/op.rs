@@ -65,6 +65,17 @@ impl Op {
         self.is_comparison() || matches!(self, Self::IsNan | Self::IsInf | Self::IsFinite)
     }
 
+    /// The comparison that gives the same answer with its inputs exchanged.
+    pub const fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessEqual => Self::GreaterEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterEqual => Self::LessEqual,
+            symmetric => symmetric,
+        }
+    }
+
     #[cold]
     pub(super) fn undefined(self) -> Error {
         Fault::Type.of("x", format!("{self:?} is not defined for this element type"))
@@ -178,8 +189,7 @@ pub(super) fn ordered<T: Pod + PartialOrd>(op: Op, tile: Tile<'_>) -> Result<()>
     match op {
         Op::Less => tile.binary(|a: T, b: T| Bool::from(a < b)),
         Op::LessEqual => tile.binary(|a: T, b: T| Bool::from(a <= b)),
-        Op::Greater => ordered::<T>(Op::Less, tile.swapped())?,
-        Op::GreaterEqual => ordered::<T>(Op::LessEqual, tile.swapped())?,
+        Op::Greater | Op::GreaterEqual => ordered::<T>(op.mirrored(), tile.swapped())?,
         Op::Minimum => tile.binary(minimum),
         Op::Maximum => tile.binary(maximum),
         Op::Clip => tile.ternary(|x, low, high| minimum(maximum(x, low), high)),

@@ -7,7 +7,7 @@ use quernel_queue::{Cx, Fault, Result, dispatch};
 
 use super::engine::{self, Dest};
 use super::tile::Tile;
-use crate::{Layout, Offsets, Source};
+use crate::{Layout, Offsets, Source, View};
 
 /// The most indices that are resolved at a time.
 pub(super) const BLOCK: usize = 256;
@@ -33,6 +33,12 @@ pub struct Indices<'a> {
     pub unsigned: bool,
     /// What becomes of those that are out of bounds.
     pub mode: OutOfBounds,
+}
+
+impl<'a> From<View<'a, i64>> for Indices<'a> {
+    fn from(view: View<'a, i64>) -> Self {
+        Self { source: Source::new(view), unsigned: false, mode: OutOfBounds::Raise }
+    }
 }
 
 impl Indices<'_> {

@@ -5,7 +5,7 @@ use quernel_queue::Result;
 
 use super::op::{Arithmetic, Op, equality, ordered};
 use super::tile::Tile;
-use crate::simd::{Float, Simd, SimdBase, dispatch, math};
+use crate::simd::{Float, Level, Simd, SimdBase, dispatch, math};
 use crate::{Bool, Element};
 
 impl Arithmetic for f16 {
@@ -49,48 +49,58 @@ fn real<T: Float>(op: Op, tile: Tile<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `Exp`, `Log` and `Power`.
+/// The elements of `f32`'s widest vector, which every vector's length divides.
+const PADDED: usize = 16;
+
+/// `Exp`, `Log` and `Power`. The tail is padded to whole vectors, so that it gets the same bits.
 fn transcendental<T: Float>(op: Op, tile: Tile<'_>) {
     let (a, b) = (tile.input::<T>(0), tile.input::<T>(usize::from(op == Op::Power)));
-    let (level, out) = (tile.level, bytemuck::cast_slice_mut(tile.out));
-    match op {
-        Op::Exp => {
-            dispatch!(level, simd => vectors(simd, a, b, out, #[inline(always)] |a, _| math::exp(a)))
-        }
-        Op::Log => {
-            dispatch!(level, simd => vectors(simd, a, b, out, #[inline(always)] |a, _| math::ln(a)))
-        }
-        _ => {
-            dispatch!(level, simd => vectors(simd, a, b, out, #[inline(always)] |a, b| math::pow(a, b)))
-        }
+    let (out, tail) = bytemuck::cast_slice_mut(tile.out).split_at_mut(a.len() / PADDED * PADDED);
+    vectors(tile.level, op, a, b, out);
+    if !tail.is_empty() {
+        let [mut last_a, mut last_b, mut last] = [[T::one(); PADDED]; 3];
+        last_a[..tail.len()].copy_from_slice(&a[out.len()..]);
+        last_b[..tail.len()].copy_from_slice(&b[out.len()..]);
+        vectors(tile.level, op, &last_a, &last_b, &mut last);
+        tail.copy_from_slice(&last[..tail.len()]);
     }
 }
 
-/// Applies `f` a vector at a time. The tail is padded, so that its bits are those of the rest.
+#[inline(never)]
+fn vectors<T: Float>(level: Level, op: Op, a: &[T], b: &[T], out: &mut [T]) {
+    match op {
+        Op::Power => dispatch!(level, simd => power(simd, a, b, out)),
+        _ => dispatch!(level, simd => exp_or_log(simd, op == Op::Exp, a, out)),
+    }
+}
+
 #[inline(always)]
-fn vectors<S: Simd, T: Float>(
-    simd: S,
-    a: &[T],
-    b: &[T],
-    out: &mut [T],
-    f: impl Fn(T::Vector<S>, T::Vector<S>) -> T::Vector<S>,
-) {
+fn exp_or_log<S: Simd, T: Float>(simd: S, exp: bool, x: &[T], out: &mut [T]) {
     let lanes = T::Vector::<S>::LEN;
-    let whole = out.len() / lanes * lanes;
-    let (out, tail) = out.split_at_mut(whole);
-    let mut padded = [T::Vector::<S>::splat(simd, T::one()); 3];
-    let [padded_a, padded_b, padded_out] = padded.each_mut().map(|vector| vector.as_mut_slice());
-    padded_a[..tail.len()].copy_from_slice(&a[whole..]);
-    padded_b[..tail.len()].copy_from_slice(&b[whole..]);
-    let last = &mut padded_out[..tail.len().next_multiple_of(lanes)];
-    for (a, b, out) in [(a, b, out), (padded_a, padded_b, last)] {
-        for ((a, b), out) in
-            a.chunks_exact(lanes).zip(b.chunks_exact(lanes)).zip(out.chunks_exact_mut(lanes))
-        {
-            f(SimdBase::from_slice(simd, a), SimdBase::from_slice(simd, b)).store_slice(out);
+    for (x, out) in x.chunks_exact(lanes).zip(out.chunks_exact_mut(lanes)) {
+        let x = T::Vector::from_slice(simd, x);
+        if exp { math::exp(x) } else { math::ln(x) }.store_slice(out);
+    }
+}
+
+#[inline(always)]
+fn power<S: Simd, T: Float>(simd: S, x: &[T], y: &[T], out: &mut [T]) {
+    const STAGED: usize = 16;
+    let (lanes, one) = (T::Vector::<S>::LEN, T::Vector::splat(simd, T::one()));
+    let (mut begun, step) = ([(one, one); STAGED], STAGED * lanes);
+    for ((x, y), out) in x.chunks(step).zip(y.chunks(step)).zip(out.chunks_mut(step)) {
+        for (begun, x) in begun.iter_mut().zip(x.chunks_exact(lanes)) {
+            *begun = math::pow_begin(T::Vector::from_slice(simd, x));
+        }
+        let pairs = x.chunks_exact(lanes).zip(y.chunks_exact(lanes));
+        for (((x, y), out), &begun) in pairs.zip(out.chunks_exact_mut(lanes)).zip(&begun) {
+            let (x, y) = (T::Vector::from_slice(simd, x), T::Vector::from_slice(simd, y));
+            match math::pow_finish(x, y, begun) {
+                Some(usual) => usual.store_slice(out),
+                None => math::pow(x, y).store_slice(out),
+            }
         }
     }
-    tail.copy_from_slice(&padded_out[..tail.len()]);
 }
 
 /// The floor of the exact quotient, or else what it leaves, which has the divisor's sign.

@@ -2,7 +2,7 @@
 //!
 //! [`exp`], [`ln`] and [`pow`] take any input, treat special values as C does, and are within two
 //! units in the last place. [`exp2_quick`] and [`ln_normal`] are their cheaper relatives for hot
-//! loops that know their range. None of them relies on `mul_add` being fused.
+//! loops that know their range. All of them hold whether or not `mul_add` is fused.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -159,15 +159,22 @@ fn exp_limit<S: Simd, V: Floats<S>>(like: V) -> V {
 #[inline(always)]
 fn exp_of_sum<S: Simd, V: Floats<S>>(x: V, tail: V) -> V {
     let x = x.at_least(-exp_limit(x)).at_most(exp_limit(x));
-    let n = x.mul_add(x.constant(LOG2_E), rounder(x)) - rounder(x);
-    let (head, rest) = ln_2(x);
-    let r = n.mul_add(-head, x) + n.mul_add(-rest, tail);
-    let series = r.polynomial(&EXP_SERIES[..if V::SINGLE { 6 } else { 12 }]);
-    let near_one = (r * r).mul_add(series, r) + x.constant(1.0);
+    let (near_one, rounded) = exp_split(x, tail);
+    let n = rounded - rounder(x);
     // Two factors, since 2^n itself may be out of range when the result is not.
     let half = n.mul_add(x.constant(0.5), rounder(x));
     let other = n - (half - rounder(x)) + rounder(x);
     near_one * power_of_two(half) * power_of_two(other)
+}
+
+/// `e^(x + tail)` as `2^n` times a number near 1: that number, and `n + rounder`.
+#[inline(always)]
+fn exp_split<S: Simd, V: Floats<S>>(x: V, tail: V) -> (V, V) {
+    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
+    let (n, (head, rest)) = (rounded - rounder(x), ln_2(x));
+    let r = n.mul_add(-head, x) + n.mul_add(-rest, tail);
+    let series = r.polynomial(&EXP_SERIES[..if V::SINGLE { 6 } else { 12 }]);
+    ((r * r).mul_add(series, r) + x.constant(1.0), rounded)
 }
 
 /// A positive normal `x` as `(n, f)`, where `x = 2^n (1 + f)` and `1 + f` is within `√2` of 1.
@@ -222,6 +229,13 @@ fn with_special_logs<S: Simd, V: Floats<S>>(x: V, log: V) -> V {
 /// `a b`, and very nearly what its rounding lost.
 #[inline(always)]
 fn product<S: Simd, V: Floats<S>>(a: V, b: V) -> (V, V) {
+    #[cfg(target_arch = "x86_64")]
+    let fused = a.token().level().as_avx2().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    let fused = cfg!(target_arch = "aarch64");
+    if fused {
+        return (a * b, a.mul_sub(b, a * b));
+    }
     let dropped = fraction_bits::<S, V>() / 2 + 1;
     let a_head: V = from_bits(bits(a) >> dropped << dropped);
     let b_head: V = from_bits(bits(b) >> dropped << dropped);
@@ -237,36 +251,56 @@ fn sum<S: Simd, V: Floats<S>>(large: V, small: V) -> (V, V) {
     (rounded, small - (rounded - large))
 }
 
-/// `ln x` for positive finite `x`, as a head and a tail that hold a dozen more bits together.
+/// `ln(2^n (1 + f))`, as two parts that hold a dozen more bits together.
 #[inline(always)]
-fn ln_extended<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
-    let (n, f) = split_any(x);
-    let (divisor, divisor_tail) = sum(x.constant(2.0), f);
-    let s = f / divisor;
+fn ln_extended<S: Simd, V: Floats<S>>((n, f): (V, V)) -> (V, V) {
+    let (divisor, divisor_tail) = sum(f.constant(2.0), f);
+    let reciprocal = f.constant(1.0) / divisor;
+    let s = f * reciprocal;
     let (back, back_tail) = product(s, divisor);
-    let s_tail = (f - back - back_tail - s * divisor_tail) / divisor;
+    let s_tail = (f - back - s.mul_add(divisor_tail, back_tail)) * reciprocal;
 
     let (square, square_tail) = product(s, s);
     let (cube, cube_tail) = product(square, s);
-    let two_thirds = x.constant(ATANH_SERIES[0]);
-    let two_thirds_tail = x.either(-1.986_821_492_513_021e-8, 3.700_743_415_417_188e-17);
+    let two_thirds = f.constant(ATANH_SERIES[0]);
+    let two_thirds_tail = f.either(-1.986_821_492_513_021e-8, 3.700_743_415_417_188e-17);
     let (cubic, cubic_tail) = product(cube, two_thirds);
-    let cubic_tail = cubic_tail + square_tail.mul_add(s, cube_tail) * two_thirds;
+    let cubic_tail = square_tail.mul_add(s, cube_tail).mul_add(two_thirds, cubic_tail);
     let series = square.polynomial(&ATANH_SERIES[1..if V::SINGLE { 6 } else { 12 }]);
     let higher = cube * square.mul_add(series, two_thirds_tail);
     let slope = square.polynomial(&[2.0, 2.0, 2.0]);
 
-    let (head, rest) = ln_2(x);
+    let (head, rest) = ln_2(f);
     let (near, near_tail) = sum(s + s, cubic);
     let (total, total_tail) = sum(n * head, near);
-    sum(total, n.mul_add(rest, s_tail.mul_add(slope, cubic_tail) + near_tail + total_tail + higher))
+    (total, n.mul_add(rest, s_tail.mul_add(slope, cubic_tail) + (near_tail + higher)) + total_tail)
+}
+
+/// The first half of [`pow`] where nothing is special. A loop over each half runs faster than one
+/// over both, whose chain of dependent operations is too long to overlap with the next.
+#[inline(always)]
+pub fn pow_begin<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+    ln_extended(split(x))
+}
+
+/// The bits of `pow(x, y)` from `pow_begin(x)`, or `None` if any lane is a special case.
+#[inline(always)]
+pub fn pow_finish<S: Simd, V: Floats<S>>(x: V, y: V, begun: (V, V)) -> Option<V> {
+    let (log, log_tail) = sum(begun.0, begun.1);
+    let (exponent, lost) = product(log, y);
+    let (near_one, rounded) = exp_split(exponent, log_tail.mul_add(y, lost));
+    let usual = x.simd_ge(x.either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE))
+        & x.simd_lt(x.constant(f64::INFINITY))
+        & exponent.abs().simd_lt(x.either(86.0, 707.0));
+    super::SimdMask::all_true(usual).then_some(near_one * power_of_two(rounded))
 }
 
 /// `x^y`.
 #[inline(always)]
 pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     let (zero, one, size) = (x.constant(0.0), x.constant(1.0), x.abs());
-    let (log, log_tail) = ln_extended(size);
+    let parts = ln_extended(split_any(size));
+    let (log, log_tail) = sum(parts.0, parts.1);
     let (exponent, lost) = product(with_special_logs(size, log), y);
     let in_range = exponent.abs().simd_lt(exp_limit(x));
     let result = exp_of_sum(exponent, choose(in_range, log_tail.mul_add(y, lost), zero));
