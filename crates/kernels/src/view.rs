@@ -132,7 +132,7 @@ impl<'a, W: Element> Source<'a, W> {
 
 impl Untyped<'_> {
     /// As [`Source::gather`].
-    fn gather(&self, level: Level, start: usize, stride: isize, out: &mut [u8]) {
+    pub fn gather(&self, level: Level, start: usize, stride: isize, out: &mut [u8]) {
         if out.is_empty() {
             return;
         }

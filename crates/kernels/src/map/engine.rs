@@ -6,6 +6,7 @@ use quernel_queue::{Cx, Fault, Result, Scratch};
 use smallvec::SmallVec;
 
 use super::plan::{Block, MAX_INPUTS, Plan, is_dense};
+use super::small;
 use super::strided::{Side, copy_box};
 use super::tile::Tile;
 use crate::view::Untyped;
@@ -44,6 +45,9 @@ pub fn run(
     }
     if dest.layout.is_empty() {
         return Ok(());
+    }
+    if small::applies(inputs, &dest) {
+        return small::run(cx, inputs, body, dest);
     }
     let size = dest.size;
     let widest = inputs.iter().fold(size, |size, input| size.max(input.stored).max(input.working));

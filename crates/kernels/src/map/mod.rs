@@ -14,6 +14,7 @@ mod picks;
 mod plan;
 mod real;
 mod sized;
+mod small;
 pub(crate) mod strided;
 mod take;
 mod tile;
