@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod devices;
+pub mod distances;
 pub mod exact;
 
 pub use devices::{config, device_per_level, device_with_threads};

@@ -5,6 +5,7 @@
 
 mod convert;
 pub mod density;
+pub mod distance;
 mod element;
 mod layout;
 pub mod map;

@@ -48,6 +48,11 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// The same cut with bands of at most about `rows`.
+    pub fn with_band_at_most(self, rows: usize) -> Self {
+        Self { band: self.band.min(rows.max(1).next_multiple_of(STRIP)), ..self }
+    }
+
     /// The number of bands.
     pub fn bands(&self) -> usize {
         self.shape.0.div_ceil(self.band)
@@ -134,8 +139,17 @@ impl<'a, T: Float> Sweep<'a, T> {
 
     /// Reads `y` from `packed`, which holds all of it, and packs nothing more.
     pub fn with_packed(self, packed: Panels<'a, T>) -> Self {
-        let block = self.block.next_multiple_of(GROUP);
-        Self { packed: Some(packed), along: false, block, ..self }
+        Self { packed: Some(packed), ..self.always_packed() }
+    }
+
+    /// Packs `y` however few the rows are, so that a pair's value never depends on the shapes.
+    pub fn always_packed(self) -> Self {
+        Self { along: false, block: self.block.next_multiple_of(GROUP), ..self }
+    }
+
+    /// What a pair costs, in multiply-adds of `f32`.
+    pub fn pair_cost(&self) -> usize {
+        self.cost
     }
 
     /// Whether tasks pack their own blocks of `y`.

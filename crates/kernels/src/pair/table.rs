@@ -49,9 +49,12 @@ pub trait Prepare<T>: Send + Sync {
         raw
     }
 
+    /// The length of the `spare` that it needs: by default a raw row and a prepared one.
+    fn spare(&self, raw: usize) -> usize {
+        raw.saturating_add(self.width(raw))
+    }
+
     /// Writes the prepared form of `raw`'s `rows` to `out`, one after another.
-    ///
-    /// `spare` has room for a raw row and a prepared one.
     fn prepare(
         &self,
         level: Level,
@@ -96,6 +99,23 @@ impl<'a, T: Float> Table<'a, T> {
         Self { prepare, ..self }
     }
 
+    /// A table of the same length whose rows come from `prepare` alone, which reads its own input.
+    pub fn recast<U: Float>(&self, prepare: &'a dyn Prepare<U>) -> Table<'a, U> {
+        let Self { wide, len, raw_width, strides, .. } = *self;
+        let source = Source::new(View::<U> { data: &[], layout: self.layout() });
+        Table { source, wide, len, raw_width, strides, prepare: Some(prepare) }
+    }
+
+    /// Whether both tables are known to read the same elements of the same memory.
+    pub fn is(&self, other: &Self) -> bool {
+        let (own, other) = (self.source.untyped(), other.source.untyped());
+        std::ptr::eq(own.bytes, other.bytes)
+            && own.layout == other.layout
+            && own.convert.map(|convert| convert as usize)
+                == other.convert.map(|convert| convert as usize)
+            && own.stored == other.stored
+    }
+
     /// The raw input, read as `f64`.
     #[inline]
     pub fn widened(&self) -> Table<'a, f64> {
@@ -130,7 +150,7 @@ impl<'a, T: Float> Table<'a, T> {
     /// The length of the `spare` that [`rows`](Self::rows) needs.
     #[inline]
     pub fn spare(&self) -> usize {
-        self.prepare.map_or(0, |_| self.raw_width.saturating_add(self.width()))
+        self.prepare.map_or(0, |prepare| prepare.spare(self.raw_width))
     }
 
     /// The memory that holds the rows, if they can be used where they lie.

@@ -130,7 +130,7 @@ const EXP2_DOUBLE: [f64; 10] = [
     1.020_312_106_339_172_9e-7,
 ];
 
-/// `2^x` for `x` under the largest exponent, to a relative 3e-7 (`f32`) or 4e-14 (`f64`).
+/// `2^x` for `x` under the largest exponent, to a relative 4e-7 (`f32`) or 4e-14 (`f64`).
 ///
 /// No result is subnormal: below an exponent of -125 (`f32`) or -1021 (`f64`), minus infinity
 /// included, the result stays at that power of two. NaN gives NaN.

@@ -1,0 +1,155 @@
+//! The metrics on truth values. Each is a ratio of how often two rows agree and differ.
+
+use std::ops::{Add, Mul, Range};
+
+use super::Metric;
+use crate::pair::{Prepare, Step, Table};
+use crate::simd::math::Floats;
+use crate::simd::{
+    Bytes, Float, Level, Select, Simd, SimdBase, SimdFloat, SimdInt, SimdMask, dispatch,
+};
+
+/// The widest rows whose counts are exact in either working type.
+pub(super) const MAX_PACKED: usize = (1 << 23) - 1;
+
+/// Numerator and denominator, from the counts true in both rows, `x` alone, `y` alone and neither.
+#[inline(always)]
+fn ratio<N: Copy + Add<Output = N> + Mul<Output = N>>(metric: Metric, counts: [N; 4]) -> (N, N) {
+    let [both, only_x, only_y, neither] = counts;
+    let (differ, crossed) = (only_x + only_y, only_x * only_y);
+    match metric {
+        Metric::Dice => (differ, both + both + differ),
+        Metric::RussellRao => (differ + neither, both + differ + neither),
+        Metric::RogersTanimoto => (differ + differ, differ + differ + (both + neither)),
+        Metric::SokalSneath => (differ + differ, differ + differ + both),
+        Metric::Yule => (crossed + crossed, both * neither + crossed),
+        _ => (differ, both + differ),
+    }
+}
+
+/// Whether the metric takes 0 / 0 as 0, and not as NaN.
+#[inline(always)]
+fn is_total(metric: Metric) -> bool {
+    matches!(metric, Metric::Jaccard | Metric::Yule)
+}
+
+/// The distance, from the four counts that [`ratio`] takes.
+pub(super) fn of_counts(metric: Metric, counts: [f64; 4]) -> f64 {
+    match ratio(metric, counts) {
+        (0.0, _) if is_total(metric) => 0.0,
+        (above, below) => above / below,
+    }
+}
+
+#[inline(always)]
+fn of_count_vectors<S: Simd, V: Floats<S>>(metric: Metric, counts: [V; 4]) -> V {
+    let (above, below) = ratio(metric, counts);
+    let zero = above.constant(0.0);
+    if is_total(metric) { above.simd_eq(zero).select(zero, above / below) } else { above / below }
+}
+
+/// Packs a row's truth values into the bits of floats, and tags it with how many are true.
+pub(super) struct Bits;
+
+impl<T: Float> Prepare<T> for Bits {
+    fn width(&self, raw: usize) -> usize {
+        raw.div_ceil(8 * size_of::<T>()) + 1
+    }
+
+    fn prepare(
+        &self,
+        level: Level,
+        raw: &Table<'_, T>,
+        rows: Range<usize>,
+        spare: &mut [f64],
+        out: &mut [T],
+    ) {
+        let width = Prepare::<T>::width(self, raw.width());
+        for (i, out) in rows.zip(out.chunks_exact_mut(width)) {
+            let row = raw.rows(level, i..i + 1, &mut [], bytemuck::cast_slice_mut(spare)).row(0);
+            dispatch!(level, simd => pack_bits(simd, row, out));
+        }
+    }
+}
+
+#[inline(always)]
+fn pack_bits<S: Simd, T: Float>(simd: S, row: &[T], out: &mut [T]) {
+    let (lanes, mut count) = (T::Vector::<S>::LEN, 0);
+    for (values, out) in row.chunks(8 * size_of::<T>()).zip(out.iter_mut()) {
+        let (vectors, mut word) = (values.chunks_exact(lanes), 0_u64);
+        for (bit, value) in (values.len() / lanes * lanes..).zip(vectors.remainder()) {
+            word |= u64::from(*value != T::zero()) << bit;
+        }
+        for (index, vector) in vectors.enumerate() {
+            let truths = T::Vector::<S>::from_slice(simd, vector).simd_ne(T::zero());
+            word |= truths.to_bitmask() << (index * lanes);
+        }
+        count += word.count_ones();
+        *out = bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()]);
+    }
+    out[out.len() - 1] = crate::Element::cast(count);
+}
+
+/// A boolean metric on rows prepared by [`Bits`]. Its sum holds an integer.
+pub(super) struct Popcount {
+    pub(super) metric: Metric,
+    pub(super) width: f64,
+}
+
+impl<T: Float> Step<T> for Popcount {
+    const ROWS: usize = 4;
+    const TAGGED: bool = true;
+
+    #[inline(always)]
+    fn step<S: Simd, V: SimdFloat<S, Element = T>>(
+        &self,
+        [sum]: [V; 1],
+        x: V,
+        y: V,
+        _: V,
+    ) -> [V; 1] {
+        let both = x.bitcast::<V::Bits>() & y.bitcast::<V::Bits>();
+        [(sum.bitcast::<V::Bits>() + both.count_ones()).bitcast()]
+    }
+
+    #[inline(always)]
+    fn merge<S: Simd, V: SimdFloat<S, Element = T>>(&self, a: V, b: V) -> V {
+        (a.bitcast::<V::Bits>() + b.bitcast::<V::Bits>()).bitcast()
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, V: SimdFloat<S, Element = T>>(&self, [sum]: [V; 1], [x, y]: [V; 2]) -> V {
+        let whole = x.either((1 << 23) as f64, (1_u64 << 52) as f64);
+        let both = self.merge(sum, whole) - whole;
+        let neither = x.constant(self.width) - x - (y - both);
+        of_count_vectors(self.metric, [both, x - both, y - both, neither])
+    }
+}
+
+/// A boolean metric on raw rows with weights.
+pub(super) struct WeightedCounts(pub(super) Metric);
+
+impl<T: Float> Step<T, 4> for WeightedCounts {
+    const ROWS: usize = 1;
+
+    #[inline(always)]
+    fn step<S: Simd, V: SimdFloat<S, Element = T>>(
+        &self,
+        sums: [V; 4],
+        x: V,
+        y: V,
+        w: V,
+    ) -> [V; 4] {
+        let (zero, one) = (x.constant(0.0), x.constant(1.0));
+        let (x, y) = (x.simd_ne(zero).select(w, zero), y.simd_ne(zero).select(one, zero));
+        let (not_x, not_y) = (w - x, one - y);
+        let [both, only_x, only_y, neither] = sums;
+        let (both, only_x) = (x.mul_add(y, both), x.mul_add(not_y, only_x));
+        [both, only_x, not_x.mul_add(y, only_y), not_x.mul_add(not_y, neither)]
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, V: SimdFloat<S, Element = T>>(&self, sums: [V; 4], _: [V; 2]) -> V {
+        of_count_vectors(self.0, sums)
+    }
+}

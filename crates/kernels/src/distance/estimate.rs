@@ -1,0 +1,155 @@
+//! The spread of the rows, for the metrics that were given none.
+
+use std::sync::Arc;
+
+use quernel_queue::{Cx, Fault, Result};
+
+use super::careful::update;
+use super::points::Exact;
+use super::whiten::Factor;
+use crate::pair::steps::Product;
+use crate::pair::{Kernel, Piece, Sweep, Table, Tiled, store};
+use crate::{Layout, View};
+
+/// The rows whose sums are taken together before they join the rest.
+const BATCH: usize = 512;
+
+/// Takes some whole rows, one after another.
+type Visit<'a> = dyn FnMut(&mut [f64]) -> Result<()> + 'a;
+
+/// Hands over the rows of `samples` a batch at a time, less the first row and halved.
+///
+/// So a constant column is exactly zero, huge integers lose nothing, and nothing overflows.
+fn batches(cx: &Cx<'_>, samples: &[Exact<'_>], visit: &mut Visit<'_>) -> Result<()> {
+    let (level, width) = (cx.simd(), samples[0].table.width());
+    let Some(first) = samples.iter().find(|sample| width > 0 && !sample.table.is_empty()) else {
+        return Ok(());
+    };
+    let (mut origin, mut origin_rest) = (cx.recycled(width)?, cx.scratch(width)?);
+    first.read(level, 0, &mut origin, &mut origin_rest);
+    for sample in samples {
+        let (len, mut rest) = (sample.table.len(), cx.scratch(width)?);
+        let mut buffer = cx.recycled(width.saturating_mul(BATCH.min(len)))?;
+        for top in (0..len).step_by(BATCH) {
+            cx.check()?;
+            let batch = &mut buffer[..BATCH.min(len - top) * width];
+            for (i, row) in (top..).zip(batch.chunks_exact_mut(width)) {
+                sample.read(level, i, row, &mut rest);
+                update(row, &origin, |value, origin| value / 2.0 - origin / 2.0);
+                if sample.rounds() || first.rounds() {
+                    let rests = rest.iter().zip(origin_rest.iter());
+                    row.iter_mut().zip(rests).for_each(|(value, (a, b))| *value += (a - b) / 2.0);
+                }
+            }
+            visit(batch)?;
+        }
+    }
+    Ok(())
+}
+
+/// The columns of the stacked samples, each scaled to about 1.
+struct Columns<'a> {
+    cx: &'a Cx<'a>,
+    samples: &'a [Exact<'a>],
+    count: usize,
+    units: Vec<f64>,
+    means: Vec<f64>,
+}
+
+impl<'a> Columns<'a> {
+    fn new(cx: &'a Cx<'a>, samples: &'a [Exact<'a>]) -> Result<Self> {
+        let width = samples[0].table.width();
+        let mut units = vec![f64::MIN_POSITIVE; width];
+        batches(cx, samples, &mut |batch| {
+            for row in batch.chunks_exact(width) {
+                update(
+                    &mut units,
+                    row,
+                    |unit, value| if value.abs() > unit { value.abs() } else { unit },
+                );
+            }
+            Ok(())
+        })?;
+        let count = samples.iter().map(|sample| sample.table.len()).sum();
+        let mut columns = Self { cx, samples, count, units, means: vec![0.0; width] };
+        columns.means = columns.sums(|value| value / count as f64)?;
+        Ok(columns)
+    }
+
+    /// As [`batches`], scaled and centred.
+    fn centred(&self, visit: &mut Visit<'_>) -> Result<()> {
+        batches(self.cx, self.samples, &mut |batch| {
+            for row in batch.chunks_exact_mut(self.units.len()) {
+                update(row, &self.units, |value, unit| value / unit);
+                update(row, &self.means, |value, mean| value - mean);
+            }
+            visit(batch)
+        })
+    }
+
+    /// The sum of `term` down each centred column.
+    fn sums(&self, term: impl Fn(f64) -> f64) -> Result<Vec<f64>> {
+        let width = self.units.len();
+        let (mut totals, mut sums) = (vec![0.0; width], vec![0.0; width]);
+        self.centred(&mut |batch| {
+            sums.fill(0.0);
+            for row in batch.chunks_exact(width) {
+                update(&mut sums, row, |sum, value| sum + term(value));
+            }
+            update(&mut totals, &sums, |total, sum| total + sum);
+            Ok(())
+        })?;
+        Ok(totals)
+    }
+
+    /// The standard deviations in the data's units, from the centred sums of squares.
+    fn deviations(&self, mut squares: Vec<f64>) -> Vec<f64> {
+        let freedom = self.count as f64 - 1.0;
+        update(&mut squares, &self.units, |sum, unit| 2.0 * (sum / freedom).sqrt() * unit);
+        squares
+    }
+}
+
+/// The standard deviation of each column, with one degree of freedom taken.
+pub(super) fn deviations(cx: &Cx<'_>, samples: &[Exact<'_>]) -> Result<Vec<f64>> {
+    let columns = Columns::new(cx, samples)?;
+    Ok(columns.deviations(columns.sums(|value| value * value)?))
+}
+
+/// The [`deviations`], and the inverse of the columns' correlation matrix.
+pub(super) fn inverse_correlation(
+    cx: &Cx<'_>,
+    samples: &[Exact<'_>],
+) -> Result<(Vec<f64>, Arc<[f64]>)> {
+    let singular = |why: String| Fault::Value.of("VI", format!("cannot be estimated: {why}"));
+    let columns = Columns::new(cx, samples)?;
+    let (count, width) = (columns.count, columns.units.len());
+    if count <= width {
+        return Err(singular(format!("{count} rows are too few for {width} columns")));
+    }
+    let size = width.saturating_mul(width);
+    let (mut products, mut part) = (cx.scratch::<f64>(size)?, cx.recycled(size)?);
+    let kernel = Tiled::new(Product, None);
+    let compute = |piece: &Piece<'_, f64>, out: &mut [&mut [f64]]| {
+        kernel.run(cx.simd(), piece.x, piece.y, out);
+        Ok(())
+    };
+    columns.centred(&mut |batch| {
+        let layout = Layout::new(&[width, batch.len() / width], &[1, width as isize], 0)?;
+        let table = Table::of_view("x", View { data: batch, layout: &layout })?;
+        store::matrix(cx, &Sweep::new(cx, table, table, 1), &compute, &mut part)?;
+        update(&mut products, &part, |total, part| total + part);
+        Ok(())
+    })?;
+    let squares: Vec<_> = products.iter().step_by(width + 1).copied().collect();
+    if squares.iter().any(|square| square.is_nan()) {
+        products.fill(f64::NAN);
+        return Ok((columns.deviations(squares), products[..].into()));
+    }
+    for (row, own) in products.chunks_exact_mut(width.max(1)).zip(&squares) {
+        update(row, &squares, |product, other| product / (own * other).sqrt());
+    }
+    let factor = Factor::new(cx, &products, width)?;
+    let factor = factor.ok_or_else(|| singular("the rows' covariance is singular".into()))?;
+    Ok((columns.deviations(squares), factor.inverse(cx)?[..].into()))
+}

@@ -1,0 +1,30 @@
+//! Distances between rows, and the searches that rank by them.
+//!
+//! A [`Distance`] is what the user asks for, and a [`Formula`] is that request checked and reduced
+//! to its simplest form. Each formula is written twice: as steps on the pair engine, which are fast
+//! and know when they may be wrong, and once carefully in `f64`. The careful form redoes doubtful
+//! values, and decides every search.
+
+mod booleans;
+mod bounds;
+mod careful;
+mod custom;
+mod estimate;
+mod formula;
+mod matrix;
+mod metric;
+mod plan;
+mod points;
+mod prepare;
+mod repair;
+mod search;
+mod sphere;
+mod steps;
+mod whiten;
+
+pub use custom::CustomMetric;
+pub use formula::Formula;
+pub use matrix::{cdist, condense, expand, pdist};
+pub use metric::{Distance, Metric};
+pub use points::Points;
+pub use search::{Matches, Search};

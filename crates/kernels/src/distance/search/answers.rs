@@ -1,0 +1,148 @@
+//! Gathers the seekers' findings into the results of knn and radius.
+
+use quernel_queue::{Cx, Result};
+
+use super::hunt::Hunt;
+use super::seeker::{Entry, keep_nearest, reserve};
+use crate::Element;
+use crate::pair::Grid;
+use crate::simd::Float;
+
+/// The findings of one task: its queries' entries one after another, and where each query's end.
+struct Part<T> {
+    entries: Vec<(T, usize)>,
+    ends: Vec<usize>,
+}
+
+impl<T> Part<T> {
+    fn of_query(&self, query: usize) -> &[(T, usize)] {
+        &self.entries[query.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[query]]
+    }
+}
+
+/// The pairs that a search found.
+pub struct Matches<T> {
+    grid: Grid,
+    queries: usize,
+    parts: Vec<Part<T>>,
+}
+
+impl<T: Float> Matches<T> {
+    pub(super) fn find(hunt: &Hunt<'_, T>) -> Result<Self> {
+        let grid = hunt.grid();
+        let mut parts = Vec::new();
+        reserve(&mut parts, grid.tasks().len())?;
+        parts.resize_with(grid.tasks().len(), || Part { entries: Vec::new(), ends: Vec::new() });
+        hunt.run(grid, parts.iter_mut(), |_, seekers, part: &mut Part<T>| {
+            reserve(&mut part.entries, seekers.iter().map(|seeker| seeker.found.len()).sum())?;
+            reserve(&mut part.ends, seekers.len())?;
+            for seeker in seekers {
+                part.entries.extend(seeker.found.iter().map(|&(value, row)| (value.cast(), row)));
+                part.ends.push(part.entries.len());
+            }
+            Ok(())
+        })?;
+        Ok(Self { grid, queries: hunt.job.sweep.x.len(), parts })
+    }
+
+    /// The number of pairs.
+    pub fn count(&self) -> usize {
+        self.parts.iter().map(|part| part.entries.len()).sum()
+    }
+
+    fn of_query(&self, query: usize) -> impl Iterator<Item = (T, usize)> {
+        let (band, spans) = (self.grid.band, self.grid.spans());
+        let parts = self.parts[query / band * spans..][..spans].iter();
+        parts.flat_map(move |part| part.of_query(query % band)).copied()
+    }
+
+    /// Writes them in CSR form, each query's indices in rising order.
+    pub fn write(
+        &self,
+        cx: &Cx<'_>,
+        indptr: &mut [i64],
+        mut indices: &mut [i64],
+        mut distances: &mut [T],
+    ) -> Result<()> {
+        let (band, mut start) = (self.grid.band, 0);
+        indptr[0] = 0;
+        let parts =
+            self.parts.chunks(self.grid.spans()).zip(indptr[1..=self.queries].chunks_mut(band));
+        let bands = parts.enumerate().map(|(index, (parts, ends))| {
+            let count = parts.iter().map(|part| part.entries.len()).sum();
+            start += count;
+            let indices = indices.split_off_mut(..count).unwrap_or_default();
+            (
+                index * band,
+                start - count,
+                ends,
+                indices,
+                distances.split_off_mut(..count).unwrap_or_default(),
+            )
+        });
+        cx.for_each(bands, |(top, start, ends, indices, distances)| {
+            let mut at = 0;
+            for (query, end) in (top..).zip(ends) {
+                self.of_query(query).for_each(|(distance, row)| {
+                    (distances[at], indices[at]) = (distance, row as i64);
+                    at += 1;
+                });
+                *end = (start + at) as i64;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Fills a row of `distances` and of `indices` with each query's `k` nearest.
+pub(super) fn nearest<T: Float>(
+    hunt: &Hunt<'_, T>,
+    k: usize,
+    distances: &mut [T],
+    indices: &mut [i64],
+) -> Result<()> {
+    let grid = hunt.grid();
+    let bands = distances.chunks_mut(grid.band * k).zip(indices.chunks_mut(grid.band * k));
+    let write = |query: usize, found: &mut Vec<Entry>, distances: &mut [T], indices: &mut [i64]| {
+        for (slot, &(distance, row)) in found.iter().enumerate() {
+            (distances[slot], indices[slot]) = ((hunt.sign * distance).cast(), row as i64);
+        }
+        if found.len() < k {
+            // Every row that was not found is at a distance of NaN.
+            found.sort_unstable_by_key(|entry| entry.1);
+            let is_found = |row: &usize| found.binary_search_by_key(row, |entry| entry.1).is_ok();
+            let others =
+                (0..).filter(|row| !(is_found(row) || hunt.leave_one_out && *row == query));
+            for (slot, row) in (found.len()..k).zip(others) {
+                (distances[slot], indices[slot]) = (T::nan(), row as i64);
+            }
+        }
+    };
+    if grid.spans() == 1 {
+        return hunt.run(
+            grid,
+            bands,
+            |task, seekers, (distances, indices): (&mut [T], &mut [i64])| {
+                let rows = distances.chunks_mut(k).zip(indices.chunks_mut(k));
+                for ((query, seeker), (distances, indices)) in
+                    task.rows.clone().zip(seekers).zip(rows)
+                {
+                    write(query, &mut seeker.found, distances, indices);
+                }
+                Ok(())
+            },
+        );
+    }
+    let matches = Matches::find(hunt)?;
+    hunt.job.cx.for_each(bands.enumerate(), |(band, (distances, indices))| {
+        let (rows, mut found) = (distances.chunks_mut(k).zip(indices.chunks_mut(k)), Vec::new());
+        reserve(&mut found, k * grid.spans())?;
+        for (query, (distances, indices)) in (band * grid.band..).zip(rows) {
+            found.clear();
+            found.extend(matches.of_query(query).map(|(value, row)| (value.cast::<f64>(), row)));
+            keep_nearest(&mut found, k);
+            write(query, &mut found, distances, indices);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,248 @@
+//! Runs one call's queries against the data, a task at a time.
+
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result};
+
+use super::screen::{Keys, Quantiser, Screen};
+use super::seeker::{Gauge, Goal, Seeker};
+use crate::Element;
+use crate::distance::Metric;
+use crate::distance::careful::{Careful, largest, total};
+use crate::distance::repair::Job;
+use crate::pair::{Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
+use crate::simd::{Float, dispatch};
+
+/// The queries in a band: enough to pay for packing the data again.
+const BAND: usize = 512;
+/// The most candidates that a band's seekers hold together.
+const CANDIDATES: usize = 1 << 17;
+/// Each span of the data has to find its own limits, so there are few.
+const TASKS: usize = 8;
+/// About how many keys cost as much as one careful distance.
+const KEYS_PER_MEASURE: usize = 256;
+
+/// One call's queries, data and goal.
+pub(super) struct Hunt<'a, T> {
+    pub(super) job: Job<'a, T>,
+    pub(super) screen: Option<&'a Screen>,
+    pub(super) goal: Goal,
+    /// What distances are multiplied by, so that the nearest is the least.
+    pub(super) sign: f64,
+    pub(super) magnitude: f64,
+    pub(super) leave_one_out: bool,
+}
+
+/// One thread's state.
+struct Hunter<'a, T> {
+    plain: Option<Worker<T>>,
+    screened: Option<Worker<f32>>,
+    careful: Careful<'a>,
+    seekers: Vec<Seeker>,
+}
+
+/// The quantised form of a hunt.
+struct Screened<'a, T> {
+    queries: &'a Quantiser<'a, T>,
+    sweep: Sweep<'a, f32>,
+}
+
+impl<'a, T: Float> Hunt<'a, T> {
+    /// How the pairs are cut.
+    pub(super) fn grid(&self) -> Grid {
+        let room = CANDIDATES / (2 * self.goal.count().unwrap_or(0) + 64);
+        let band = BAND.min(room).min((self.job.sweep.x.len() / TASKS).max(BAND / 4));
+        let grid = self.job.sweep.grid(band.max(1), TASKS);
+        grid.with_band_at_most(room)
+    }
+
+    /// Runs every task of `grid`, and hands its finished seekers to `take` with its own output.
+    pub(super) fn run<O: Send>(
+        &self,
+        grid: Grid,
+        outputs: impl ExactSizeIterator<Item = O> + Send,
+        take: impl Fn(&Task, &mut [Seeker], O) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Job { cx, sweep, .. } = &self.job;
+        let quantisers = self.screen.map(|screen| {
+            [Quantiser::new(screen, sweep.x, true), Quantiser::new(screen, sweep.y, false)]
+        });
+        let screened = (self.screen.zip(quantisers.as_ref()))
+            .map(|(screen, both)| Screened { queries: &both[0], sweep: screen.sweep(cx, both) });
+        let hunter = || {
+            let seekers =
+                (0..grid.band.min(sweep.x.len())).map(|_| Seeker::new(self.goal)).collect();
+            Ok(Hunter { plain: None, screened: None, careful: self.job.careful()?, seekers })
+        };
+        cx.for_each_with(grid.tasks().zip(outputs), hunter, |hunter, (task, output)| {
+            self.seek(hunter, screened.as_ref(), &task)?;
+            take(&task, &mut hunter.seekers[..task.rows.len()], output)
+        })
+    }
+
+    /// Screens a task if it can, and takes the queries that this leaves on the plain route.
+    fn seek(
+        &self,
+        hunter: &mut Hunter<'_, T>,
+        screened: Option<&Screened<'_, T>>,
+        task: &Task,
+    ) -> Result<()> {
+        let Some(screened) = screened else { return self.seek_plainly(hunter, task, 0) };
+        self.seek_screened(hunter, screened, task)?;
+        let mut next = 0;
+        while let Some(first) = (next..task.rows.len()).find(|&i| hunter.seekers[i].gave_up()) {
+            // A pass over the data costs as much as a few dozen queries, so it bridges such gaps.
+            let is_near = |last: usize| (last + 1..task.rows.len().min(last + 32)).rev();
+            let mut last = first;
+            while let Some(further) = is_near(last).find(|&i| hunter.seekers[i].gave_up()) {
+                last = further;
+            }
+            next = last + 1;
+            let rows = task.rows.start + first..task.rows.start + next;
+            self.seek_plainly(hunter, &Task { rows, columns: task.columns.clone() }, first)?;
+        }
+        Ok(())
+    }
+
+    fn gauge(&self) -> Gauge {
+        let never_negative = self.job.plan.formula.is_never_negative();
+        Gauge { slack: self.job.plan.slack, quantised: None, never_negative }
+    }
+
+    /// Seeks by the plan's own values, with the seekers from `first`.
+    fn seek_plainly(&self, hunter: &mut Hunter<'_, T>, task: &Task, first: usize) -> Result<()> {
+        let Hunter { plain, careful, seekers, .. } = hunter;
+        let (Job { cx, sweep, plan, x, .. }, metric) = (&self.job, self.job.plan.formula.metric);
+        let worker = match plain {
+            Some(worker) => worker,
+            None => plain.insert(sweep.worker(cx, seekers.len(), true)?),
+        };
+        let seekers = &mut seekers[first..first + task.rows.len()];
+        let mut row = cx.recycled(if self.magnitude > 0.0 { plan.formula.width } else { 0 })?;
+        for (i, seeker) in task.rows.clone().zip(seekers.iter_mut()) {
+            let mut gauge = self.gauge();
+            if let Some(slack) = gauge.slack.as_mut().filter(|_| self.magnitude > 0.0) {
+                x.table.read(cx.simd(), i, &mut row);
+                let own = magnitude(metric, &mut row);
+                let terms = if metric == Metric::InnerProduct {
+                    own * self.magnitude
+                } else {
+                    own + self.magnitude
+                };
+                slack.absolute += 2.0 * slack.relative * terms.max(0.0);
+            }
+            seeker.start(gauge, usize::MAX)?;
+        }
+        let compute = |piece: &Piece<'_, T>, out: &mut [&mut [T]]| self.job.compute(piece, out);
+        sweep.tiles(cx, worker, task, &compute, &mut |tile| {
+            if self.sign < 0.0 {
+                dispatch!(cx.simd(), _ => tile.values.iter_mut().for_each(#[inline(always)] |key| *key = -*key));
+            }
+            self.scan(&mut seekers[tile.rows.start - task.rows.start..], careful, tile)
+        })?;
+        self.finish(task.rows.clone(), seekers, careful)
+    }
+
+    fn seek_screened(
+        &self,
+        hunter: &mut Hunter<'_, T>,
+        screened: &Screened<'_, T>,
+        task: &Task,
+    ) -> Result<()> {
+        let (Hunter { screened: worker, careful, seekers, .. }, cx) = (hunter, self.job.cx);
+        let worker = match worker {
+            Some(worker) => worker,
+            none => none.insert(screened.sweep.worker(cx, seekers.len(), true)?),
+        };
+        let seekers = &mut seekers[..task.rows.len()];
+        let patience = 4 * self.goal.count().unwrap_or(4) + task.columns.len() / KEYS_PER_MEASURE;
+        let mut scratch = screened.queries.scratch(cx)?;
+        for (i, seeker) in task.rows.clone().zip(seekers.iter_mut()) {
+            let quantised = screened.queries.gauge(cx.simd(), i, &mut scratch);
+            seeker.start(Gauge { quantised, ..self.gauge() }, quantised.map_or(0, |_| patience))?;
+        }
+        let kernel = Tiled::new(Keys, None);
+        let compute = |piece: &Piece<'_, f32>, out: &mut [&mut [f32]]| {
+            kernel.run(cx.simd(), piece.x, piece.y, out);
+            Ok(())
+        };
+        // The data comes in stretches, so that a screen that is too coarse for it is soon dropped.
+        let mut left = task.columns.start;
+        while left < task.columns.end {
+            if seekers.iter().filter(|seeker| seeker.gave_up()).count() * 2 > seekers.len() {
+                return seekers.iter_mut().try_for_each(|seeker| seeker.start(self.gauge(), 0));
+            }
+            let columns = left..task.columns.end.min(left + (left - task.columns.start).max(4096));
+            left = columns.end;
+            let stretch = Task { rows: task.rows.clone(), columns };
+            screened.sweep.tiles(cx, worker, &stretch, &compute, &mut |tile| {
+                self.scan(&mut seekers[tile.rows.start - task.rows.start..], careful, tile)
+            })?;
+        }
+        self.finish(task.rows.clone(), seekers, careful)
+    }
+
+    /// Feeds each row of `tile` to its seeker.
+    fn scan<K: Float>(
+        &self,
+        seekers: &mut [Seeker],
+        careful: &mut Careful<'_>,
+        tile: Tile<'_, K>,
+    ) -> Result<()> {
+        let Tile { rows, columns, values, stride } = tile;
+        for ((i, keys), seeker) in rows.zip(values.chunks_exact_mut(stride)).zip(seekers) {
+            keys[columns.len()..].fill(K::nan());
+            if self.leave_one_out && columns.contains(&i) {
+                keys[i - columns.start] = K::nan();
+            }
+            let measure = &mut |j| self.measure(careful, i, j);
+            seeker.scan(self.job.cx.simd(), keys, columns.start, measure)?;
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &self,
+        rows: Range<usize>,
+        seekers: &mut [Seeker],
+        careful: &mut Careful<'_>,
+    ) -> Result<()> {
+        rows.zip(seekers)
+            .try_for_each(|(i, seeker)| seeker.finish(&mut |j| self.measure(careful, i, j)))
+    }
+
+    fn measure(&self, careful: &mut Careful<'_>, i: usize, j: usize) -> Result<f64> {
+        self.job.cx.check()?;
+        Ok(self.sign * careful.distance(i, j).cast::<T>().cast::<f64>())
+    }
+}
+
+/// A size of `row` that bounds the terms of a metric whose terms cancel. Overwrites the row.
+pub(super) fn magnitude(metric: Metric, row: &mut [f64]) -> f64 {
+    // A row with such values has no finite distance, except where they do not count.
+    row.iter_mut().for_each(|value| *value = if value.is_finite() { value.abs() } else { 0.0 });
+    let unit = largest(row).max(f64::MIN_POSITIVE);
+    if metric != Metric::InnerProduct {
+        return total(row);
+    }
+    let scale = unit.recip();
+    row.iter_mut().for_each(|value| *value = (*value * scale).powi(2));
+    total(row).sqrt() * unit
+}
+
+/// The largest [`magnitude`] among the rows of `data`, or 0 for a metric that needs none.
+pub(super) fn largest_magnitude(cx: &Cx<'_>, metric: Metric, data: &Table<'_, f64>) -> Result<f64> {
+    if !matches!(metric, Metric::InnerProduct | Metric::KlDivergence) {
+        return Ok(0.0);
+    }
+    let step = ((1 << 16) / data.width().max(1)).max(1);
+    let largest = cx.map_chunks(data.len().div_ceil(step), |chunk| {
+        let mut row = cx.recycled(data.width())?;
+        let magnitudes = (chunk * step..data.len().min((chunk + 1) * step)).map(|j| {
+            data.read(cx.simd(), j, &mut row);
+            magnitude(metric, &mut row)
+        });
+        Ok(magnitudes.fold(0.0, f64::max))
+    })?;
+    Ok(largest.into_iter().fold(0.0, f64::max))
+}

@@ -1,0 +1,129 @@
+//! Exact nearest-neighbour and radius search, fused so that no distance matrix exists.
+//!
+//! A fast pass gives each pair a key whose error is bounded: the plan's own value, or a cheaper one
+//! from the [`screen`]. A [`Seeker`] keeps the pairs that their keys cannot rule out, and the careful
+//! formula decides among those. So the answer does not depend on the pass, or on how work is cut.
+
+mod answers;
+mod hunt;
+mod screen;
+mod seeker;
+
+use std::sync::Arc;
+
+use quernel_queue::{Cx, Result};
+
+use super::plan::Plan;
+use super::repair::Job;
+use super::{Distance, Formula, Metric, Points};
+use crate::Element;
+use crate::pair::Packed;
+use crate::simd::Float;
+pub use answers::Matches;
+use hunt::Hunt;
+use screen::Screen;
+use seeker::Goal;
+
+/// The fewest queries that pay for quantising the data.
+const WORTH_SCREENING: usize = 96;
+/// The fewest queries that pay for keeping the data's prepared rows.
+const WORTH_KEEPING: usize = 1024;
+
+/// What a search knows about its data. Every call must be given that same data.
+pub struct Search<T> {
+    plan: Plan<T>,
+    /// Whether the data holds integers that `f64` rounds.
+    rounds: bool,
+    /// The largest [`hunt::magnitude`] of a row.
+    magnitude: f64,
+    screen: Option<Screen>,
+    packed: Option<Packed<T>>,
+}
+
+impl<T: Float> Search<T> {
+    /// Readies `data` for one call with this many `queries`, or with `None` for many calls.
+    ///
+    /// `distance` has passed [`Distance::check`].
+    pub fn new(
+        cx: &Cx<'_>,
+        data: Points<'_, T>,
+        distance: &Distance,
+        queries: Option<usize>,
+    ) -> Result<Self> {
+        let exact = data.exact(cx)?;
+        let formula = Arc::new(Formula::fitted(cx, distance, &[exact])?);
+        let rounds = exact.rounds() && formula.custom.is_none();
+        let magnitude = hunt::largest_magnitude(cx, formula.metric, &exact.table)?;
+        let plan = match rounds {
+            true => Plan::careful(formula),
+            false => Plan::new(cx, formula, &exact.table, true)?,
+        };
+        let table = data.table.prepared(plan.prepare.as_deref());
+        let screen = match queries {
+            Some(..WORTH_SCREENING) => None,
+            _ => Screen::new(cx, &plan, &table, queries.is_none())?,
+        };
+        let keep = queries.is_none_or(|count| count >= WORTH_KEEPING && plan.prepare.is_some());
+        let keep = keep && screen.is_none() && plan.kernel.is_some();
+        let packed = keep.then(|| Packed::new(cx, &table)).transpose()?;
+        Ok(Self { plan, rounds, magnitude, screen, packed })
+    }
+
+    /// The `k` rows of `data` nearest to each row of `x`, or without `x` to each of its other rows.
+    ///
+    /// There must be that many. Ties go to the lowest index, and NaN ranks last.
+    pub fn knn(
+        &self,
+        cx: &Cx<'_>,
+        (x, data): (Option<Points<'_, T>>, Points<'_, T>),
+        k: usize,
+        (distances, indices): (&mut [T], &mut [i64]),
+    ) -> Result<()> {
+        if indices.is_empty() {
+            return Ok(());
+        }
+        self.hunt(cx, x, data, Goal::Nearest(k), &mut |hunt| {
+            answers::nearest(hunt, k, distances, indices)
+        })
+    }
+
+    /// The rows of `data` within `radius` of each row of `x`, or without `x` of each other row.
+    pub fn radius(
+        &self,
+        cx: &Cx<'_>,
+        (x, data): (Option<Points<'_, T>>, Points<'_, T>),
+        radius: f64,
+    ) -> Result<Matches<T>> {
+        let goal = Goal::Within(radius.cast::<T>().cast());
+        self.hunt(cx, x, data, goal, &mut Matches::find)
+    }
+
+    fn hunt<R>(
+        &self,
+        cx: &Cx<'_>,
+        x: Option<Points<'_, T>>,
+        data: Points<'_, T>,
+        goal: Goal,
+        answer: &mut dyn FnMut(&Hunt<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        let y = data.exact_again(self.rounds);
+        let queries = x.map_or(Ok(y), |x| x.exact(cx))?;
+        let formula = &self.plan.formula;
+        let careful =
+            (queries.rounds() && formula.custom.is_none()).then(|| Plan::careful(formula.clone()));
+        let plan = careful.as_ref().unwrap_or(&self.plan);
+        let mut sweep = plan.sweep(cx, x.unwrap_or(data).table, data.table);
+        if let (Some(packed), None) = (&self.packed, &careful) {
+            sweep = sweep.with_packed(packed.panels());
+        }
+        let largest_first = formula.metric == Metric::InnerProduct && goal.count().is_some();
+        answer(&Hunt {
+            job: Job { cx, plan, sweep, x: queries, y },
+            screen: self.screen.as_ref().filter(|_| careful.is_none()),
+            goal,
+            sign: if largest_first { -1.0 } else { 1.0 },
+            magnitude: self.magnitude,
+            leave_one_out: x.is_none(),
+        })
+    }
+}

@@ -1,0 +1,254 @@
+//! Keys from rows quantised to 16 bits, at twice the speed of `f32` and with a proven error.
+//!
+//! Rows are centred, scaled into a ball and rounded to integers, which moves each by at most
+//! `√width / 2`. The squared distance between two rounded rows is then exact integer arithmetic:
+//! `|x|² + |y|² - 2 x·y`, of which the key holds all but the query's own `|x|²`.
+
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result, Scratch};
+
+use super::seeker::Quantised;
+use crate::Element;
+use crate::distance::Metric;
+use crate::distance::plan::Plan;
+use crate::distance::prepare::centre;
+use crate::pair::{GROUP, Packed, Prepare, Step, Sweep, Table};
+use crate::simd::math::Floats;
+use crate::simd::{Bytes, Float, Level, Simd, SimdBase, SimdFloat, SimdInt, dispatch};
+use fearless_simd::SimdIntWiden;
+
+/// The widths at which the screen is both faster and fine enough.
+const WIDTHS: Range<usize> = 8..4097;
+/// The fewest rows of data that pay for a second look at the candidates.
+const LEAST_ROWS: usize = 1024;
+/// The length that the farthest row of the data is scaled to.
+const DATA_RADIUS: f64 = 24_000.0;
+/// The longest that a query may be, so that its coordinates fit 16 bits and its products 32.
+const QUERY_RADIUS: f64 = 32_700.0;
+/// A row's last word holds half its squared length, in two digits of this base.
+const BASE: i32 = 1 << 14;
+
+/// The map from prepared rows to integers.
+pub(super) struct Screen {
+    centre: Vec<f64>,
+    scales: Vec<f64>,
+    /// The distance between two rows that are one unit apart, and whether it grows as the square.
+    unit: (f64, bool),
+    packed: Option<Packed<f32>>,
+}
+
+impl Screen {
+    /// The screen for the prepared `data`, if the metric is a function of a Euclidean distance and
+    /// every value is finite. With `keep` it holds the quantised rows.
+    pub(super) fn new<T: Float>(
+        cx: &Cx<'_>,
+        plan: &Plan<T>,
+        data: &Table<'_, T>,
+        keep: bool,
+    ) -> Result<Option<Self>> {
+        use Metric::*;
+        let (formula, width) = (&plan.formula, data.width());
+        let (factor, squared) = match formula.metric {
+            _ if plan.kernel.is_none() || formula.custom.is_some() => return Ok(None),
+            _ if !WIDTHS.contains(&width) || data.len() < LEAST_ROWS => return Ok(None),
+            Euclidean | SEuclidean => (1.0, false),
+            SqEuclidean => (1.0, true),
+            Cosine | Correlation => (0.5, true),
+            Hellinger => (std::f64::consts::FRAC_1_SQRT_2, false),
+            _ => return Ok(None),
+        };
+        let scales = match (&formula.deviations, &formula.weights) {
+            (Some(deviations), _) => deviations.iter().map(|deviation| deviation.recip()).collect(),
+            (_, Some(weights)) if plan.prepare.is_none() => {
+                weights.iter().map(|w| w.sqrt()).collect()
+            }
+            _ => vec![1.0; width],
+        };
+        let mut screen =
+            Self { centre: centre(cx, data)?, scales, unit: (1.0, false), packed: None };
+        let step = screen.radius(cx, data)? / DATA_RADIUS;
+        // Beyond these, a scale or a square may leave the range of `f32`.
+        if !(1e-12..1e12).contains(&step) {
+            return Ok(None);
+        }
+        screen.scales.iter_mut().for_each(|scale| *scale /= step);
+        screen.unit = (factor * if squared { step * step } else { step }, squared);
+        if keep {
+            let quantiser = Quantiser::new(&screen, *data, false);
+            screen.packed = Some(Packed::new(cx, &data.recast(&quantiser))?);
+        }
+        Ok(Some(screen))
+    }
+
+    /// The greatest length of a centred and scaled row. It is infinite if a value is not finite.
+    fn radius<T: Float>(&self, cx: &Cx<'_>, data: &Table<'_, T>) -> Result<f64> {
+        let quantiser = Quantiser::new(self, *data, false);
+        let step = ((1 << 18) / data.width()).next_multiple_of(GROUP);
+        let squares = cx.map_chunks(data.len().div_ceil(step), |chunk| {
+            let (mut spare, mut most) = (cx.recycled(quantiser.room())?, 0.0_f64);
+            let rows = chunk * step..data.len().min((chunk + 1) * step);
+            dispatch!(cx.simd(), simd => for i in rows {
+                let square = quantiser.squared_length(simd, quantiser.row(cx.simd(), i, &mut spare));
+                most = most.max(if square.is_nan() { f64::INFINITY } else { square });
+            });
+            Ok(most)
+        })?;
+        Ok(squares.into_iter().fold(0.0, f64::max).sqrt())
+    }
+
+    /// The sweep over the quantised rows of `x` and `y`.
+    pub(super) fn sweep<'a, T: Float>(
+        &'a self,
+        cx: &Cx<'_>,
+        [x, y]: &'a [Quantiser<'a, T>; 2],
+    ) -> Sweep<'a, f32> {
+        let sweep = Sweep::new(cx, x.table.recast(x), y.table.recast(y), 1);
+        self.packed.as_ref().map_or(sweep, |packed| sweep.with_packed(packed.panels()))
+    }
+}
+
+/// Quantises the prepared rows of a table, two coordinates to a word.
+pub(super) struct Quantiser<'a, T> {
+    table: Table<'a, T>,
+    centre: Vec<T>,
+    scales: Vec<T>,
+    unit: (f64, bool),
+    /// Whether the rows are queries, whose last word picks out that of the data's rows.
+    queries: bool,
+}
+
+impl<'a, T: Float> Quantiser<'a, T> {
+    pub(super) fn new(screen: &Screen, table: Table<'a, T>, queries: bool) -> Self {
+        let narrow = |values: &[f64]| values.iter().map(|value| value.cast()).collect();
+        let (centre, scales) = (narrow(&screen.centre), narrow(&screen.scales));
+        Self { table, centre, scales, unit: screen.unit, queries }
+    }
+
+    /// The length of the `spare` that reading a row needs.
+    fn room(&self) -> usize {
+        self.table.spare() + self.table.width()
+    }
+
+    #[inline(always)]
+    fn row<'b>(&'b self, level: Level, i: usize, spare: &'b mut [f64]) -> &'b [T] {
+        let (spare, buffer) = spare.split_at_mut(self.table.spare());
+        self.table.rows(level, i..i + 1, spare, bytemuck::cast_slice_mut(buffer)).row(0)
+    }
+
+    #[inline(always)]
+    fn squared_length<S: Simd>(&self, simd: S, row: &[T]) -> f64 {
+        let (lanes, mut sum) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
+        let whole = row.len() / lanes * lanes;
+        let maps = self.centre.chunks_exact(lanes).zip(self.scales.chunks_exact(lanes));
+        for (values, (centre, scales)) in row.chunks_exact(lanes).zip(maps) {
+            let gap =
+                T::Vector::<S>::from_slice(simd, values) - T::Vector::<S>::from_slice(simd, centre);
+            let scaled = gap * T::Vector::<S>::from_slice(simd, scales);
+            sum = scaled.mul_add(scaled, sum);
+        }
+        let mut total = sum.reduce_sum();
+        for (k, &value) in (whole..).zip(&row[whole..]) {
+            let scaled = (value - self.centre[k]) * self.scales[k];
+            total += scaled * scaled;
+        }
+        total.cast()
+    }
+
+    /// Rounds `row`, which is within the ball, into `out`. Returns its squared length.
+    #[inline(always)]
+    fn quantise(&self, row: &[T], out: &mut [i16]) -> i32 {
+        // Adding this rounds to a whole number, and leaves it in the lowest bits.
+        const ROUNDER: f32 = (3 << 22) as f32;
+        let (maps, mut square) = (self.centre.iter().zip(&self.scales), 0_i32);
+        for ((out, &value), (&centre, &scale)) in out.iter_mut().zip(row).zip(maps) {
+            *out = (((value - centre) * scale).cast::<f32>() + ROUNDER).to_bits() as i16;
+            square = square.wrapping_add(i32::from(*out) * i32::from(*out));
+        }
+        square
+    }
+
+    /// Working memory for [`gauge`](Self::gauge).
+    pub(super) fn scratch(&self, cx: &Cx<'_>) -> Result<Scratch<f64>> {
+        cx.recycled(self.room() + self.table.width())
+    }
+
+    /// What the keys of query `i` mean, unless it lies too far out to be quantised.
+    pub(super) fn gauge(&self, level: Level, i: usize, scratch: &mut [f64]) -> Option<Quantised> {
+        let (spare, out) = scratch.split_at_mut(self.room());
+        let (row, (scale, squared)) = (self.row(level, i, spare), self.unit);
+        let (length, offset) = dispatch!(level, simd => {
+            (self.squared_length(simd, row), self.quantise(row, bytemuck::cast_slice_mut(out)))
+        });
+        // Beyond half a unit a coordinate, scaling in floating point moves a row very slightly.
+        let error = (row.len() as f64).sqrt() + 0.125;
+        let gauge = Quantised { offset: offset.into(), error, scale, squared };
+        (length <= QUERY_RADIUS * QUERY_RADIUS).then_some(gauge)
+    }
+}
+
+impl<T: Float> Prepare<f32> for Quantiser<'_, T> {
+    fn width(&self, _: usize) -> usize {
+        self.table.width().div_ceil(2) + 1
+    }
+
+    fn spare(&self, _: usize) -> usize {
+        self.room()
+    }
+
+    fn prepare(
+        &self,
+        level: Level,
+        _: &Table<'_, f32>,
+        rows: Range<usize>,
+        spare: &mut [f64],
+        out: &mut [f32],
+    ) {
+        let (out, len) = (bytemuck::cast_slice_mut::<_, i16>(out), 2 * self.width(0));
+        dispatch!(level, _ => for (i, out) in rows.zip(out.chunks_exact_mut(len)) {
+            out[len - 3] = 0;
+            let half = self.quantise(self.row(level, i, spare), out) / 2;
+            let digits = if self.queries { [-BASE, -1] } else { [half / BASE, half % BASE] };
+            (out[len - 2], out[len - 1]) = (digits[0] as i16, digits[1] as i16);
+        });
+    }
+}
+
+/// The key of two quantised rows. Its sum holds an integer.
+pub(super) struct Keys;
+
+impl Step<f32> for Keys {
+    #[inline(always)]
+    fn step<S: Simd, V: SimdFloat<S, Element = f32>>(
+        &self,
+        [sum]: [V; 1],
+        x: V,
+        y: V,
+        _: V,
+    ) -> [V; 1] {
+        let products =
+            native(x).bitcast::<S::i16s>().pairwise_dot_product(native(y).bitcast::<S::i16s>());
+        [generic((native(sum).bitcast::<S::i32s>() + products).bitcast())]
+    }
+
+    #[inline(always)]
+    fn merge<S: Simd, V: SimdFloat<S, Element = f32>>(&self, a: V, b: V) -> V {
+        (a.bitcast::<V::Bits>() + b.bitcast::<V::Bits>()).bitcast()
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, V: SimdFloat<S, Element = f32>>(&self, [sum]: [V; 1], _: [V; 2]) -> V {
+        generic::<S, V>(native(sum).bitcast::<S::i32s>().to_float()) * sum.constant(-2.0)
+    }
+}
+
+/// The engine's vectors are the native ones, which their generic type does not say.
+#[inline(always)]
+fn native<S: Simd, V: SimdFloat<S, Element = f32>>(vector: V) -> S::f32s {
+    SimdBase::from_slice(vector.token(), vector.as_slice())
+}
+
+#[inline(always)]
+fn generic<S: Simd, V: SimdFloat<S, Element = f32>>(vector: S::f32s) -> V {
+    V::from_slice(fearless_simd::ExtractToken::token(&vector), vector.as_slice())
+}

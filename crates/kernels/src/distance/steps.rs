@@ -1,0 +1,275 @@
+//! The fast form of each metric on real values.
+
+use std::ops::RangeInclusive;
+
+use crate::pair::Step;
+use crate::simd::math::{Floats, exp2_quick, ln, ln_normal, pow};
+use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat};
+
+/// Implements [`Step`], sparing each metric the signatures.
+macro_rules! step {
+    (
+        $name:ty, rows: $rows:expr, sums: $count:literal $(, tagged: $tagged:literal)?;
+        fn step($this:ident, $sums:pat, $x:pat, $y:pat, $weight:pat) $step:block
+        $(fn merge($a:ident, $b:ident) $merge:block)?
+        fn finish($own:ident, $totals:pat, $tags:pat) $finish:block
+        $(fn trusted($me:ident) $trusted:block)?
+    ) => {
+        impl<T: Float> Step<T, $count> for $name {
+            const ROWS: usize = $rows;
+            $(const TAGGED: bool = $tagged;)?
+
+            #[inline(always)]
+            fn step<S: Simd, V: SimdFloat<S, Element = T>>(
+                &$this, $sums: [V; $count], $x: V, $y: V, $weight: V,
+            ) -> [V; $count] $step
+
+            $(#[inline(always)]
+            fn merge<S: Simd, V: SimdFloat<S, Element = T>>(&self, $a: V, $b: V) -> V $merge)?
+
+            #[inline(always)]
+            fn finish<S: Simd, V: SimdFloat<S, Element = T>>(
+                &$own, $totals: [V; $count], $tags: [V; 2],
+            ) -> V $finish
+
+            $(#[inline(always)]
+            fn trusted(&$me) -> Option<RangeInclusive<T>> {
+                Some($trusted)
+            })?
+        }
+    };
+}
+
+/// Magnitudes from `floor` to the largest finite one.
+#[inline(always)]
+pub(super) fn from<T: Float>(floor: f64) -> RangeInclusive<T> {
+    crate::Element::cast(floor)..=T::max_value()
+}
+
+/// `value` where `sure`, else NaN, which has the pair redone carefully.
+#[inline(always)]
+pub(super) fn unless_unsure<S: Simd, V: Floats<S>>(sure: V::Mask, value: V) -> V {
+    sure.select(value, value.constant(f64::NAN))
+}
+
+/// `scale Σ (x - y)²`, or with `root` its square root.
+pub(super) struct Squares<const WEIGHTED: bool> {
+    pub(super) scale: f64,
+    pub(super) root: bool,
+    pub(super) floor: f64,
+}
+
+impl<const WEIGHTED: bool> Squares<WEIGHTED> {
+    #[inline(always)]
+    fn value<S: Simd, V: Floats<S>>(&self, sum: V) -> V {
+        let scaled = sum * sum.constant(self.scale);
+        if self.root { scaled.sqrt() } else { scaled }
+    }
+}
+
+step! {
+    Squares<false>, rows: 6, sums: 1;
+    fn step(self, [sum], x, y, _) { [(x - y).mul_add(x - y, sum)] }
+    fn finish(self, [sum], _) { self.value(sum) }
+    fn trusted(self) { from(self.floor) }
+}
+
+step! {
+    Squares<true>, rows: 4, sums: 1;
+    fn step(self, [sum], x, y, weight) { [((x - y) * weight).mul_add(x - y, sum)] }
+    fn finish(self, [sum], _) { self.value(sum) }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// `Σ w |x - y|`. Even a weight of 1 is multiplied in, which moves the sum off the adders.
+pub(super) struct Absolute {
+    pub(super) floor: f64,
+}
+
+step! {
+    Absolute, rows: 5, sums: 1;
+    fn step(self, [sum], x, y, weight) { [(x - y).abs().mul_add(weight, sum)] }
+    fn finish(self, [sum], _) { sum }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// `max |x - y|`.
+pub(super) struct Largest;
+
+step! {
+    Largest, rows: 5, sums: 1;
+    fn step(self, [most], x, y, _) { [self.merge(most, (x - y).abs())] }
+    // As integers, magnitudes keep their order and NaN is above them all.
+    fn merge(a, b) { a.bitcast::<V::Bits>().max(b.bitcast::<V::Bits>()).bitcast() }
+    fn finish(self, [most], _) { most }
+}
+
+/// `(Σ w |x - y|^p)^(1/p)`, by multiplication if `2p` is a whole number under 16.
+pub(super) struct Power {
+    p: f64,
+    halves: Option<u32>,
+    floor: f64,
+}
+
+impl Power {
+    pub(super) fn new(p: f64, floor: f64) -> Self {
+        Self { p, halves: (p < 8.0 && (2.0 * p).fract() == 0.0).then_some((2.0 * p) as u32), floor }
+    }
+
+    /// About how many multiply-adds a step costs.
+    pub(super) fn effort(&self) -> usize {
+        if self.halves.is_some() { 6 } else { 24 }
+    }
+}
+
+step! {
+    Power, rows: 1, sums: 1;
+    fn step(self, [sum], x, y, weight) {
+        let (gap, zero) = ((x - y).abs(), x.constant(0.0));
+        let Some(halves) = self.halves else {
+            let exponent = ln(gap) * x.constant(self.p * std::f64::consts::LOG2_E);
+            let power = exp2_quick(exponent.at_most(x.either(128.0, 1024.0)));
+            return [gap.simd_eq(zero).select(zero, power).mul_add(weight, sum)];
+        };
+        let (one, square) = (x.constant(1.0), gap * gap);
+        let mut power = if halves & 2 != 0 { gap } else { one };
+        power *= if halves & 4 != 0 { square } else { one };
+        if halves & 8 != 0 {
+            power *= square * square;
+        }
+        if halves & 1 != 0 {
+            power *= gap.sqrt();
+        }
+        [power.mul_add(weight, sum)]
+    }
+    fn finish(self, [sum], _) { pow(sum, sum.constant(self.p.recip())) }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// `Σ x y`, or with `cosine` one less that, within `[0, 2]`.
+pub(super) struct Products {
+    pub(super) cosine: bool,
+    pub(super) floor: f64,
+}
+
+step! {
+    Products, rows: 6, sums: 1;
+    fn step(self, [sum], x, y, _) { [x.mul_add(y, sum)] }
+    fn finish(self, [sum], _) {
+        if self.cosine { (sum.constant(1.0) - sum).at_most(sum.constant(2.0)) } else { sum }
+    }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// `Σ w |x - y| / (|x| + |y|)`.
+pub(super) struct Canberra;
+
+step! {
+    Canberra, rows: 3, sums: 1;
+    fn step(self, [sum], x, y, weight) {
+        // Doubling makes the numerator overflow whenever the denominator does.
+        let (gap, size) = (((x + x) - (y + y)).abs(), x.abs() + y.abs());
+        [size.simd_ne(x.constant(0.0)).select((gap / size).mul_add(weight, sum), sum)]
+    }
+    fn finish(self, [sum], _) { sum * sum.constant(0.5) }
+    fn trusted(self) { from(0.0) }
+}
+
+/// `Σ w |x - y| / Σ w |x + y|`.
+pub(super) struct BrayCurtis {
+    pub(super) floor: f64,
+}
+
+step! {
+    BrayCurtis, rows: 2, sums: 2;
+    fn step(self, [apart, size], x, y, weight) {
+        [(x - y).abs().mul_add(weight, apart), (x + y).abs().mul_add(weight, size)]
+    }
+    fn finish(self, [apart, size], _) {
+        let least = apart.at_most(size);
+        let underflowed = least.simd_lt(size.constant(self.floor)) & least.simd_gt(T::zero());
+        unless_unsure(size.is_finite() & !underflowed, apart / size)
+    }
+    fn trusted(self) { T::min_positive_value()..=T::max_value() }
+}
+
+/// The weight of the coordinates that differ, over the `total` weight.
+pub(super) struct Mismatches {
+    pub(super) total: f64,
+}
+
+step! {
+    Mismatches, rows: 5, sums: 1;
+    fn step(self, [sum], x, y, weight) { [x.simd_ne(y).select(sum + weight, sum)] }
+    fn finish(self, [sum], _) { sum / sum.constant(self.total) }
+}
+
+/// The Jensen-Shannon distance between rows that sum to 1.
+pub(super) struct JensenShannon;
+
+step! {
+    JensenShannon, rows: 1, sums: 1;
+    fn step(self, [sum], x, y, _) {
+        // Both logarithms see exactly the same t, so their linear terms cancel cleanly.
+        let (one, size) = (x.constant(1.0), x + y);
+        let up = one + (x - y).abs() / size.at_least(V::splat(x.token(), T::min_positive_value()));
+        let down = x.constant(2.0) - up;
+        [up.mul_add(ln_normal(up), down * ln_normal(down)).mul_add(size, sum)]
+    }
+    fn finish(self, [sum], _) { (sum * sum.constant(0.25)).at_least(sum.constant(0.0)).sqrt() }
+}
+
+/// `Σ x ln(x / y)`.
+pub(super) struct RelativeEntropy {
+    pub(super) floor: f64,
+}
+
+step! {
+    RelativeEntropy, rows: 1, sums: 1;
+    fn step(self, [sum], x, y, _) {
+        let (zero, one) = (x.constant(0.0), x.constant(1.0));
+        let ratio = x / (y + zero);
+        let ratio = ratio.abs().simd_lt(T::min_positive_value()).select(zero, ratio);
+        // Near 1, the rounding of the ratio is large beside its logarithm, and can be recovered.
+        let near = (ratio - one).abs().simd_lt(x.constant(0.5));
+        let term = x.mul_add(ln(ratio), near.select((one - ratio).mul_add(y, x - y), zero));
+        [(x.simd_eq(zero) & y.simd_eq(y)).select(sum, sum + term)]
+    }
+    fn finish(self, [sum], _) { sum }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// The Euclidean distance over the coordinates that both rows have, scaled to the `width`.
+pub(super) struct PresentSquares {
+    pub(super) width: f64,
+    pub(super) floor: f64,
+}
+
+step! {
+    PresentSquares, rows: 2, sums: 2;
+    fn step(self, [sum, count], x, y, _) {
+        let present = x.simd_eq(x) & y.simd_eq(y);
+        let more = (x - y).mul_add(x - y, sum);
+        [present.select(more, sum), present.select(count + T::one(), count)]
+    }
+    fn finish(self, [sum, count], _) { (sum * (sum.constant(self.width) / count)).sqrt() }
+    fn trusted(self) { from(self.floor) }
+}
+
+/// The Euclidean distance between rounded images of the rows, or with `arc` the angle of that
+/// chord. Each tag is the least distance that its row's rounding leaves accurate.
+pub(super) struct Images {
+    pub(super) arc: bool,
+    pub(super) floor: f64,
+}
+
+step! {
+    Images, rows: 6, sums: 1, tagged: true;
+    fn step(self, [sum], x, y, _) { [(x - y).mul_add(x - y, sum)] }
+    fn finish(self, [sum], [x, y]) {
+        let chord = sum.sqrt();
+        let value = if self.arc { super::sphere::arc(chord) } else { chord };
+        unless_unsure(chord.simd_ge(x + y), value)
+    }
+    fn trusted(self) { from(self.floor) }
+}

@@ -1,0 +1,7 @@
+//! Distances and searches against their references, and the vector functions under them.
+
+mod calls;
+mod clouds;
+mod math;
+mod matrices;
+mod searches;
