@@ -30,6 +30,11 @@ impl Axes {
         axis < Layout::MAX_DIMS && self.0 >> axis & 1 == 1
     }
 
+    /// The set less the axis numbered `axis`.
+    pub(super) fn without(self, axis: usize) -> Self {
+        Self(self.0 & !(1 << axis))
+    }
+
     /// The shape that reducing `shape` leaves. With `keepdims`, reduced axes stay with length 1.
     #[inline]
     pub fn result_shape(self, shape: &[usize], keepdims: bool) -> Dims {

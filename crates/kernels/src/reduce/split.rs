@@ -79,6 +79,13 @@ impl<const N: usize> Group<N> {
         self.strides[array][self.shape.len() - 1]
     }
 
+    /// Whether the elements numbered `range` are all in one line.
+    #[inline]
+    pub fn is_one_line(&self, range: &Range<usize>) -> bool {
+        let line = self.line_len();
+        range.end <= line || range.start % line + range.len() <= line
+    }
+
     /// The positions of the elements numbered `range`, where element 0 lies at `base`.
     #[inline]
     pub fn offsets(&self, array: usize, base: usize, range: Range<usize>) -> Offsets<'_> {
@@ -154,6 +161,35 @@ impl<const N: usize> Split<N> {
         let (kept, reduced) = partition(layouts, axes);
         let origins = layouts.map(Layout::offset);
         Self { kept: Group::merged(&kept), reduced: Group::merged(&reduced), origins }
+    }
+
+    /// Whether, in the first array, neighbouring results lie closer than one result's values.
+    pub fn results_lie_closer(&self) -> bool {
+        distance(self.kept.line_stride(0)) < distance(self.reduced.line_stride(0))
+    }
+
+    /// Renumbers the results in the first array's memory order, if they are not in it.
+    ///
+    /// Returns the old shape of `kept`, and the strides that find each old result among the new.
+    pub fn sort_kept(&mut self) -> Option<(Dims, Strides)> {
+        let Group { shape, strides } = &self.kept;
+        let far_first = |axis: &usize| Reverse(distance(strides[0][*axis]));
+        let mut order: Dims = (0..shape.len()).collect();
+        if order.is_sorted_by_key(far_first) {
+            return None;
+        }
+        order.sort_by_key(far_first);
+        let (mut places, mut step) = (Strides::from_elem(0, shape.len()), 1);
+        for &axis in order.iter().rev() {
+            places[axis] = step;
+            step *= shape[axis] as isize;
+        }
+        let axis = |&axis: &usize| Axis {
+            len: shape[axis],
+            strides: strides.each_ref().map(|all| all[axis]),
+        };
+        let sorted = Group::merged(&order.iter().map(axis).collect::<AxisList<N>>());
+        Some((std::mem::replace(&mut self.kept, sorted).shape, places))
     }
 }
 

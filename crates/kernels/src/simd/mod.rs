@@ -1,9 +1,12 @@
 //! What the hot loops share: the two floating-point working types and their vectors.
 
 pub mod math;
+mod prefetch;
 
 pub use fearless_simd::{Level, prelude::*};
 pub use quernel_queue::dispatch;
+
+pub(crate) use self::prefetch::prefetch;
 
 use crate::Element;
 

@@ -1,0 +1,220 @@
+//! The hot loops, along runs and across tiles, that every statistic shares.
+
+use smallvec::SmallVec;
+
+use super::block::{Plane, Run, Runs, Tile, VECTOR};
+use crate::simd::*;
+
+/// The vectors that an accumulator takes in one step.
+const BAND: usize = 8;
+
+/// How far ahead of a run its memory is asked for, in bytes.
+const AHEAD: usize = 4096;
+
+/// An accumulator with one lane for each element of a vector.
+pub trait Fold<S: Simd>: Copy {
+    /// Whether it reads weights. If not, it is handed the values twice.
+    const WEIGHTED: bool = false;
+
+    /// Takes in `N` vectors, whose bytes it reads as its own type.
+    fn take<const N: usize>(&mut self, values: [S::u8s; N], weights: [S::u8s; N]);
+}
+
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::u8s {
+    S::u8s::from_slice(simd, &bytes[at..][..S::u8s::LEN])
+}
+
+/// The bytes after the last whole vector, in any lanes, with `padding` in the others.
+#[inline(always)]
+fn load_tail<S: Simd>(simd: S, bytes: &[u8], mut padding: S::u8s) -> S::u8s {
+    let len = S::u8s::LEN;
+    if bytes.len() < len {
+        padding.as_mut_slice()[..bytes.len()].copy_from_slice(bytes);
+        return padding;
+    }
+    let unseen = S::mask8s::from_bitmask(simd, u64::MAX << (len - bytes.len() % len));
+    unseen.select(load(simd, bytes, bytes.len() - len), padding)
+}
+
+/// Takes a run into `fold`. Spare lanes get `padding`, with weight 0.
+#[inline(always)]
+pub fn along<S: Simd, F: Fold<S>>(simd: S, run: Run<'_>, padding: S::u8s, mut fold: F) -> F {
+    let (len, zero) = (S::u8s::LEN, S::u8s::splat(simd, 0));
+    let values = run.values;
+    let weights = if F::WEIGHTED { &run.weights[..values.len()] } else { values };
+    for (values, weights) in values.chunks_exact(BAND * len).zip(weights.chunks_exact(BAND * len)) {
+        let mut band = ([zero; BAND], [zero; BAND]);
+        for i in 0..BAND {
+            if i * len % VECTOR == 0 {
+                prefetch(simd, values, i * len + AHEAD);
+            }
+            (band.0[i], band.1[i]) = (load(simd, values, i * len), load(simd, weights, i * len));
+        }
+        fold.take(band.0, band.1);
+    }
+    let mut at = values.len() - values.len() % (BAND * len);
+    while at + len <= values.len() {
+        fold.take([load(simd, values, at)], [load(simd, weights, at)]);
+        at += len;
+    }
+    if at < values.len() {
+        let weights = if F::WEIGHTED { load_tail(simd, weights, zero) } else { zero };
+        fold.take([load_tail(simd, values, padding)], [weights]);
+    }
+    fold
+}
+
+/// The short runs that are taken side by side.
+const ABREAST: usize = 4;
+
+/// An accumulator whose lanes can be merged among themselves.
+pub trait Condense<S: Simd>: Fold<S> {
+    const LANES: usize;
+
+    /// Merges each lane with its neighbour: ours fill the low half, and those of `next` the high.
+    fn condense(self, next: Self) -> Self;
+}
+
+/// The even and the odd lanes of `a` and then `b`, added.
+#[inline(always)]
+pub fn add_neighbours<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
+    let (even, odd) = a.deinterleave(b);
+    even + odd
+}
+
+/// Takes each run into one lane of an accumulator, as [`across`] does for each column of a tile.
+///
+/// `start` gives a run's padding and accumulator. `finish` is given the first lane's run.
+#[inline(always)]
+pub fn along_each<S: Simd, F: Condense<S>>(
+    simd: S,
+    runs: &Runs<'_>,
+    start: impl Fn(Run<'_>) -> (S::u8s, F),
+    mut finish: impl FnMut(usize, &F),
+) {
+    assert!(runs.len >= VECTOR);
+    let abreast = ABREAST.min(F::LANES);
+    // As in a binary counter, `waiting[k]` holds 2^k groups of runs until as many more come.
+    let mut waiting = [start(runs.get(0)).1; (VECTOR / ABREAST).ilog2() as usize + 1];
+    for first in (0..runs.count).step_by(F::LANES) {
+        for group in 0..F::LANES / abreast {
+            let mut fold = along_abreast(simd, runs, first + group * abreast, &start);
+            let carries = group.trailing_ones() as usize;
+            for earlier in &waiting[..carries] {
+                fold = earlier.condense(fold);
+            }
+            waiting[carries] = fold;
+        }
+        finish(first, &waiting[(F::LANES / abreast).ilog2() as usize]);
+    }
+}
+
+/// Takes a group of runs side by side, and condenses them into one accumulator.
+#[inline(always)]
+fn along_abreast<S: Simd, F: Condense<S>>(
+    simd: S,
+    runs: &Runs<'_>,
+    first: usize,
+    start: &impl Fn(Run<'_>) -> (S::u8s, F),
+) -> F {
+    let (len, abreast) = (S::u8s::LEN, ABREAST.min(F::LANES));
+    let mut group = [runs.get(first.min(runs.count - 1)); ABREAST];
+    let mut folds = [start(group[0]); ABREAST];
+    for i in 1..abreast {
+        group[i] = runs.get((first + i).min(runs.count - 1));
+        folds[i] = start(group[i]);
+    }
+    let mut at = 0;
+    while at <= runs.len - len {
+        for i in 0..abreast {
+            prefetch(simd, group[i].values, at + 2 * AHEAD);
+            let vector = [load(simd, group[i].values, at)];
+            folds[i].1.take(vector, vector);
+        }
+        at += len;
+    }
+    if at < runs.len {
+        for i in 0..abreast {
+            prefetch(simd, group[i].values, at + 2 * AHEAD);
+            let vector = [load_tail(simd, group[i].values, folds[i].0)];
+            folds[i].1.take(vector, vector);
+        }
+    }
+    let pair = folds[0].1.condense(folds[1].1);
+    if abreast == 2 { pair } else { pair.condense(folds[2].1.condense(folds[3].1)) }
+}
+
+/// The accumulators that one sweep down a tile carries.
+const SWEEP: usize = 32;
+
+/// Takes each vector-wide strip of a tile into an accumulator of its own.
+///
+/// `start` and `finish` are given the strip's place in a row, in bytes. The last strip may overlap
+/// the one before, or reach past a narrow tile.
+#[inline(always)]
+pub fn across<S: Simd, F: Fold<S>>(
+    simd: S,
+    tile: &Tile<'_>,
+    start: impl Fn(usize) -> F,
+    mut finish: impl FnMut(usize, &F),
+) {
+    let len = S::u8s::LEN;
+    let weights = if F::WEIGHTED { tile.weights } else { tile.values };
+    let last = tile.width.max(len) - len;
+    let mut folds = SmallVec::<[F; SWEEP]>::new();
+    let mut left = 0;
+    while left < tile.width {
+        let strips = (tile.width - left).div_ceil(len).min(SWEEP);
+        folds.clear();
+        for strip in 0..strips {
+            folds.push(start((left + strip * len).min(last)));
+        }
+        let banded = tile.height() / BAND * BAND;
+        for top in (0..banded).step_by(BAND) {
+            take_rows::<S, F, BAND>(simd, [tile.values, weights], top, left, last, &mut folds);
+        }
+        for top in banded..tile.height() {
+            take_rows::<S, F, 1>(simd, [tile.values, weights], top, left, last, &mut folds);
+        }
+        for (strip, fold) in folds.iter().enumerate() {
+            finish((left + strip * len).min(last), fold);
+        }
+        left += strips * len;
+    }
+}
+
+#[inline(always)]
+fn take_rows<S: Simd, F: Fold<S>, const N: usize>(
+    simd: S,
+    [values, weights]: [Plane<'_>; 2],
+    top: usize,
+    left: usize,
+    last: usize,
+    folds: &mut [F],
+) {
+    let (len, zero) = (S::u8s::LEN, S::u8s::splat(simd, 0));
+    let mut rows: [(&[u8], &[u8]); N] = [(&[], &[]); N];
+    for (i, row) in rows.iter_mut().enumerate() {
+        *row = (values.row(top + i, last + len), weights.row(top + i, last + len));
+    }
+    for (strip, fold) in folds.iter_mut().enumerate() {
+        let at = (left + strip * len).min(last);
+        let mut band = ([zero; N], [zero; N]);
+        for (i, row) in rows.iter().enumerate() {
+            prefetch(simd, row.0, at.wrapping_add(values.ahead));
+            (band.0[i], band.1[i]) = (load(simd, row.0, at), load(simd, row.1, at));
+        }
+        fold.take(band.0, band.1);
+    }
+}
+
+/// Stores as many of a vector's lanes as `out` has room for after `at`.
+#[inline(always)]
+pub fn store<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element], at: usize) {
+    if let Some(whole) = out.get_mut(at..at + V::LEN) {
+        vector.store_slice(whole);
+    } else if let Some(part) = out.get_mut(at..) {
+        part.copy_from_slice(&vector.as_slice()[..part.len()]);
+    }
+}

@@ -1,0 +1,214 @@
+//! Runs any [`Reducer`] over any axes of any layout.
+//!
+//! ```text
+//! Split -> Plan -> chunks -> Worker -> Stage -> Run or Tile -> Reducer -> states -> Sink
+//! ```
+//!
+//! A chunk is a *strip* of the results and a *part* of their values. Both are cut by shape alone,
+//! and parts are merged in order, so results do not depend on the threads.
+
+mod block;
+mod copy;
+pub(super) mod fold;
+mod loader;
+mod plan;
+mod reducer;
+mod sink;
+mod stage;
+mod transpose;
+mod worker;
+
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result};
+
+pub(super) use self::block::{Run, Runs, Tile, Whole};
+use self::loader::Buffer;
+use self::plan::{Costs, Plan, SERIAL};
+use self::reducer::AnyReducer;
+pub(super) use self::reducer::{Needs, Reducer};
+pub(super) use self::sink::Sink;
+use self::worker::Worker;
+use super::{Axes, Group, Split};
+use crate::simd::*;
+use crate::view::Untyped;
+
+/// The values, their weights, and two masks.
+const ARRAYS: usize = 4;
+
+/// Below this many values, the order in which memory is read does not matter.
+const CACHED: usize = 4096;
+
+/// What to reduce. Every operand has the shape of the values.
+pub(super) struct Job<'a> {
+    pub values: Untyped<'a>,
+    /// Read as `f64`.
+    pub weights: Option<Untyped<'a>>,
+    /// Read as bytes. A value counts where none of them is 0.
+    pub masks: [Option<Untyped<'a>>; 2],
+    pub axes: Axes,
+}
+
+impl<'a> Job<'a> {
+    /// The values' bytes, if they lie end to end, need no staging, and all go into one result.
+    #[inline(always)]
+    fn single_run(&self) -> Option<&'a [u8]> {
+        let Self { values, weights: None, masks: [None, None], axes } = self else { return None };
+        let layout = values.layout;
+        let (mut len, mut simple) = (1, values.convert.is_none());
+        for (axis, (&extent, &stride)) in
+            layout.shape().iter().zip(layout.strides()).enumerate().rev()
+        {
+            simple &= extent == 1 || (stride == len as isize && axes.contains(axis));
+            len *= extent;
+        }
+        (simple && len > 0)
+            .then(|| &values.bytes[layout.offset() * values.stored..][..len * values.stored])
+    }
+}
+
+/// The bytes in a vector at `level`.
+#[inline(always)]
+fn vector_size(level: Level) -> usize {
+    #[inline(always)]
+    fn of<S: Simd>(_: S) -> usize {
+        S::u8s::LEN
+    }
+    match level {
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512(simd) => of(simd),
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2(simd) => of(simd),
+        _ => of(quernel_queue::baseline_simd()),
+    }
+}
+
+/// Writes every result of `job` to `sink`.
+#[inline]
+pub(super) fn reduce<R: Reducer>(
+    cx: &Cx<'_>,
+    reducer: &R,
+    job: &Job<'_>,
+    mut sink: Sink<'_>,
+) -> Result<()> {
+    let (level, needs) = (cx.simd(), reducer.needs());
+    // A small dense input needs no plan and no buffers.
+    if let Some(bytes) = job.single_run().filter(|bytes| bytes.len() <= SERIAL) {
+        let (mut state, mut first) = (reducer.empty(), 0);
+        for values in bytes.chunks(needs.depth * vector_size(level)) {
+            reducer.along(level, Run { values, weights: &[], first }, &mut state);
+            if reducer.is_settled(&state) {
+                break;
+            }
+            first += values.len() / needs.size;
+        }
+        sink.write_only(level, &reducer.finish(&state)?);
+        return Ok(());
+    }
+    reduce_planned(cx, reducer, needs, R::ORDERED, job, sink)
+}
+
+/// A job with its axes split.
+struct Task<'a> {
+    reducer: &'a dyn AnyReducer,
+    needs: Needs,
+    operands: [Option<Untyped<'a>>; ARRAYS],
+    split: Split<ARRAYS>,
+}
+
+fn reduce_planned(
+    cx: &Cx<'_>,
+    reducer: &dyn AnyReducer,
+    needs: Needs,
+    ordered: bool,
+    job: &Job<'_>,
+    sink: Sink<'_>,
+) -> Result<()> {
+    let operands = [Some(job.values), job.weights, job.masks[0], job.masks[1]];
+    let layouts = operands.map(|operand| operand.unwrap_or(job.values).layout);
+    let split =
+        if ordered { Split::in_order(layouts, job.axes) } else { Split::new(layouts, job.axes) };
+    assert_eq!(sink.count(), split.kept.count(), "the output has the result's length");
+    let mut task = Task { reducer, needs, operands, split };
+    if sink.count() == 0 {
+        return Ok(());
+    }
+    if task.split.reduced.count() == 0 {
+        return task.finish_empty(cx, sink);
+    }
+    match (job.values.layout.len() >= CACHED).then(|| task.split.sort_kept()).flatten() {
+        Some((shape, strides)) => {
+            sink.write_permuted(cx, shape, strides, &|sink| task.run(cx, sink))
+        }
+        None => task.run(cx, sink),
+    }
+}
+
+impl Task<'_> {
+    fn run(&self, cx: &Cx<'_>, sink: Sink<'_>) -> Result<()> {
+        let Needs { size, depth, takes_runs, .. } = self.needs;
+        let [values, others @ ..] = &self.operands;
+        let staged = values.is_some_and(|values| values.convert.is_some())
+            || others.iter().any(Option::is_some);
+        let (state_size, run) = (self.reducer.state_size(), depth * vector_size(cx.simd()) / size);
+        let plan =
+            Plan::new(&self.split, &Costs { size, state_size, depth, run, staged, takes_runs });
+        let (results, values) = (self.split.kept.count(), self.split.reduced.count());
+        let worker = || Ok(Worker::new(self, &plan));
+        let parts = values.div_ceil(plan.part);
+        if parts == 1 {
+            let strips = sink.chunks(plan.strip).enumerate();
+            return cx.for_each_with(strips, worker, |worker, (strip, sink)| {
+                worker.complete(cx, strip * plan.strip, sink)
+            });
+        }
+        let strip_size = plan.strip * state_size;
+        let mut pending = cx.recycled::<u8>(results.div_ceil(plan.strip) * parts * strip_size)?;
+        cx.for_each_with(
+            pending.chunks_mut(strip_size).enumerate(),
+            worker,
+            |worker, (chunk, states)| {
+                let (first, top) = (chunk / parts * plan.strip, chunk % parts * plan.part);
+                let strip = first..results.min(first + plan.strip);
+                self.reducer.clear(&mut states[strip.len() * state_size..]);
+                worker.begin(cx, strip, top..values.min(top + plan.part), states)
+            },
+        )?;
+        cx.for_each(
+            pending.chunks_mut(parts * strip_size).zip(sink.chunks(plan.strip)),
+            |(parts, sink)| self.finish(cx, self.merge_into_first(parts, strip_size), sink),
+        )
+    }
+
+    /// The values of results in one line, where those of each lie end to end.
+    fn runs(&self, results: Range<usize>) -> Runs<'_> {
+        let (Split { kept, reduced, origins }, size) = (&self.split, self.needs.size);
+        Runs {
+            bytes: self.operands[0].map_or(&[], |values| values.bytes),
+            start: kept.position(0, origins[0], results.start) * size,
+            step: kept.line_stride(0) * size as isize,
+            len: reduced.count() * size,
+            count: results.len(),
+        }
+    }
+
+    /// Merges each later stretch of `len` bytes of `states` into the first, in order.
+    fn merge_into_first<'s>(&self, states: &'s mut [u8], len: usize) -> &'s [u8] {
+        let (first, later) = states.split_at_mut(len);
+        later.chunks_exact(len).for_each(|other| self.reducer.merge_all(first, other));
+        first
+    }
+
+    fn finish(&self, cx: &Cx<'_>, states: &[u8], mut sink: Sink<'_>) -> Result<()> {
+        sink.write(cx, self.reducer, &mut Buffer::default(), &mut |outputs| {
+            self.reducer.finish_all(states, outputs)
+        })
+    }
+
+    fn finish_empty(&self, cx: &Cx<'_>, sink: Sink<'_>) -> Result<()> {
+        let mut states = cx.recycled(sink.count().min(CACHED) * self.reducer.state_size())?;
+        self.reducer.clear(&mut states);
+        sink.chunks(CACHED)
+            .try_for_each(|sink| cx.check().and_then(|()| self.finish(cx, &states, sink)))
+    }
+}

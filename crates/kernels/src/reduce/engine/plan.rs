@@ -1,0 +1,174 @@
+//! Chooses, from the shape alone, which way to vectorise and how to cut the work.
+
+use super::block::VECTOR;
+use super::transpose::SQUARE;
+use super::{ARRAYS, Split};
+
+/// Inputs of up to this many bytes are one chunk, which runs on the caller.
+pub const SERIAL: usize = 256 << 10;
+/// The bytes in a chunk of the smallest parallel input, and of the largest.
+const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
+/// The most bytes of states that wait to be merged.
+const PENDING: usize = 8 << 20;
+/// The most bytes in a row of a tile.
+const WIDE: usize = 2048;
+/// The bytes in a row that a narrow table is folded to.
+const FOLDED: usize = 256;
+/// Results with up to this many bytes of values are too short to vectorise along.
+const SHORT: usize = 1024;
+/// The bytes of a staged tile that stays in the first-level cache, and in the second-level.
+const STAGED: [usize; 2] = [16 << 10, 256 << 10];
+/// The most bytes of a staged run.
+const STAGED_RUN: usize = 16 << 10;
+
+/// Which way the vectors lie.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Walk {
+    /// A vector holds values of one result.
+    Along,
+    /// The same, for results so short that the lanes of several are merged together.
+    AlongEach,
+    /// A vector holds one value each of several results, from this many rows side by side.
+    Across { fold: usize },
+}
+
+/// What the plan depends on, apart from the shape.
+pub struct Costs {
+    /// The bytes in a value, and in a state.
+    pub size: usize,
+    pub state_size: usize,
+    /// The most rows in a tile, and the most values in a run.
+    pub depth: usize,
+    pub run: usize,
+    /// Whether values are copied even where they lie end to end.
+    pub staged: bool,
+    /// Whether the statistic can walk [`Walk::AlongEach`].
+    pub takes_runs: bool,
+}
+
+pub struct Plan {
+    pub walk: Walk,
+    /// The most results that advance together.
+    pub batch: usize,
+    /// Whether a batch stops at the end of a line of results.
+    pub cut_results: bool,
+    /// The most values of a result in one run or tile.
+    pub block: usize,
+    /// Whether a block stops at the end of a line of values.
+    pub cut_values: bool,
+    /// The results in a chunk.
+    pub strip: usize,
+    /// The values of each result in a chunk.
+    pub part: usize,
+}
+
+impl Plan {
+    /// Plans a reduction with at least one result and one value in each.
+    pub fn new(split: &Split<ARRAYS>, costs: &Costs) -> Self {
+        let (results, values) = (split.kept.count(), split.reduced.count());
+        let results_closer = split.results_lie_closer();
+        let short = values <= SHORT / costs.size && results >= SQUARE / 2;
+        let (kept, reduced) = (&split.kept, &split.reduced);
+        let even_runs = reduced.line_len() == values
+            && reduced.line_stride(0) == 1
+            && kept.line_len() >= SQUARE;
+        let whole_runs =
+            (VECTOR / costs.size..=(WIDE / costs.size).min(costs.run / 8)).contains(&values);
+        let mut plan = if costs.takes_runs && !costs.staged && even_runs && whole_runs {
+            let batch = (CHUNK[0] / costs.size / values).next_multiple_of(VECTOR);
+            Self { cut_results: true, ..Self::whole(split, Walk::AlongEach, batch, values) }
+        } else if results > 1 && (results_closer || short) {
+            Self::across(split, costs, results_closer)
+        } else {
+            Self::along(split, costs)
+        };
+        plan.cut(costs);
+        plan
+    }
+
+    fn whole(split: &Split<ARRAYS>, walk: Walk, batch: usize, block: usize) -> Self {
+        let (strip, part) = (split.kept.count(), split.reduced.count());
+        Self {
+            walk,
+            batch: batch.min(strip),
+            cut_results: false,
+            block,
+            cut_values: false,
+            strip,
+            part,
+        }
+    }
+
+    fn along(split: &Split<ARRAYS>, costs: &Costs) -> Self {
+        let reduced = &split.reduced;
+        let cut_values = reduced.line_len().saturating_mul(costs.size) >= WIDE;
+        let in_place = cut_values && reduced.line_stride(0) == 1 && !costs.staged;
+        let block = if in_place { costs.run } else { costs.run.min(STAGED_RUN / costs.size) };
+        let batch = (SERIAL / 8 / costs.size / reduced.count()).clamp(1, 64);
+        Self { cut_values, ..Self::whole(split, Walk::Along, batch, block) }
+    }
+
+    fn across(split: &Split<ARRAYS>, costs: &Costs, results_closer: bool) -> Self {
+        let Split { kept, reduced, .. } = split;
+        let (size, line, values) = (costs.size, kept.line_len(), reduced.count());
+        let dense_results = kept.line_stride(0) == 1;
+        let dense_table = dense_results && reduced.line_stride(0) == line as isize;
+        let narrow = if dense_table { line } else { kept.count() };
+        let fold = fold(narrow, reduced.line_len(), size);
+        let (batch, cut_results, in_place) = if fold > 1 {
+            (narrow, dense_table, dense_table && !costs.staged)
+        } else if dense_results && line >= VECTOR / size && line * values >= 256 {
+            let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 2 } else { WIDE };
+            (even_share(line, widest / size, VECTOR / size), true, !costs.staged)
+        } else {
+            let least = if results_closer { FOLDED } else { VECTOR };
+            let batch = (STAGED[0] / values).clamp(least, WIDE) / size;
+            (batch.next_multiple_of(SQUARE.max(VECTOR / size)), false, false)
+        };
+        let rows =
+            if in_place { costs.depth } else { costs.depth.min(STAGED[1] / (batch * fold * size)) };
+        let plan = Self::whole(split, Walk::Across { fold }, batch, rows * fold);
+        Self { cut_results, cut_values: fold > 1, ..plan }
+    }
+
+    /// Cuts the results into strips and, where those are too few or too long, the values into parts.
+    fn cut(&mut self, costs: &Costs) {
+        let (results, values) = (self.strip, self.part);
+        // A result costs about as much as a few more values.
+        let per_result = values + 4;
+        let total = results.saturating_mul(per_result);
+        if total <= SERIAL / costs.size {
+            return;
+        }
+        let chunk = (total / 64).clamp(CHUNK[0] / costs.size, CHUNK[1] / costs.size);
+        let batches = chunk / per_result / self.batch;
+        if batches > 0 || self.walk == Walk::AlongEach {
+            self.strip = batches.max(1) * self.batch;
+            return;
+        }
+        self.strip = self.batch;
+        let fold = if let Walk::Across { fold } = self.walk { fold } else { 1 };
+        let worth_merging = 32 * fold * costs.state_size / costs.size;
+        let parts = (values / (chunk / self.batch).max(worth_merging))
+            .min(PENDING / costs.state_size / results);
+        self.part = values.div_ceil(parts.max(1)).next_multiple_of(VECTOR * fold);
+    }
+}
+
+/// The size of equal shares of `len`: at most `most`, and a multiple of `unit` if there are several.
+fn even_share(len: usize, most: usize, unit: usize) -> usize {
+    len.div_ceil(len.div_ceil(most)).next_multiple_of(unit).min(len)
+}
+
+/// How many rows of a table of `width` columns and `height` rows to lay side by side.
+fn fold(width: usize, height: usize, size: usize) -> usize {
+    if width >= FOLDED / size || width * height < 2048 {
+        return 1;
+    }
+    // Each column of the folded table has a state to merge, which this many rows pay for.
+    let most = (height / 64).max((VECTOR / size).div_ceil(width));
+    let whole_vectors = (VECTOR / size) >> width.trailing_zeros().min((VECTOR / size).ilog2());
+    let enough = (FOLDED / size).div_ceil(width);
+    let aligned = enough.next_multiple_of(whole_vectors);
+    if aligned <= most && aligned * width * size <= WIDE / 2 { aligned } else { enough.min(most) }
+}

@@ -1,0 +1,104 @@
+//! The least and the greatest value, where they are, and the range between them.
+
+use quernel_queue::{Cx, Result};
+
+use super::engine::{Sink, reduce};
+use super::statistics::{Extremum, Peaks, Position};
+use super::stored::Class;
+use super::{Reduction, Results};
+use crate::simd::Level;
+use crate::view::Untyped;
+use crate::{Cast, Element};
+
+/// One end of the values' order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The minimum.
+    Least,
+    /// The maximum.
+    Greatest,
+}
+
+/// Evaluates `$body` with `$T` naming the lane that values of this class are compared as.
+macro_rules! with_lane {
+    ($class:expr, $size:expr, $T:ident => $body:expr) => {
+        with_lane!(($class, $size), $T => $body,
+            (Class::Float, 4) => f32, (Class::Float, _) => f64,
+            (_, 1) => u8, (_, 2) => u16, (_, 4) => u32, _ => u64)
+    };
+    ($key:expr, $T:ident => $body:expr, $($case:pat => $ty:ty),*) => {
+        match $key {
+            $($case => {
+                type $T = $ty;
+                $body
+            })*
+        }
+    };
+}
+
+/// Makes every true byte the greatest there is, so that they tie and the first ends the search.
+fn saturate_booleans(_: Level, from: &[u8], to: &mut [u8]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to = if from == 0 { 0 } else { u8::MAX });
+}
+
+impl<'a> Reduction<'a> {
+    /// The least or greatest of real values and any `initial`, in their own type.
+    ///
+    /// Without `initial`, there must be values in each result.
+    pub fn extremum(
+        &self,
+        cx: &Cx<'_>,
+        end: End,
+        initial: Option<Cast>,
+        out: Results<'_>,
+    ) -> Result<()> {
+        let (storage, values) = (self.values.storage, self.comparable());
+        let initial = initial.map(|initial| match (storage.class, values.working) {
+            (Class::Float, 4) => f32::narrow(initial).to_bits().into(),
+            (Class::Float, _) => f64::narrow(initial).to_bits(),
+            (Class::Signed, _) => i64::narrow(initial) as u64,
+            _ => u64::narrow(initial),
+        });
+        let sink = if values.convert.is_some() { Sink::reals(out) } else { Sink::bits(out) };
+        let (job, greatest) = (self.job(values), end == End::Greatest);
+        with_lane!(storage.class, values.working, T => {
+            reduce(cx, &Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial), &job, sink)
+        })
+    }
+
+    /// Where the first least or greatest of real values is, counting in row-major order.
+    ///
+    /// There must be values in each result, and no mask. If all are skipped NaNs, that is an error.
+    pub fn position(&self, cx: &Cx<'_>, end: End, out: &mut [i64]) -> Result<()> {
+        let storage = self.values.storage;
+        let values = if storage.class == Class::Bool {
+            self.values.converted(1, saturate_booleans)
+        } else {
+            self.comparable()
+        };
+        with_lane!(storage.class, values.working, T => {
+            let extremum = Extremum::<T>::new(end == End::Greatest, storage.bias(), self.skip_nan, None);
+            reduce(cx, &Position(extremum), &self.job(values), Sink::of(out))
+        })
+    }
+
+    /// The greatest of real values less the least. For signed integers `out` is `i64`.
+    ///
+    /// There must be values in each result, and no mask.
+    pub fn range(&self, cx: &Cx<'_>, out: Results<'_>) -> Result<()> {
+        let (storage, values) = (self.values.storage, self.comparable());
+        let sink = if storage.is_integral() { Sink::integers(out) } else { Sink::reals(out) };
+        with_lane!(storage.class, values.working, T => {
+            reduce(cx, &Peaks::<T>::new(storage.bias(), self.skip_nan), &self.job(values), sink)
+        })
+    }
+
+    #[inline(always)]
+    fn comparable(&self) -> Untyped<'a> {
+        if self.values.storage.is(Class::Float, 2) {
+            self.values.as_f64()
+        } else {
+            self.values.as_stored()
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Exact sums of integers, and the counts and truth tests that are such sums.
+
+use std::ops::RangeInclusive;
+
+use quernel_queue::{Fault, Result};
+
+use super::lane::Lane;
+use crate::reduce::engine::fold::{Fold, across, along};
+use crate::reduce::engine::{Needs, Reducer, Run, Tile};
+use crate::simd::*;
+
+/// What a sum of terms says. Its output is the bits of a 64-bit integer, or of an `f64`.
+pub enum Verdict {
+    /// The sum plus `initial`, which must be in `range`.
+    Integer { initial: i128, range: RangeInclusive<i128> },
+    /// The sum plus `initial`, over `divisor`.
+    Real { initial: f64, divisor: f64 },
+    /// Whether a term was 1, or `initial` is true.
+    Any { initial: bool },
+    /// Whether every term was 1.
+    All,
+}
+
+/// Sums `min((value ^ flip) & keep, cap) - bias` over unsigned values of `size` bytes.
+pub struct Tally {
+    size: usize,
+    flip: u64,
+    keep: u64,
+    cap: u64,
+    bias: u64,
+    verdict: Verdict,
+}
+
+impl Tally {
+    /// Sums integers that `bias` makes unsigned.
+    #[inline(always)]
+    pub fn of_integers(size: usize, bias: u64, verdict: Verdict) -> Self {
+        Self { size, flip: bias, keep: u64::MAX, cap: u64::MAX, bias, verdict }
+    }
+
+    /// Counts the values that have any bit of `keep`.
+    #[inline(always)]
+    pub fn of_nonzero(size: usize, keep: u64, verdict: Verdict) -> Self {
+        // Counting the zeros instead lets the first one settle the answer.
+        let bias = matches!(verdict, Verdict::All).into();
+        Self { size, flip: 0, keep, cap: 1, bias, verdict }
+    }
+}
+
+/// Evaluates `$body` with `$T` naming the unsigned type of `$size` bytes.
+macro_rules! with_word {
+    ($size:expr, $T:ident => $body:expr) => {
+        with_word!($size, $T => $body, 1: u8, 2: u16, 4: u32, _: u64)
+    };
+    ($size:expr, $T:ident => $body:expr, $($case:tt: $ty:ty),*) => {
+        match $size {
+            $($case => {
+                type $T = $ty;
+                $body
+            })*
+        }
+    };
+}
+
+impl Reducer for Tally {
+    type State = i128;
+    type Output = u64;
+
+    #[inline(always)]
+    fn needs(&self) -> Needs {
+        let gap = matches!(self.verdict, Verdict::All).into();
+        Needs {
+            size: self.size,
+            depth: if self.size == 1 { 256 } else { 4096 },
+            gap,
+            takes_runs: false,
+        }
+    }
+
+    #[inline(always)]
+    fn empty(&self) -> i128 {
+        0
+    }
+
+    fn along(&self, level: Level, run: Run<'_>, sum: &mut i128) {
+        let bias = (run.values.len() >> self.size.ilog2()) as i128 * i128::from(self.bias);
+        *sum += with_word!(self.size, T => dispatch!(level, simd => {
+            along(simd, run, T::repeat(simd, self.flip), Lanes::<_, T>::new(simd, self)).total()
+        })) - bias;
+    }
+
+    fn across(&self, level: Level, tile: &Tile<'_>, sums: &mut [i128]) {
+        let bias = tile.height() as i128 * i128::from(self.bias);
+        with_word!(self.size, T => dispatch!(level, simd => across(
+            simd,
+            tile,
+            #[inline(always)] |_| Lanes::<_, T>::new(simd, self),
+            #[inline(always)] |at, lanes| {
+                put_sums::<T>(&mut sums[at / size_of::<T>()..], lanes.low.as_slice(), lanes.high.as_slice(), bias);
+            },
+        )));
+    }
+
+    #[inline(always)]
+    fn merge(&self, sum: &mut i128, other: &i128) {
+        *sum += other;
+    }
+
+    #[inline(always)]
+    fn is_settled(&self, &sum: &i128) -> bool {
+        matches!(self.verdict, Verdict::Any { .. } | Verdict::All) && sum != 0
+    }
+
+    #[inline(always)]
+    fn finish(&self, &sum: &i128) -> Result<u64> {
+        Ok(match &self.verdict {
+            Verdict::Integer { initial, range } if range.contains(&(sum + initial)) => {
+                (sum + initial) as u64
+            }
+            Verdict::Integer { initial, range } => return Err(overflow(sum + initial, range)),
+            Verdict::Real { initial, divisor } => {
+                ((i64::try_from(sum).map_or_else(|_| rounded(sum), |sum| sum as f64) + initial)
+                    / divisor)
+                    .to_bits()
+            }
+            Verdict::Any { initial } => (sum != 0 || *initial).into(),
+            Verdict::All => (sum == 0).into(),
+        })
+    }
+}
+
+/// Kept out of line, or this slow conversion is made whether or not it is needed.
+#[inline(never)]
+fn rounded(sum: i128) -> f64 {
+    sum as f64
+}
+
+#[cold]
+fn overflow(sum: i128, range: &RangeInclusive<i128>) -> quernel_queue::Error {
+    let (low, high) = (range.start(), range.end());
+    Fault::Overflow.of("a", format!("its sum, {sum}, is outside the result type's {low} to {high}"))
+}
+
+/// An unsigned type, and the type whose two halves are summed apart so that neither overflows.
+///
+/// The halves are two neighbouring values, except that a `u64` is itself cut in two.
+trait Word: Lane {
+    type Wide: Lane;
+
+    fn halves<S: Simd>(bytes: S::u8s) -> [<Self::Wide as Lane>::Vector<S>; 2];
+}
+
+macro_rules! words {
+    ($($ty:ty: $wide:ty, $vector:ident;)*) => {$(
+        impl Word for $ty {
+            type Wide = $wide;
+
+            #[inline(always)]
+            fn halves<S: Simd>(bytes: S::u8s) -> [S::$vector; 2] {
+                let (wide, half) = (S::$vector::from_bytes(bytes), <$wide>::BITS / 2);
+                [wide & (<$wide>::MAX >> half), wide >> half]
+            }
+        }
+    )*};
+}
+
+words! {
+    u8: u16, u16s;
+    u16: u32, u32s;
+    u32: u64, u64s;
+    u64: u64, u64s;
+}
+
+#[inline(never)]
+fn put_sums<T: Word>(sums: &mut [i128], low: &[T::Wide], high: &[T::Wide], bias: i128) {
+    let halves = low.iter().zip(high).map(|(low, high)| [low.bits(), high.bits()].map(i128::from));
+    if size_of::<T>() == 8 {
+        sums.iter_mut().zip(halves).for_each(|(sum, [low, high])| *sum = low + (high << 32) - bias);
+    } else {
+        for (pair, halves) in sums.chunks_mut(2).zip(halves) {
+            pair.iter_mut().zip(halves).for_each(|(sum, half)| *sum = half - bias);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Lanes<S: Simd, T: Word> {
+    flip: S::u8s,
+    keep: S::u8s,
+    cap: T::Vector<S>,
+    low: <T::Wide as Lane>::Vector<S>,
+    high: <T::Wide as Lane>::Vector<S>,
+}
+
+impl<S: Simd, T: Word> Lanes<S, T> {
+    #[inline(always)]
+    fn new(simd: S, tally: &Tally) -> Self {
+        let (cap, zero) = (
+            SimdBase::splat(simd, T::with_bits(tally.cap)),
+            SimdBase::splat(simd, T::Wide::default()),
+        );
+        Self {
+            flip: T::repeat(simd, tally.flip),
+            keep: T::repeat(simd, tally.keep),
+            cap,
+            low: zero,
+            high: zero,
+        }
+    }
+
+    #[inline(always)]
+    fn total(&self) -> i128 {
+        let (mut low, mut high) = (0, 0);
+        for (a, b) in self.low.as_slice().iter().zip(self.high.as_slice()) {
+            (low, high) = (low + a.bits(), high + b.bits());
+        }
+        i128::from(low) + (i128::from(high) << if size_of::<T>() == 8 { 32 } else { 0 })
+    }
+}
+
+impl<S: Simd, T: Word> Fold<S> for Lanes<S, T> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, values: [S::u8s; N], _: [S::u8s; N]) {
+        for bytes in values {
+            let terms = T::Vector::<S>::from_bytes((bytes ^ self.flip) & self.keep).min(self.cap);
+            let [low, high] = T::halves::<S>(terms.to_bytes());
+            (self.low, self.high) = (self.low + low, self.high + high);
+        }
+    }
+}
