@@ -28,6 +28,48 @@ pub enum Error {
     /// The command was cancelled.
     #[error("the command was cancelled")]
     Cancelled,
+    /// One command named overlapping memory twice, and writes it.
+    #[error("a command's arguments overlap, and it writes one of them")]
+    Aliased,
+    /// A host guard holds memory that the call needs.
+    #[error("the memory is held by a host guard: drop the guard first")]
+    HostBorrowed,
+    /// A command's body tried to wait, which could deadlock.
+    #[error("a command cannot wait, take a host guard or open a scope: submit the rest instead")]
+    WaitInCommand,
+    /// The queue is at its limit of pending commands.
+    #[error("the queue is at its limit of pending commands")]
+    Busy,
+    /// The event was unfinished, or the memory in use, when this process was forked.
+    #[error("the work was still pending when this process was forked")]
+    Forked,
+    /// A write to frozen or read-only memory.
+    #[error("the memory is read-only")]
+    ReadOnly,
+    /// A host guard on memory of the device kind.
+    #[error("device memory has no host view: copy it instead")]
+    DeviceMemory,
+    /// The call needs the only handle to an allocation.
+    #[error("the allocation has other handles")]
+    Shared,
+    /// Borrowed memory or a recording queue was used after its scope.
+    #[error("the scope that this belongs to has ended")]
+    Expired,
+    /// A body panicked, with this message.
+    #[error("the command panicked: {0}")]
+    Panicked(Arc<str>),
+    /// The operating system refused something, such as a new thread.
+    #[error(transparent)]
+    System(Arc<std::io::Error>),
+    /// A body's own error, from [`Error::custom`].
+    #[error(transparent)]
+    Custom(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::System(Arc::new(error))
+    }
 }
 
 /// The kind of mistake in an [`Error::Argument`].
@@ -63,6 +105,11 @@ impl Fault {
 }
 
 impl Error {
+    /// Wraps a message or an error of your own, for a body to fail with.
+    pub fn custom(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Custom(error.into().into())
+    }
+
     /// The kind of mistake, if an argument was refused.
     pub fn fault(&self) -> Option<Fault> {
         match self {

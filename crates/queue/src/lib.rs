@@ -1,12 +1,55 @@
 //! SYCL-style devices, queues, events and unified shared memory.
+//!
+//! A command names the memory that it reads and writes, and its body receives plain slices.
+//! Commands that conflict run in the order they were submitted; all others may run at once.
+//!
+//! ```
+//! use quernel_queue::{Queue, Usm};
+//!
+//! let queue = Queue::global()?;
+//! let x = Usm::from_vec(vec![1.0f32, 2.0, 3.0]);
+//! let y = queue.zeros::<f32>(3)?;
+//! queue.parallel_for(3, (x.read(), y.write()), |i, (x, y)| *y = 2.0 * x[i])?;
+//! assert_eq!(*y.host_read()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), quernel_queue::Error>(())
+//! ```
 
+mod command;
 mod cx;
 mod device;
 mod error;
+mod event;
+mod failure;
+mod fork;
+mod graph;
+mod memory;
+mod os;
+mod protocol;
+mod queue;
+mod scheduler;
 mod simd;
+mod trace;
 
-pub use cx::{Cx, Scratch};
-pub use device::{Device, DeviceBuilder};
+pub use command::{
+    Combine, Command, Each, Extent, Group, Item, Local, Max, Min, Mode, NdRange, PerGroup, PerItem,
+    Product, Rows, Run, Scope, Submit, Sum, Tile, local,
+};
+pub use cx::Cx;
+pub use device::{Backend, Cache, Device, DeviceBuilder, DeviceInfo};
 pub use error::{Error, Fault, Result};
-pub use fearless_simd;
+pub use event::{Event, Progress, Status};
+pub use graph::Graph;
+pub use memory::{
+    Access, Atomic, AtomicElement, AtomicF32, AtomicF64, HostRead, HostWrite, MemoryStats, Read,
+    Scratch, Usm, UsmKind, Write,
+};
+pub use queue::{Priority, Queue, QueueBuilder};
 pub use simd::{SimdLevel, baseline_simd};
+pub use trace::{Times, Trace};
+pub use {bytemuck, fearless_simd, wide};
+
+/// What built-in kernels need and users must not have: memory that may hold stale bytes.
+#[doc(hidden)]
+pub mod backend {
+    pub use crate::memory::backend::*;
+}

@@ -1,6 +1,11 @@
 //! The SIMD instruction sets that kernels are built for, and the choice among them.
 
+use std::fmt;
+use std::str::FromStr;
+
 use fearless_simd::Level;
+
+use crate::{Error, Fault};
 
 /// An instruction set that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,14 +19,22 @@ pub enum SimdLevel {
 }
 
 impl SimdLevel {
+    const ALL: [Self; 3] = [Self::Baseline, Self::Avx2, Self::Avx512];
+
     /// The levels that this CPU has, lowest first.
     pub fn available() -> Vec<Self> {
-        let all = [Self::Baseline, Self::Avx2, Self::Avx512];
-        all.into_iter().filter(|level| level.token().is_some()).collect()
+        Self::ALL.into_iter().filter(|level| level.token().is_some()).collect()
+    }
+
+    /// The highest level that this CPU has, up to `self`, and its token.
+    pub(crate) fn best(self) -> (Self, Level) {
+        let allowed = Self::ALL.into_iter().rev().filter(|&level| level <= self);
+        let mut present = allowed.filter_map(|level| Some((level, level.token()?)));
+        present.next().unwrap_or((Self::Baseline, Level::baseline()))
     }
 
     /// Proof that the CPU has this level.
-    pub(crate) fn token(self) -> Option<Level> {
+    fn token(self) -> Option<Level> {
         match self {
             Self::Baseline => Some(Level::baseline()),
             #[cfg(target_arch = "x86_64")]
@@ -31,6 +44,28 @@ impl SimdLevel {
             #[cfg(not(target_arch = "x86_64"))]
             _ => None,
         }
+    }
+}
+
+impl fmt::Display for SimdLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Baseline => "baseline",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+        })
+    }
+}
+
+impl FromStr for SimdLevel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let level =
+            Self::ALL.into_iter().find(|level| name.eq_ignore_ascii_case(&level.to_string()));
+        level.ok_or_else(|| {
+            Fault::Value.of("simd", format!("{name:?} is not baseline, avx2 or avx512"))
+        })
     }
 }
 

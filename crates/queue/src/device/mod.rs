@@ -1,0 +1,208 @@
+//! Devices: a pool of workers, a pool of memory and a SIMD level.
+
+mod builder;
+mod partition;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::DeviceBuilder;
+pub(crate) use builder::Settings;
+
+use crate::fork::PerProcess;
+use crate::scheduler::Runtime;
+use crate::{Cx, Fault, MemoryStats, Priority, Result, SimdLevel, os};
+
+/// The kind of hardware behind a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The host's processors.
+    Cpu,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+/// What a device is made of.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// What the processor calls itself.
+    pub name: String,
+    /// The kind of hardware.
+    pub backend: Backend,
+    /// The number of workers.
+    pub threads: usize,
+    /// The cores that they may run on, as the system numbers them.
+    pub cores: Vec<usize>,
+    /// Whether each worker is kept on one of those cores.
+    pub pinned: bool,
+    /// The instruction set that kernels use.
+    pub simd: SimdLevel,
+    /// The data caches of one core, innermost first. Empty if the system does not say.
+    pub caches: Vec<Cache>,
+    /// The bytes of memory that this process may use, if the system says.
+    pub memory: Option<usize>,
+}
+
+/// One level of data cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cache {
+    /// 1 for L1, and so on.
+    pub level: u8,
+    /// Its size.
+    pub bytes: usize,
+    /// The size of one line.
+    pub line_bytes: usize,
+}
+
+/// A CPU with its own workers. Clones are handles to the same device.
+///
+/// The workers end when the device, its queues and their commands are all gone.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    settings: Settings,
+    runtime: PerProcess<Arc<Runtime>>,
+}
+
+impl Device {
+    /// The default device, started on first use with the settings of the environment.
+    #[inline]
+    pub fn global() -> Result<&'static Self> {
+        static GLOBAL: PerProcess<Device> = PerProcess::new();
+        GLOBAL.get_inherited(|| Self::builder().build())
+    }
+
+    /// Every root device of this machine.
+    pub fn all() -> Result<Vec<Self>> {
+        Ok(vec![Self::global()?.clone()])
+    }
+
+    /// The root device that a filter names: a backend, a number, or both, as in `cpu:0`.
+    pub fn select(filter: &str) -> Result<Self> {
+        let (backend, number) = match filter.split_once(':') {
+            Some(both) => both,
+            None if filter.parse::<usize>().is_ok() => ("*", filter),
+            None => (filter, "0"),
+        };
+        let number = number.parse().map_err(|_| {
+            Fault::Value.of("filter", format!("{filter:?} is not of the form cpu or cpu:0"))
+        })?;
+        let named = |device: &Self| {
+            backend == "*" || backend.eq_ignore_ascii_case(&device.backend().to_string())
+        };
+        Self::all()?.into_iter().filter(named).nth(number).ok_or_else(|| {
+            Fault::Unknown.of("filter", format!("no device matches {filter:?}; there is cpu:0"))
+        })
+    }
+
+    /// Starts describing a device with workers of its own.
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    fn start(settings: Settings) -> Result<Self> {
+        let device = Self(Arc::new(Inner { settings, runtime: PerProcess::new() }));
+        device.runtime()?;
+        Ok(device)
+    }
+
+    /// The workers and memory of this process. A forked child starts its own here.
+    #[inline]
+    pub(crate) fn runtime(&self) -> Result<&Arc<Runtime>> {
+        self.0.runtime.get(|| Runtime::start(&self.0.settings))
+    }
+
+    /// The kind of hardware.
+    #[inline]
+    pub fn backend(&self) -> Backend {
+        Backend::Cpu
+    }
+
+    /// Whether both are parts of the same hardware, and so can use each other's memory.
+    #[inline]
+    pub fn same_root(&self, other: &Self) -> bool {
+        self.backend() == other.backend()
+    }
+
+    /// The number of workers.
+    pub fn threads(&self) -> usize {
+        self.0.settings.threads
+    }
+
+    /// The instruction set that kernels use.
+    pub fn simd_level(&self) -> SimdLevel {
+        self.0.settings.simd
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.0.settings.pinned_to.is_some()
+    }
+
+    fn cores(&self) -> Vec<usize> {
+        self.0.settings.pinned_to.as_deref().map_or_else(os::allowed_cores, Vec::from)
+    }
+
+    /// Asks the system about the device.
+    pub fn info(&self) -> DeviceInfo {
+        let cores = self.cores();
+        DeviceInfo {
+            name: os::cpu_name().unwrap_or_else(|| std::env::consts::ARCH.into()),
+            backend: self.backend(),
+            threads: self.threads(),
+            pinned: self.is_pinned(),
+            simd: self.simd_level(),
+            caches: os::caches(cores.first().copied().unwrap_or(0)),
+            memory: os::memory(),
+            cores,
+        }
+    }
+
+    /// The state of the device's memory pool.
+    pub fn memory_stats(&self) -> MemoryStats {
+        self.runtime().map(|runtime| runtime.memory.stats()).unwrap_or_default()
+    }
+
+    /// Gives the pool's idle memory back to the system.
+    pub fn trim(&self) {
+        if let Ok(runtime) = self.runtime() {
+            runtime.memory.trim();
+        }
+    }
+
+    /// Runs `body` on the caller, with no command or event. Its chunks spread over the pool.
+    #[inline]
+    pub fn direct<R>(&self, body: impl FnOnce(&Cx<'_>) -> Result<R>) -> Result<R> {
+        Cx::direct(self.runtime()?, Priority::Normal, None, body)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.threads() == 1 { "" } else { "s" };
+        write!(f, "{} ({} thread{plural}, {})", self.backend(), self.threads(), self.simd_level())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

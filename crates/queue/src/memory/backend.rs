@@ -1,0 +1,68 @@
+//! Memory for built-in kernels, which promise to write every byte before anyone reads it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use bytemuck::Pod;
+
+use super::allocation::Storage;
+use super::scratch::element_size;
+use super::{Allocation, Fill, Intent};
+use crate::{Device, Result, Scratch, Usm, UsmKind, Write};
+
+/// An allocation whose memory is taken when its first command starts, so that a long queue of
+/// results takes only the memory of those that have been computed and are still held.
+///
+/// It reads as zeros unless that command [`produce`]s all of it.
+pub fn lazy<T: Pod + Send + Sync>(device: &Device, len: usize, kind: UsmKind) -> Result<Usm<T>> {
+    let bytes = len.saturating_mul(element_size::<T>());
+    device.runtime()?.memory.check_size(bytes)?;
+    let mut allocation = Allocation::new(std::ptr::null_mut(), bytes, kind, Storage::None);
+    allocation.lazy = Some(device.clone());
+    Ok(Usm::whole(allocation))
+}
+
+/// An overwrite that promises to write every byte or fail, and so may be given stale memory.
+#[inline]
+pub fn produce<T: Pod + Send + Sync>(usm: &Usm<T>) -> Write<T> {
+    Write(usm.clone(), Intent::Produce)
+}
+
+/// Starts tracking scratch memory, without a copy.
+pub fn from_scratch<T: Pod + Send + Sync>(scratch: Scratch<T>, kind: UsmKind) -> Usm<T> {
+    let (base, bytes) = (scratch.block.start(), size_of_val(&*scratch));
+    Usm::whole(Allocation::new(base, bytes, kind, Storage::Block(scratch.block)))
+}
+
+/// [`Cx::scratch`](crate::Cx::scratch), outside a body.
+#[inline]
+pub fn scratch<T: Pod>(device: &Device, len: usize) -> Result<Scratch<T>> {
+    Scratch::new(&device.runtime()?.memory, len, Fill::Zeros)
+}
+
+/// [`Cx::recycled`](crate::Cx::recycled), outside a body.
+#[inline]
+pub fn recycled<T: Pod>(device: &Device, len: usize) -> Result<Scratch<T>> {
+    Scratch::new(&device.runtime()?.memory, len, Fill::Stale)
+}
+
+/// Keeps an allocation alive, and counts as one outside viewer of it.
+pub struct Exposure(Arc<Allocation>);
+
+impl Drop for Exposure {
+    fn drop(&mut self) {
+        self.0.viewers.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Notes that the allocation's address is being handed to code that queues cannot track.
+pub fn expose<T>(usm: &Usm<T>) -> Exposure {
+    usm.allocation.viewers.fetch_add(1, SeqCst);
+    Exposure(usm.allocation.clone())
+}
+
+/// Whether the allocation is foreign, or has an [`Exposure`].
+#[inline]
+pub fn is_exposed<T>(usm: &Usm<T>) -> bool {
+    usm.allocation.viewers.load(SeqCst) > 0
+}

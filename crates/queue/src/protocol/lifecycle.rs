@@ -1,0 +1,135 @@
+//! The life of a command: waiting for predecessors, ready, claimed by one thread, done.
+
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use super::sync::{AtomicU32, Mutex, lock};
+use super::wakers::{Slot, Wakers};
+
+const READY: u32 = 0;
+const RUNNING: u32 = u32::MAX - 1;
+const DONE: u32 = u32::MAX;
+
+/// How far a command has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Some predecessor is unfinished.
+    Waiting,
+    /// Free to be claimed.
+    Ready,
+    /// Claimed.
+    Running,
+    /// Finished, well or not.
+    Done,
+}
+
+/// Those who must hear of a command's end.
+pub struct Followers<S> {
+    /// Later commands.
+    pub successors: SmallVec<[S; 2]>,
+    /// Tasks and parked threads.
+    pub wakers: Option<Box<Wakers>>,
+}
+
+impl<S> Default for Followers<S> {
+    fn default() -> Self {
+        Self { successors: SmallVec::new(), wakers: None }
+    }
+}
+
+/// A command's state, and its forward edges of type `S`.
+pub struct Lifecycle<S> {
+    /// The number of holds on a waiting command, or one of the named states.
+    state: AtomicU32,
+    /// `DONE` is stored under this lock, so a follower is either heard or sees it.
+    followers: Mutex<Followers<S>>,
+}
+
+impl<S> Lifecycle<S> {
+    /// A command with one hold, its submitter's, so it cannot start while it is being linked.
+    #[inline]
+    pub fn new() -> Self {
+        Self { state: AtomicU32::new(1), followers: Mutex::new(Followers::default()) }
+    }
+
+    /// Adds a hold for each predecessor. Comes before any of them is given the edge.
+    #[inline]
+    pub fn expect(&self, predecessors: u32) {
+        self.state.store(1 + predecessors, Relaxed);
+    }
+
+    /// Drops holds. Exactly one caller gets true, and must see to it that the command is claimed.
+    #[inline]
+    pub fn release(&self, holds: u32) -> bool {
+        self.state.fetch_sub(holds, AcqRel) == holds
+    }
+
+    /// Claims a command on which the submitter has every hold, so that it is never seen ready.
+    #[inline]
+    pub fn claim_unshared(&self) {
+        self.state.store(RUNNING, Relaxed);
+    }
+
+    /// Tries to become the one thread that runs the command.
+    #[inline]
+    pub fn claim(&self) -> bool {
+        self.state.compare_exchange(READY, RUNNING, Acquire, Relaxed).is_ok()
+    }
+
+    /// Publishes the end of a claimed command, and everything that it wrote.
+    #[inline]
+    pub fn complete(&self) -> Followers<S> {
+        let mut followers = lock(&self.followers);
+        self.state.store(DONE, Release);
+        std::mem::take(&mut followers)
+    }
+
+    /// Adds a forward edge, unless the command is done.
+    #[inline]
+    pub fn follow(&self, successor: impl FnOnce() -> S) -> bool {
+        self.unless_done(|followers| followers.successors.push(successor())).is_some()
+    }
+
+    /// Has `waker` woken at the end, unless the command is done.
+    pub fn subscribe(&self, slot: &mut Slot, waker: &Waker) -> bool {
+        let mut waker = Some(waker.clone());
+        let displaced = self.unless_done(|followers| {
+            followers.wakers.get_or_insert_default().set(slot, waker.take()?)
+        });
+        displaced.is_some()
+    }
+
+    /// Undoes [`subscribe`](Self::subscribe).
+    pub fn unsubscribe(&self, slot: u32) {
+        self.unless_done(|followers| followers.wakers.as_mut()?.remove(slot));
+    }
+
+    #[inline]
+    fn unless_done<R>(&self, change: impl FnOnce(&mut Followers<S>) -> R) -> Option<R> {
+        // The first test also keeps a forked child away from the locks of finished commands.
+        if self.is_done() {
+            return None;
+        }
+        let mut followers = lock(&self.followers);
+        (!self.is_done()).then(|| change(&mut followers))
+    }
+
+    /// Whether the command has finished. Its writes are then visible.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.state.load(Acquire) == DONE
+    }
+
+    /// How far the command has come.
+    #[inline]
+    pub fn phase(&self) -> Phase {
+        match self.state.load(Acquire) {
+            READY => Phase::Ready,
+            RUNNING => Phase::Running,
+            DONE => Phase::Done,
+            _ => Phase::Waiting,
+        }
+    }
+}
