@@ -176,15 +176,19 @@ impl Distance {
         [p.is_some(), weights.is_some(), variances.is_some(), inverse_covariance.is_some()]
     }
 
+    /// Checks that the metric has a parameter of this name.
+    pub fn check_takes(&self, name: &'static str) -> Result<()> {
+        if self.metric().is_some_and(|metric| metric.parameters().contains(&name)) {
+            return Ok(());
+        }
+        let metric = self.metric().map_or("a custom metric", |metric| metric.names()[0]);
+        Err(Fault::Type.of(name, format!("{metric} has no such parameter")))
+    }
+
     /// Checks the parameters for rows of `width`.
     pub fn check(&self, width: usize) -> Result<()> {
-        let taken = self.metric().map_or(&[][..], Metric::parameters);
-        for (name, given) in ["p", "w", "V", "VI"].into_iter().zip(self.given()) {
-            if given && !taken.contains(&name) {
-                let metric = self.metric().map_or("a custom metric", |metric| metric.names()[0]);
-                return Err(Fault::Type.of(name, format!("{metric} has no such parameter")));
-            }
-        }
+        let mut given = ["p", "w", "V", "VI"].into_iter().zip(self.given()).filter(|(_, given)| *given);
+        given.try_for_each(|(name, _)| self.check_takes(name))?;
         if let Some(p) = self.p.filter(|p| *p <= 0.0 || p.is_nan()) {
             return Err(Fault::Value.of("p", format!("must be positive, but is {p}")));
         }

@@ -19,12 +19,14 @@ mod prepare;
 mod repair;
 mod search;
 mod sphere;
+mod square;
 mod steps;
 mod whiten;
 
 pub use custom::CustomMetric;
 pub use formula::Formula;
-pub use matrix::{cdist, condense, expand, pdist};
+pub use matrix::{cdist, pdist};
+pub use square::{check_square, condense, expand};
 pub use metric::{Distance, Metric};
 pub use points::Points;
 pub use search::{Matches, Search};

@@ -24,4 +24,4 @@ mod tile;
 pub use kernel::{Block, Kernel, Step, Tiled};
 pub use panels::{GROUP, Packed, Panels};
 pub use sweep::{Compute, Grid, Piece, Sweep, Task, Tile, Worker};
-pub use table::{Prepare, Rows, Table};
+pub use table::{Prepare, Rows, Table, shape_of};

@@ -65,6 +65,18 @@ pub trait Prepare<T>: Send + Sync {
     );
 }
 
+/// The number of rows of the argument `name` and their width, if it is a matrix.
+#[inline]
+pub fn shape_of(name: &'static str, layout: &Layout) -> Result<(usize, usize)> {
+    match *layout.shape() {
+        [len, width] => Ok((len, width)),
+        ref shape => {
+            let cause = format!("must be 2-D, with a point in each row, but has shape {shape:?}");
+            Err(Fault::Shape.of(name, cause))
+        }
+    }
+}
+
 /// A 2-D input of any element type and strides, read as rows of `T`.
 #[derive(Clone, Copy)]
 pub struct Table<'a, T> {
@@ -80,12 +92,9 @@ impl<'a, T: Float> Table<'a, T> {
     /// The argument `name`, given as `T` for the hot loops and as `f64` for the careful ones.
     #[inline]
     pub fn new(name: &'static str, source: Source<'a, T>, wide: Source<'a, f64>) -> Result<Self> {
-        let layout = source.layout();
-        let (&[len, raw_width], &[down, across]) = (layout.shape(), layout.strides()) else {
-            let cause = format!("must be 2-D, one row a point, but has shape {:?}", layout.shape());
-            return Err(Fault::Shape.of(name, cause));
-        };
-        Ok(Self { source, wide, len, raw_width, strides: [down, across], prepare: None })
+        let (len, raw_width) = shape_of(name, source.layout())?;
+        let strides = [0, 1].map(|axis| source.layout().strides()[axis]);
+        Ok(Self { source, wide, len, raw_width, strides, prepare: None })
     }
 
     /// As [`new`](Self::new), from a typed view.
