@@ -109,8 +109,11 @@ impl<T: Float> Plan<T> {
                 (2, kernel(Largest, None))
             }
             M::Minkowski => {
-                let power = Power::new(p, floor.powf(p.recip()).max(least));
-                (power.effort(), kernel(power, weights))
+                let floor = floor.powf(p.recip()).max(least);
+match p < 8.0 && (2.0 * p).fract() == 0.0 {
+true => (6, kernel(Power::<true> { p, floor }, weights)),
+false => (24, kernel(Power::<false> { p, floor }, weights)),
+}
             }
             M::Cosine | M::Correlation => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));

@@ -104,34 +104,17 @@ step! {
     fn finish(self, [most], _) { most }
 }
 
-/// `(Σ w |x - y|^p)^(1/p)`, by multiplication if `2p` is a whole number under 16.
-pub(super) struct Power {
-    p: f64,
-    halves: Option<u32>,
-    floor: f64,
-}
-
-impl Power {
-    pub(super) fn new(p: f64, floor: f64) -> Self {
-        Self { p, halves: (p < 8.0 && (2.0 * p).fract() == 0.0).then_some((2.0 * p) as u32), floor }
-    }
-
-    /// About how many multiply-adds a step costs.
-    pub(super) fn effort(&self) -> usize {
-        if self.halves.is_some() { 6 } else { 24 }
-    }
+/// `(Σ w |x - y|^p)^(1/p)`. With `SHORT`, `2p` is a whole number under 16.
+pub(super) struct Power<const SHORT: bool> {
+    pub(super) p: f64,
+    pub(super) floor: f64,
 }
 
 step! {
-    Power, rows: 1, sums: 1;
+    Power<true>, rows: 1, sums: 1;
     fn step(self, [sum], x, y, weight) {
-        let (gap, zero) = ((x - y).abs(), x.constant(0.0));
-        let Some(halves) = self.halves else {
-            let exponent = ln(gap) * x.constant(self.p * std::f64::consts::LOG2_E);
-            let power = exp2_quick(exponent.at_most(x.either(128.0, 1024.0)));
-            return [gap.simd_eq(zero).select(zero, power).mul_add(weight, sum)];
-        };
-        let (one, square) = (x.constant(1.0), gap * gap);
+        let (gap, one, halves) = ((x - y).abs(), x.constant(1.0), (2.0 * self.p) as u32);
+        let square = gap * gap;
         let mut power = if halves & 2 != 0 { gap } else { one };
         power *= if halves & 4 != 0 { square } else { one };
         if halves & 8 != 0 {
@@ -141,6 +124,22 @@ step! {
             power *= gap.sqrt();
         }
         [power.mul_add(weight, sum)]
+    }
+    fn finish(self, [sum], _) { pow(sum, sum.constant(self.p.recip())) }
+    fn trusted(self) { from(self.floor) }
+}
+
+step! {
+    Power<false>, rows: 1, sums: 1;
+    fn step(self, [sum], x, y, weight) {
+        let gap = (x - y).abs();
+        let exponent = ln_normal(gap) * x.constant(self.p * std::f64::consts::LOG2_E);
+        let power = exp2_quick(exponent.at_most(x.either(128.0, 1024.0)));
+        // Zero, infinity and NaN are their own powers. A subnormal overflows, and so is redone.
+        let (least, most) = (V::splat(x.token(), T::min_positive_value()), T::max_value());
+        let is_normal = gap.simd_ge(least) & gap.simd_le(most);
+        let odd = gap.simd_gt(T::zero()).select(x.constant(f64::INFINITY), gap);
+        [is_normal.select(power, odd).mul_add(weight, sum)]
     }
     fn finish(self, [sum], _) { pow(sum, sum.constant(self.p.recip())) }
     fn trusted(self) { from(self.floor) }

@@ -61,7 +61,7 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
             let right = y.len.min(left + room);
             for ((out, sums), row) in out[top..top + height].iter_mut().zip(&sums).zip(&strip) {
                 let out = &mut out[left..right];
-                if const { P::ROWS == STRIP && !P::TAGGED } && out.len() == vectors::<S>() * lanes {
+                if const { P::ROWS >= 4 && !P::TAGGED } && out.len() == vectors::<S>() * lanes {
                     for v in 0..vectors::<S>() {
                         let value = kernel.step.finish(sums[v], [zero; 2]);
                         outlet.store(value, &mut out[v * lanes..][..lanes]);

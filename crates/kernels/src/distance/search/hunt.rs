@@ -14,7 +14,9 @@ use crate::pair::{Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
 use crate::simd::{Float, dispatch};
 
 /// The queries in a band: enough to pay for packing the data again.
-const BAND: usize = 512;
+pub(super) const BAND: usize = 256;
+/// The same, when the data is packed already.
+const PACKED_BAND: usize = 96;
 /// The most candidates that a band's seekers hold together.
 const CANDIDATES: usize = 1 << 17;
 /// Each span of the data has to find its own limits, so there are few.
@@ -51,9 +53,9 @@ impl<'a, T: Float> Hunt<'a, T> {
     /// How the pairs are cut.
     pub(super) fn grid(&self) -> Grid {
         let room = CANDIDATES / (2 * self.goal.count().unwrap_or(0) + 64);
-        let band = BAND.min(room).min((self.job.sweep.x.len() / TASKS).max(BAND / 4));
-        let grid = self.job.sweep.grid(band.max(1), TASKS);
-        grid.with_band_at_most(room)
+        let is_packed = self.screen.map_or(!self.job.sweep.packs(), Screen::is_packed);
+let band = if is_packed { PACKED_BAND } else { BAND };
+self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
     }
 
     /// Runs every task of `grid`, and hands its finished seekers to `take` with its own output.

@@ -61,7 +61,7 @@ impl<T: Float> Search<T> {
         let table = data.table.prepared(plan.prepare.as_deref());
         let screen = match queries {
             Some(..WORTH_SCREENING) => None,
-            _ => Screen::new(cx, &plan, &table, queries.is_none())?,
+            _ => Screen::new(cx, &plan, &table, queries.is_none_or(|count| count > hunt::BAND))?,
         };
         let keep = queries.is_none_or(|count| count >= WORTH_KEEPING && plan.prepare.is_some());
         let keep = keep && screen.is_none() && plan.kernel.is_some();

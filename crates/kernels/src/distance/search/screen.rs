@@ -13,7 +13,7 @@ use crate::Element;
 use crate::distance::Metric;
 use crate::distance::plan::Plan;
 use crate::distance::prepare::centre;
-use crate::pair::{GROUP, Packed, Prepare, Step, Sweep, Table};
+use crate::pair::{GROUP, Packed, Prepare, Rows, Step, Sweep, Table};
 use crate::simd::math::Floats;
 use crate::simd::{Bytes, Float, Level, Simd, SimdBase, SimdFloat, SimdInt, dispatch};
 use fearless_simd::SimdIntWiden;
@@ -28,6 +28,8 @@ const DATA_RADIUS: f64 = 24_000.0;
 const QUERY_RADIUS: f64 = 32_700.0;
 /// A row's last word holds half its squared length, in two digits of this base.
 const BASE: i32 = 1 << 14;
+/// The rows that are read at a time.
+const BATCH: usize = 16;
 
 /// The map from prepared rows to integers.
 pub(super) struct Screen {
@@ -87,17 +89,22 @@ impl Screen {
         let step = ((1 << 18) / data.width()).next_multiple_of(GROUP);
         let squares = cx.map_chunks(data.len().div_ceil(step), |chunk| {
             let (mut spare, mut most) = (cx.recycled(quantiser.room())?, 0.0_f64);
-            let rows = chunk * step..data.len().min((chunk + 1) * step);
-            dispatch!(cx.simd(), simd => for i in rows {
-                let square = quantiser.squared_length(simd, quantiser.row(cx.simd(), i, &mut spare));
-                most = most.max(if square.is_nan() { f64::INFINITY } else { square });
-            });
+            for batch in batches(chunk * step..data.len().min((chunk + 1) * step)) {
+                let rows = quantiser.rows(cx.simd(), batch, &mut spare);
+                dispatch!(cx.simd(), simd => for i in 0..rows.shape().0 {
+                    let square = quantiser.squared_length(simd, rows.row(i));
+                    most = most.max(if square.is_nan() { f64::INFINITY } else { square });
+                });
+            }
             Ok(most)
         })?;
         Ok(squares.into_iter().fold(0.0, f64::max).sqrt())
     }
 
-    /// The sweep over the quantised rows of `x` and `y`.
+    /// Whether it holds the quantised rows.
+pub(super) fn is_packed(&self) -> bool { self.packed.is_some() }
+
+/// The sweep over the quantised rows of `x` and `y`.
     pub(super) fn sweep<'a, T: Float>(
         &'a self,
         cx: &Cx<'_>,
@@ -125,15 +132,14 @@ impl<'a, T: Float> Quantiser<'a, T> {
         Self { table, centre, scales, unit: screen.unit, queries }
     }
 
-    /// The length of the `spare` that reading a row needs.
+    /// The length of the `spare` that reading a batch of rows needs.
     fn room(&self) -> usize {
-        self.table.spare() + self.table.width()
+        self.table.spare() + self.table.room(BATCH)
     }
 
-    #[inline(always)]
-    fn row<'b>(&'b self, level: Level, i: usize, spare: &'b mut [f64]) -> &'b [T] {
+    fn rows<'b>(&'b self, level: Level, batch: Range<usize>, spare: &'b mut [f64]) -> Rows<'b, T> {
         let (spare, buffer) = spare.split_at_mut(self.table.spare());
-        self.table.rows(level, i..i + 1, spare, bytemuck::cast_slice_mut(buffer)).row(0)
+        self.table.rows(level, batch, spare, bytemuck::cast_slice_mut(buffer))
     }
 
     #[inline(always)]
@@ -158,14 +164,31 @@ impl<'a, T: Float> Quantiser<'a, T> {
     /// Rounds `row`, which is within the ball, into `out`. Returns its squared length.
     #[inline(always)]
     fn quantise(&self, row: &[T], out: &mut [i16]) -> i32 {
+        match row.len() {
+            16.. => self.quantise_by::<16>(row, out),
+            _ => self.quantise_by::<{ WIDTHS.start }>(row, out),
+        }
+    }
+
+    #[inline(always)]
+    fn quantise_by<const N: usize>(&self, row: &[T], out: &mut [i16]) -> i32 {
         // Adding this rounds to a whole number, and leaves it in the lowest bits.
         const ROUNDER: f32 = (3 << 22) as f32;
-        let (maps, mut square) = (self.centre.iter().zip(&self.scales), 0_i32);
-        for ((out, &value), (&centre, &scale)) in out.iter_mut().zip(row).zip(maps) {
-            *out = (((value - centre) * scale).cast::<f32>() + ROUNDER).to_bits() as i16;
-            square = square.wrapping_add(i32::from(*out) * i32::from(*out));
+        let mut squares = [0_i32; N];
+        for start in (0..row.len()).step_by(N) {
+            // The last stretch overlaps the one before, which is counted once.
+            let at = start.min(row.len() - N);
+            let (values, centre, scales) = (&row[at..][..N], &self.centre[at..][..N], &self.scales[at..][..N]);
+            let (mut digits, seen) = ([0; N], (start - at) as i32);
+            for k in 0..N {
+                let rounded = ((values[k] - centre[k]) * scales[k]).cast::<f32>() + ROUNDER;
+                let whole = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+                let counted = if k as i32 >= seen { whole } else { 0 };
+                (digits[k], squares[k]) = (whole as i16, squares[k].wrapping_add(counted.wrapping_mul(whole)));
+            }
+            out[at..][..N].copy_from_slice(&digits);
         }
-        square
+        squares.into_iter().fold(0, i32::wrapping_add)
     }
 
     /// Working memory for [`gauge`](Self::gauge).
@@ -176,7 +199,7 @@ impl<'a, T: Float> Quantiser<'a, T> {
     /// What the keys of query `i` mean, unless it lies too far out to be quantised.
     pub(super) fn gauge(&self, level: Level, i: usize, scratch: &mut [f64]) -> Option<Quantised> {
         let (spare, out) = scratch.split_at_mut(self.room());
-        let (row, (scale, squared)) = (self.row(level, i, spare), self.unit);
+        let (row, (scale, squared)) = (self.rows(level, i..i + 1, spare).row(0), self.unit);
         let (length, offset) = dispatch!(level, simd => {
             (self.squared_length(simd, row), self.quantise(row, bytemuck::cast_slice_mut(out)))
         });
@@ -205,13 +228,20 @@ impl<T: Float> Prepare<f32> for Quantiser<'_, T> {
         out: &mut [f32],
     ) {
         let (out, len) = (bytemuck::cast_slice_mut::<_, i16>(out), 2 * self.width(0));
-        dispatch!(level, _ => for (i, out) in rows.zip(out.chunks_exact_mut(len)) {
-            out[len - 3] = 0;
-            let half = self.quantise(self.row(level, i, spare), out) / 2;
-            let digits = if self.queries { [-BASE, -1] } else { [half / BASE, half % BASE] };
-            (out[len - 2], out[len - 1]) = (digits[0] as i16, digits[1] as i16);
-        });
+        for (batch, out) in batches(rows).zip(out.chunks_mut(BATCH * len)) {
+            let rows = self.rows(level, batch, spare);
+            dispatch!(level, _ => for (i, out) in out.chunks_exact_mut(len).enumerate() {
+                out[len - 3] = 0;
+                let half = self.quantise(rows.row(i), out) / 2;
+                let digits = if self.queries { [-BASE, -1] } else { [half / BASE, half % BASE] };
+                (out[len - 2], out[len - 1]) = (digits[0] as i16, digits[1] as i16);
+            });
+        }
     }
+}
+
+fn batches(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    rows.clone().step_by(BATCH).map(move |first| first..rows.end.min(first + BATCH))
 }
 
 /// The key of two quantised rows. Its sum holds an integer.
