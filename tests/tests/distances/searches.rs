@@ -92,6 +92,17 @@ proptest! {
     #![proptest_config(config(60))]
 
     #[test]
+    fn searches_in_few_dimensions_agree_with_a_full_sort(
+        metric in metrics(), kind in prop_oneof![Just(Kind::Signed), kinds()], single: bool, seed: u64,
+        n in 2048..4500_usize, width in 1..6_usize, k in prop_oneof![1..12_usize, 1..100_usize],
+    ) {
+        let (spec, width) = random_spec(metric, width, seed);
+        let x = Cloud::random(kind, (6, width), single, seed).suiting(&spec);
+        let data = Cloud::random(kind, (n, width), single, !seed).suiting(&spec);
+        check_searches(Some(&x), &data, k, &spec, &ranking(Some(&x), &data, &spec));
+    }
+
+    #[test]
     fn screened_searches_agree_with_a_full_sort(
         name in prop::sample::select(vec!["l2", "sqeuclidean", "seuclidean", "cosine", "correlation", "hellinger"]),
         kind in prop_oneof![Just(Kind::Uniform), Just(Kind::Outliers), kinds()],
@@ -107,11 +118,15 @@ proptest! {
 }
 
 #[test]
-fn a_screened_self_join_leaves_each_row_out() {
-    let (data, spec) = (Cloud::random(Kind::FewValues, (1100, 8), true, 1), named("euclidean"));
-    let mut others = ranking(Some(&data.rows(0..40)), &data, &spec);
-    others.iter_mut().enumerate().for_each(|(i, found)| found.retain(|entry| entry.1 != i));
-    check_searches(None, &data, 3, &spec, &others);
+fn large_self_joins_leave_each_row_out() {
+    for (kind, shape) in
+        [(Kind::FewValues, (1100, 8)), (Kind::FewValues, (2100, 4)), (Kind::Uniform, (9000, 2))]
+    {
+        let (data, spec) = (Cloud::random(kind, shape, true, 1), named("euclidean"));
+        let mut others = ranking(Some(&data.rows(0..40)), &data, &spec);
+        others.iter_mut().enumerate().for_each(|(i, found)| found.retain(|entry| entry.1 != i));
+        check_searches(None, &data, 3, &spec, &others);
+    }
 }
 
 #[test]

@@ -187,7 +187,8 @@ impl Distance {
 
     /// Checks the parameters for rows of `width`.
     pub fn check(&self, width: usize) -> Result<()> {
-        let mut given = ["p", "w", "V", "VI"].into_iter().zip(self.given()).filter(|(_, given)| *given);
+        let mut given =
+            ["p", "w", "V", "VI"].into_iter().zip(self.given()).filter(|(_, given)| *given);
         given.try_for_each(|(name, _)| self.check_takes(name))?;
         if let Some(p) = self.p.filter(|p| *p <= 0.0 || p.is_nan()) {
             return Err(Fault::Value.of("p", format!("must be positive, but is {p}")));

@@ -26,7 +26,7 @@ mod whiten;
 pub use custom::CustomMetric;
 pub use formula::Formula;
 pub use matrix::{cdist, pdist};
-pub use square::{check_square, condense, expand};
 pub use metric::{Distance, Metric};
 pub use points::Points;
 pub use search::{Matches, Search};
+pub use square::{check_square, condense, expand};

@@ -110,10 +110,10 @@ impl<T: Float> Plan<T> {
             }
             M::Minkowski => {
                 let floor = floor.powf(p.recip()).max(least);
-match p < 8.0 && (2.0 * p).fract() == 0.0 {
-true => (6, kernel(Power::<true> { p, floor }, weights)),
-false => (24, kernel(Power::<false> { p, floor }, weights)),
-}
+                match p < 8.0 && (2.0 * p).fract() == 0.0 {
+                    true => (6, kernel(Power::<true> { p, floor }, weights)),
+                    false => (24, kernel(Power::<false> { p, floor }, weights)),
+                }
             }
             M::Cosine | M::Correlation => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));
@@ -165,6 +165,16 @@ false => (24, kernel(Power::<false> { p, floor }, weights)),
             }
         };
         Ok(Self { formula, prepare, kernel: Some(kernel), doubt, slack, effort })
+    }
+
+    /// For a metric that is a norm of the prepared rows' differences, the factor on each of them.
+    pub(super) fn scales(&self, width: usize) -> Vec<f64> {
+        let Formula { deviations, weights, p, .. } = &*self.formula;
+        match (&self.prepare, deviations, weights) {
+            (None, Some(deviations), _) => deviations.iter().map(|one| one.recip()).collect(),
+            (None, _, Some(weights)) => weights.iter().map(|one| one.powf(p.recip())).collect(),
+            _ => vec![1.0; width],
+        }
     }
 
     /// The pairs of two raw tables, as the kernel wants them.

@@ -20,8 +20,11 @@ pub mod store;
 mod sweep;
 mod table;
 mod tile;
+mod tree;
 
 pub use kernel::{Block, Kernel, Step, Tiled};
 pub use panels::{GROUP, Packed, Panels};
 pub use sweep::{Compute, Grid, Piece, Sweep, Task, Tile, Worker};
 pub use table::{Prepare, Rows, Table, shape_of};
+pub(crate) use tree::ordered;
+pub use tree::{Node, Tree};

@@ -100,6 +100,24 @@ impl<T: Float> Packed<T> {
         Ok(Self { data, len, width })
     }
 
+    /// `len` rows of `width`, of which `pack` writes one [`GROUP`] at a time.
+    pub(super) fn from_groups(
+        cx: &Cx<'_>,
+        len: usize,
+        width: usize,
+        pack: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let mut data = cx.recycled(Panels::<T>::size(cx.simd(), len, width))?;
+        let groups = (CHUNK / width / GROUP).max(1);
+        cx.for_each(data.chunks_mut(groups * GROUP * width).enumerate(), |(chunk, out)| {
+            let firsts = (chunk * groups * GROUP..).step_by(GROUP);
+            firsts
+                .zip(out.chunks_mut(GROUP * width))
+                .try_for_each(|(first, out)| pack(first..len.min(first + GROUP), out))
+        })?;
+        Ok(Self { data, len, width })
+    }
+
     /// All the rows.
     pub fn panels(&self) -> Panels<'_, T> {
         Panels { data: &self.data, len: self.len, width: self.width }

@@ -112,8 +112,7 @@ fn triangle<T: Float>(
     lines: &mut (dyn Iterator<Item = &mut [T]> + Send),
 ) -> Result<()> {
     let n = sweep.y.len();
-    let mut grid = sweep.grid(BAND.min(n / 16), TASKS);
-    grid.span = n.max(1);
+    let grid = sweep.grid(BAND.min(n / 16), TASKS).with_one_span();
     let packed = pack_if_shared(cx, sweep, grid)?;
     let sweep = &packed.as_ref().map_or(*sweep, |packed| sweep.with_packed(packed.panels()));
     let bands = grid.tasks().map(|task| (lines.take(task.rows.len()).collect(), task.rows));

@@ -53,6 +53,11 @@ impl Grid {
         Self { band: self.band.min(rows.max(1).next_multiple_of(STRIP)), ..self }
     }
 
+    /// The same bands, each against all of `y`.
+    pub fn with_one_span(self) -> Self {
+        Self { span: self.shape.1.max(1), ..self }
+    }
+
     /// The number of bands.
     pub fn bands(&self) -> usize {
         self.shape.0.div_ceil(self.band)

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result};
 
+use super::descent::Descent;
 use super::screen::{Keys, Quantiser, Screen};
 use super::seeker::{Gauge, Goal, Seeker};
 use crate::Element;
@@ -28,6 +29,7 @@ const KEYS_PER_MEASURE: usize = 256;
 pub(super) struct Hunt<'a, T> {
     pub(super) job: Job<'a, T>,
     pub(super) screen: Option<&'a Screen>,
+    pub(super) descent: Option<&'a Descent<T>>,
     pub(super) goal: Goal,
     /// What distances are multiplied by, so that the nearest is the least.
     pub(super) sign: f64,
@@ -54,8 +56,9 @@ impl<'a, T: Float> Hunt<'a, T> {
     pub(super) fn grid(&self) -> Grid {
         let room = CANDIDATES / (2 * self.goal.count().unwrap_or(0) + 64);
         let is_packed = self.screen.map_or(!self.job.sweep.packs(), Screen::is_packed);
-let band = if is_packed { PACKED_BAND } else { BAND };
-self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
+        let band = if is_packed { PACKED_BAND } else { BAND };
+        let grid = self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room);
+        if self.descent.is_some() { grid.with_one_span() } else { grid }
     }
 
     /// Runs every task of `grid`, and hands its finished seekers to `take` with its own output.
@@ -82,15 +85,18 @@ self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
         })
     }
 
-    /// Screens a task if it can, and takes the queries that this leaves on the plain route.
+    /// Takes a task on the quickest route, and the queries that give up there on the plain route.
     fn seek(
         &self,
         hunter: &mut Hunter<'_, T>,
         screened: Option<&Screened<'_, T>>,
         task: &Task,
     ) -> Result<()> {
-        let Some(screened) = screened else { return self.seek_plainly(hunter, task, 0) };
-        self.seek_screened(hunter, screened, task)?;
+        match (self.descent, screened) {
+            (Some(descent), _) => self.seek_descending(hunter, descent, task)?,
+            (None, Some(screened)) => self.seek_screened(hunter, screened, task)?,
+            (None, None) => return self.seek_plainly(hunter, task, 0),
+        }
         let mut next = 0;
         while let Some(first) = (next..task.rows.len()).find(|&i| hunter.seekers[i].gave_up()) {
             // A pass over the data costs as much as a few dozen queries, so it bridges such gaps.
@@ -108,7 +114,34 @@ self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
 
     fn gauge(&self) -> Gauge {
         let never_negative = self.job.plan.formula.is_never_negative();
-        Gauge { slack: self.job.plan.slack, quantised: None, never_negative }
+        Gauge { slack: self.job.plan.slack, quantised: None, never_negative, rising: true }
+    }
+
+    /// How many pairs a query may measure in vain before the plain route would be quicker.
+    fn patience(&self, task: &Task) -> usize {
+        4 * self.goal.count().unwrap_or(4) + task.columns.len() / KEYS_PER_MEASURE
+    }
+
+    fn seek_descending(
+        &self,
+        hunter: &mut Hunter<'_, T>,
+        descent: &Descent<T>,
+        task: &Task,
+    ) -> Result<()> {
+        let (Job { cx, sweep, plan, .. }, Hunter { careful, seekers, .. }) = (&self.job, hunter);
+        let kernel = plan.kernel.as_deref().expect("a tree is built only for a kernel");
+        let (mut spare, mut buffer) =
+            (cx.recycled(sweep.x.spare())?, cx.recycled(sweep.x.room(task.rows.len()))?);
+        let queries = sweep.x.rows(cx.simd(), task.rows.clone(), &mut spare, &mut buffer);
+        for (i, seeker) in task.rows.clone().zip(seekers) {
+            seeker.start(Gauge { rising: false, ..self.gauge() }, self.patience(task))?;
+            let (query, skipped) =
+                (queries.row(i - task.rows.start), self.leave_one_out.then_some(i));
+            descent.seek((cx.simd(), kernel), query, skipped, seeker, &mut |j| {
+                self.measure(careful, i, j)
+            })?;
+        }
+        Ok(())
     }
 
     /// Seeks by the plan's own values, with the seekers from `first`.
@@ -157,11 +190,14 @@ self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
             none => none.insert(screened.sweep.worker(cx, seekers.len(), true)?),
         };
         let seekers = &mut seekers[..task.rows.len()];
-        let patience = 4 * self.goal.count().unwrap_or(4) + task.columns.len() / KEYS_PER_MEASURE;
+
         let mut scratch = screened.queries.scratch(cx)?;
         for (i, seeker) in task.rows.clone().zip(seekers.iter_mut()) {
             let quantised = screened.queries.gauge(cx.simd(), i, &mut scratch);
-            seeker.start(Gauge { quantised, ..self.gauge() }, quantised.map_or(0, |_| patience))?;
+            seeker.start(Gauge { quantised, ..self.gauge() }, self.patience(task))?;
+            if quantised.is_none() {
+                seeker.give_up();
+            }
         }
         let kernel = Tiled::new(Keys, None);
         let compute = |piece: &Piece<'_, f32>, out: &mut [&mut [f32]]| {
@@ -172,7 +208,8 @@ self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room)
         let mut left = task.columns.start;
         while left < task.columns.end {
             if seekers.iter().filter(|seeker| seeker.gave_up()).count() * 2 > seekers.len() {
-                return seekers.iter_mut().try_for_each(|seeker| seeker.start(self.gauge(), 0));
+                seekers.iter_mut().for_each(Seeker::give_up);
+                return Ok(());
             }
             let columns = left..task.columns.end.min(left + (left - task.columns.start).max(4096));
             left = columns.end;

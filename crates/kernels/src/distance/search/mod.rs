@@ -1,10 +1,12 @@
 //! Exact nearest-neighbour and radius search, fused so that no distance matrix exists.
 //!
 //! A fast pass gives each pair a key whose error is bounded: the plan's own value, or a cheaper one
-//! from the [`screen`]. A [`Seeker`] keeps the pairs that their keys cannot rule out, and the careful
-//! formula decides among those. So the answer does not depend on the pass, or on how work is cut.
+//! from the `screen`, or in few dimensions only the keys that a `descent` reaches. A `seeker` keeps
+//! the pairs that their keys cannot rule out, and the careful formula decides among those. So the
+//! answer does not depend on the pass, or on how work is cut.
 
 mod answers;
+mod descent;
 mod hunt;
 mod screen;
 mod seeker;
@@ -20,6 +22,7 @@ use crate::Element;
 use crate::pair::Packed;
 use crate::simd::Float;
 pub use answers::Matches;
+use descent::Descent;
 use hunt::Hunt;
 use screen::Screen;
 use seeker::Goal;
@@ -36,6 +39,7 @@ pub struct Search<T> {
     rounds: bool,
     /// The largest [`hunt::magnitude`] of a row.
     magnitude: f64,
+    descent: Option<Descent<T>>,
     screen: Option<Screen>,
     packed: Option<Packed<T>>,
 }
@@ -59,14 +63,16 @@ impl<T: Float> Search<T> {
             false => Plan::new(cx, formula, &exact.table, true)?,
         };
         let table = data.table.prepared(plan.prepare.as_deref());
+        let descent = Descent::new(cx, &plan, &table, queries)?;
         let screen = match queries {
+            _ if descent.is_some() => None,
             Some(..WORTH_SCREENING) => None,
             _ => Screen::new(cx, &plan, &table, queries.is_none_or(|count| count > hunt::BAND))?,
         };
         let keep = queries.is_none_or(|count| count >= WORTH_KEEPING && plan.prepare.is_some());
-        let keep = keep && screen.is_none() && plan.kernel.is_some();
+        let keep = keep && descent.is_none() && screen.is_none() && plan.kernel.is_some();
         let packed = keep.then(|| Packed::new(cx, &table)).transpose()?;
-        Ok(Self { plan, rounds, magnitude, screen, packed })
+        Ok(Self { plan, rounds, magnitude, descent, screen, packed })
     }
 
     /// The `k` rows of `data` nearest to each row of `x`, or without `x` to each of its other rows.
@@ -120,6 +126,7 @@ impl<T: Float> Search<T> {
         answer(&Hunt {
             job: Job { cx, plan, sweep, x: queries, y },
             screen: self.screen.as_ref().filter(|_| careful.is_none()),
+            descent: self.descent.as_ref().filter(|_| careful.is_none()),
             goal,
             sign: if largest_first { -1.0 } else { 1.0 },
             magnitude: self.magnitude,

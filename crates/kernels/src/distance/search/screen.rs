@@ -60,13 +60,7 @@ impl Screen {
             Hellinger => (std::f64::consts::FRAC_1_SQRT_2, false),
             _ => return Ok(None),
         };
-        let scales = match (&formula.deviations, &formula.weights) {
-            (Some(deviations), _) => deviations.iter().map(|deviation| deviation.recip()).collect(),
-            (_, Some(weights)) if plan.prepare.is_none() => {
-                weights.iter().map(|w| w.sqrt()).collect()
-            }
-            _ => vec![1.0; width],
-        };
+        let scales = plan.scales(width);
         let mut screen =
             Self { centre: centre(cx, data)?, scales, unit: (1.0, false), packed: None };
         let step = screen.radius(cx, data)? / DATA_RADIUS;
@@ -102,9 +96,11 @@ impl Screen {
     }
 
     /// Whether it holds the quantised rows.
-pub(super) fn is_packed(&self) -> bool { self.packed.is_some() }
+    pub(super) fn is_packed(&self) -> bool {
+        self.packed.is_some()
+    }
 
-/// The sweep over the quantised rows of `x` and `y`.
+    /// The sweep over the quantised rows of `x` and `y`.
     pub(super) fn sweep<'a, T: Float>(
         &'a self,
         cx: &Cx<'_>,
@@ -178,13 +174,15 @@ impl<'a, T: Float> Quantiser<'a, T> {
         for start in (0..row.len()).step_by(N) {
             // The last stretch overlaps the one before, which is counted once.
             let at = start.min(row.len() - N);
-            let (values, centre, scales) = (&row[at..][..N], &self.centre[at..][..N], &self.scales[at..][..N]);
+            let (values, centre, scales) =
+                (&row[at..][..N], &self.centre[at..][..N], &self.scales[at..][..N]);
             let (mut digits, seen) = ([0; N], (start - at) as i32);
             for k in 0..N {
                 let rounded = ((values[k] - centre[k]) * scales[k]).cast::<f32>() + ROUNDER;
                 let whole = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
                 let counted = if k as i32 >= seen { whole } else { 0 };
-                (digits[k], squares[k]) = (whole as i16, squares[k].wrapping_add(counted.wrapping_mul(whole)));
+                (digits[k], squares[k]) =
+                    (whole as i16, squares[k].wrapping_add(counted.wrapping_mul(whole)));
             }
             out[at..][..N].copy_from_slice(&digits);
         }

@@ -4,7 +4,7 @@ use quernel_queue::{Error, Result};
 
 use crate::Element;
 use crate::distance::plan::Slack;
-use crate::pair::GROUP;
+use crate::pair::{GROUP, ordered};
 use crate::simd::math::Floats;
 use crate::simd::{Float, Level, Simd, SimdBase, SimdMask, dispatch};
 
@@ -48,6 +48,8 @@ pub(super) struct Gauge {
     pub(super) quantised: Option<Quantised>,
     /// Whether no distance is under 0.
     pub(super) never_negative: bool,
+    /// Whether the rows come in rising order, so that later ones lose ties.
+    pub(super) rising: bool,
 }
 
 impl Gauge {
@@ -82,7 +84,7 @@ impl Gauge {
     }
 }
 
-/// The state of one query. It must meet the rows of the data in rising order.
+/// The state of one query.
 pub(super) struct Seeker {
     goal: Goal,
     gauge: Gauge,
@@ -105,7 +107,6 @@ impl Seeker {
     /// Starts afresh, to give up after measuring `patience` pairs in vain.
     pub(super) fn start(&mut self, gauge: Gauge, patience: usize) -> Result<()> {
         self.limit = match self.goal {
-            _ if patience == 0 => f64::NAN,
             Goal::Nearest(_) => f64::INFINITY,
             Goal::Within(radius) => gauge.reach(radius),
         };
@@ -117,8 +118,21 @@ impl Seeker {
     }
 
     /// Whether its keys proved too coarse to go on with.
+    #[inline]
     pub(super) fn gave_up(&self) -> bool {
         self.patience == 0
+    }
+
+    /// Stops, so that another route takes the query.
+    pub(super) fn give_up(&mut self) {
+        (self.patience, self.limit) = (0, f64::NAN);
+        self.pending.clear();
+    }
+
+    /// The largest key that can still matter.
+    #[inline]
+    pub(super) fn limit(&self) -> f64 {
+        self.limit
     }
 
     fn capacity(&self) -> usize {
@@ -133,7 +147,22 @@ impl Seeker {
         first: usize,
         measure: &mut Measure<'_>,
     ) -> Result<()> {
-        dispatch!(level, simd => self.scan_vectors(simd, keys, first, measure))
+        dispatch!(level, simd => self.scan_vectors(simd, keys, |at| first + at, measure))
+    }
+
+    /// Takes in one group of keys, of these `rows`, and tightens the limit at once.
+    pub(super) fn scan_group<T: Float>(
+        &mut self,
+        level: Level,
+        keys: &[T; GROUP],
+        rows: &[usize],
+        measure: &mut Measure<'_>,
+    ) -> Result<()> {
+        dispatch!(level, simd => self.scan_vectors(simd, keys, |at| rows[at], measure))?;
+        if self.goal.count().is_some_and(|k| self.pending.len() > k + k / 2) {
+            self.prune();
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -141,7 +170,7 @@ impl Seeker {
         &mut self,
         simd: S,
         keys: &[T],
-        first: usize,
+        row: impl Fn(usize) -> usize,
         measure: &mut Measure<'_>,
     ) -> Result<()> {
         let lanes = T::Vector::<S>::LEN;
@@ -149,7 +178,7 @@ impl Seeker {
             self.guess_limit(simd, keys);
         }
         let mut limit = T::Vector::<S>::splat(simd, rounded_down(self.limit));
-        for (left, group) in (first..).step_by(4 * lanes).zip(keys.chunks_exact(4 * lanes)) {
+        for (left, group) in (0..).step_by(4 * lanes).zip(keys.chunks_exact(4 * lanes)) {
             let mut masks = [limit.simd_le(limit); 4];
             for (mask, keys) in masks.iter_mut().zip(group.chunks_exact(lanes)) {
                 *mask = T::Vector::<S>::from_slice(simd, keys).simd_le(limit);
@@ -163,7 +192,7 @@ impl Seeker {
             }
             while admitted != 0 {
                 let lane = admitted.trailing_zeros() as usize;
-                self.pending.push((group[lane].cast(), left + lane));
+                self.pending.push((group[lane].cast(), row(left + lane)));
                 admitted &= admitted - 1;
             }
             if self.pending.len() >= self.capacity() {
@@ -229,7 +258,11 @@ impl Seeker {
     /// Measures whatever is left to decide.
     pub(super) fn finish(&mut self, measure: &mut Measure<'_>) -> Result<()> {
         self.prune();
-        self.settle(measure)
+        self.settle(measure)?;
+        if !self.gauge.rising && self.goal.count().is_none() {
+            self.found.sort_unstable_by_key(|entry| entry.1);
+        }
+        Ok(())
     }
 
     /// Measures the candidates, and moves those that matter to `found`.
@@ -245,8 +278,9 @@ impl Seeker {
         }
         if let Goal::Nearest(k) = self.goal {
             keep_nearest(&mut self.found, k);
-            // Rows yet to come lose ties, so they must be strictly nearer than the k-th.
+            // If rows yet to come lose ties, they must be strictly nearer than the k-th.
             self.limit = match self.found.get(k - 1) {
+                Some(&(kth, _)) if !self.gauge.rising => self.limit.min(self.gauge.reach(kth)),
                 Some(&(0.0, _)) if self.gauge.never_negative => f64::NAN,
                 Some(&(kth, _)) if self.gauge.slack.is_none() => self.limit.min(kth.next_down()),
                 Some(&(f64::INFINITY, _)) if self.gauge.quantised.is_none() => f64::MAX,
@@ -256,7 +290,7 @@ impl Seeker {
         }
         self.patience = self.patience.saturating_sub(before - self.found.len());
         if self.gave_up() {
-            self.limit = f64::NAN;
+            self.give_up();
         }
         Ok(())
     }
@@ -270,13 +304,6 @@ fn rounded_down<T: Float>(limit: f64) -> T {
         4 if f64::from(near) > limit => near.next_down().cast(),
         _ => limit.cast(),
     }
-}
-
-/// An integer that sorts as `value` does.
-#[inline(always)]
-fn ordered(value: f64) -> i64 {
-    let bits = (value + 0.0).to_bits() as i64;
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
 /// Cuts `entries` down to the `k` least, in order of distance and then of row.
