@@ -78,10 +78,21 @@ fn truncate_all<T: Element, W: Element>(from: &[T], to: &mut [W]) -> bool {
     let (below, above) = ((lowest - 1.0).max(-limit), (highest + 1.0).min(limit));
     let mut all_fit = true;
     for i in 0..from.len().min(to.len()) {
-        let value: f64 = from[i].cast();
-        all_fit &= (below < value) & (value < above);
-        let magnitude = floor_small(value.abs());
-        to[i] = (if value < 0.0 { magnitude.wrapping_neg() } else { magnitude }).cast();
+        // `f32` has room for the narrow integers, and twice the lanes.
+        if const { size_of::<T>() <= 4 && size_of::<W>() <= 2 } {
+            const SINGLE_SHIFT: f32 = (1 << 23) as f32;
+            let value: f32 = from[i].cast();
+            all_fit &= ((below as f32) < value) & (value < above as f32);
+            let shifted = value.abs() + SINGLE_SHIFT;
+            let rounded_up = shifted - SINGLE_SHIFT > value.abs();
+            let magnitude = shifted.to_bits().wrapping_sub(rounded_up.into());
+            to[i] = (if value < 0.0 { magnitude.wrapping_neg() } else { magnitude }).cast();
+        } else {
+            let value: f64 = from[i].cast();
+            all_fit &= (below < value) & (value < above);
+            let magnitude = floor_small(value.abs());
+            to[i] = (if value < 0.0 { magnitude.wrapping_neg() } else { magnitude }).cast();
+        }
     }
     all_fit
 }

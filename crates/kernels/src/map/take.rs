@@ -3,17 +3,21 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use quernel_queue::{Cx, Result};
+use quernel_queue::{Cx, Result, baseline_simd};
 
 use super::engine::{self, Dest};
 use super::picks::{BLOCK, Indices, Picks};
 use super::plan::TASK_BYTES;
 use super::sized::{with_run_length, with_sized_type};
+use crate::simd::prefetch;
 use crate::view::Untyped;
 use crate::{Element, Layout, Offsets, Source, View};
 
 /// When one index picks more bytes than this, the map engine copies them, in parallel.
 const LARGE_CELL: usize = TASK_BYTES;
+
+/// Random access to an array up to this size is fast without prefetching.
+const CACHED_BYTES: usize = 4 << 20;
 
 /// Fills `out` with what `indices` pick along `axes` of `x`, which they index as one flat axis.
 ///
@@ -57,6 +61,7 @@ pub(super) fn take_bytes(
         for (block, out) in out.chunks_mut(BLOCK * run).enumerate() {
             let positions = &mut positions[..out.len() / run];
             picks.positions(level, task * per_task + block * BLOCK, positions)?;
+            request(x.bytes, size, positions);
             gather(x.bytes, size, positions, out);
         }
         Ok(())
@@ -111,9 +116,17 @@ fn put_bytes(
         let positions = &mut positions[..step.min(picks.len() - first)];
         picks.positions(level, first, positions)?;
         let elements = first * picks.run..(first + positions.len()) * picks.run;
+        request(bytes, size, positions);
         scatter(values.flat(level, elements, &mut buffer), size, positions, bytes);
     }
     Ok(())
+}
+
+/// Starts loading `positions` of `data`, if it is too large to be in the cache.
+fn request(data: &[u8], size: usize, positions: &[u64]) {
+    if data.len() > CACHED_BYTES {
+        positions.iter().for_each(|&at| prefetch(baseline_simd(), data, at as usize * size));
+    }
 }
 
 /// Fills `out` with equal runs from `positions` in `data`, whose elements have `size` bytes.
