@@ -5,5 +5,7 @@
 mod devices;
 pub mod distances;
 pub mod exact;
+#[cfg(doctest)]
+mod manual;
 
 pub use devices::{config, device_per_level, device_with_threads};

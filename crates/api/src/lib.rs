@@ -2,4 +2,29 @@
 
 #![forbid(unsafe_code)]
 
+mod array;
+mod call;
+mod dtype;
+mod functions;
+mod host_array;
+#[cfg(feature = "ndarray")]
+mod ndarray_interop;
+#[cfg(feature = "npy")]
+mod npy;
+mod number;
+mod print;
+pub mod registry;
+
+pub use array::{Array, HostView, Placement};
+pub use call::{Arrays, Call, IntoOperand, Operand, Results, Submitted, call};
+#[doc(hidden)]
+pub use call::{HostResults, Invocation};
+pub use dtype::{DType, Kind, Scalar};
+pub use functions::*;
+pub use half::f16;
+pub use host_array::HostArray;
+pub use num_complex::Complex;
+pub use number::Number;
+pub use quernel_kernels::{Bool, Layout, Slice};
 pub use quernel_queue::*;
+pub use registry::Params;

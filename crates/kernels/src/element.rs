@@ -28,6 +28,13 @@ impl From<bool> for Bool {
     }
 }
 
+impl From<Bool> for bool {
+    #[inline(always)]
+    fn from(value: Bool) -> Self {
+        value.get()
+    }
+}
+
 impl PartialEq for Bool {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {

@@ -41,6 +41,12 @@ impl Layout {
         Ok(Self { shape: Dims::from_slice(shape), strides: Strides::from_slice(strides), offset })
     }
 
+    /// The layout of a 0-d array.
+    #[inline]
+    pub const fn scalar() -> Self {
+        Self { shape: Dims::new_const(), strides: Strides::new_const(), offset: 0 }
+    }
+
     /// The layout with these strides whose lowest position is 0.
     #[inline]
     pub fn from_strides(shape: &[usize], strides: &[isize]) -> Result<Self> {

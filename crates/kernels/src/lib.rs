@@ -10,6 +10,7 @@ mod element;
 mod layout;
 pub mod map;
 pub mod pair;
+pub mod ramp;
 pub mod reduce;
 mod reshape;
 pub mod simd;

@@ -1,0 +1,230 @@
+//! Making arrays.
+
+use quernel_kernels::Layout;
+use quernel_queue::backend;
+
+use super::Array;
+use crate::host_array::{Memory, byte_len, exact_layout};
+use crate::{
+    Call, DType, Event, Fault, Function, HostArray, IntoOperand, Number, Operand, Queue, Result,
+    Scalar, Usm, UsmKind,
+};
+
+/// Where a new array goes: `&queue` for shared memory, or `(&queue, kind)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement<'a> {
+    queue: &'a Queue,
+    kind: UsmKind,
+}
+
+impl<'a> From<&'a Queue> for Placement<'a> {
+    fn from(queue: &'a Queue) -> Self {
+        Self { queue, kind: UsmKind::Shared }
+    }
+}
+
+impl<'a> From<(&'a Queue, UsmKind)> for Placement<'a> {
+    fn from((queue, kind): (&'a Queue, UsmKind)) -> Self {
+        Self { queue, kind }
+    }
+}
+
+impl<'a> Placement<'a> {
+    fn submit(self, call: Call<'a>) -> Result<Array> {
+        call.on(self.queue).usm_kind(self.kind).submit()
+    }
+}
+
+impl Array {
+    /// Adopts `data` as a row-major array, with no copy.
+    pub fn from_vec<T: Scalar>(queue: &Queue, data: Vec<T>, shape: &[usize]) -> Result<Self> {
+        Self::from_usm(queue, &Self::adopt(data), shape)
+    }
+
+    pub(crate) fn adopt<T: Scalar>(data: Vec<T>) -> Usm<T::Stored> {
+        // The two types have one size, so this collects in place.
+        Usm::from_vec(data.into_iter().map(T::Stored::from).collect())
+    }
+
+    /// Views `memory` as a row-major array, with no copy.
+    pub fn from_usm<T: Scalar + bytemuck::Pod>(
+        queue: &Queue,
+        memory: &Usm<T>,
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::from_bytes(queue, &memory.bytes(), T::DTYPE, &exact_layout(memory.len(), shape)?)
+    }
+
+    /// A row-major copy of a slice, a [`HostArray`], an ndarray view, a number or another array.
+    pub fn copy_of<'a>(
+        place: impl Into<Placement<'a>>,
+        data: impl IntoOperand<'a>,
+    ) -> Result<Self> {
+        let place = place.into();
+        match data.into_operand()? {
+            Operand::Host(host) => Self::copy_host(place.queue, place.kind, &host),
+            operand => place.submit(Call::of(Function::Astype).input("x", operand)),
+        }
+    }
+
+    /// All zeros.
+    pub fn zeros<'a>(
+        place: impl Into<Placement<'a>>,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Self> {
+        let (Placement { queue, kind }, layout) = (place.into(), Layout::row_major(shape)?);
+        Self::from_bytes(
+            queue,
+            &Usm::zeroed(queue.device(), byte_len(dtype, &layout)?, kind)?,
+            dtype,
+            &layout,
+        )
+    }
+
+    /// All ones.
+    pub fn ones<'a>(
+        place: impl Into<Placement<'a>>,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Self> {
+        Self::full(place, shape, 1, dtype)
+    }
+
+    /// One value throughout.
+    pub fn full<'a>(
+        place: impl Into<Placement<'a>>,
+        shape: &[usize],
+        value: impl Into<Number>,
+        dtype: DType,
+    ) -> Result<Self> {
+        let (place, value) = (place.into(), value.into());
+        value.check("value", dtype)?;
+        let one = Self::from_host(place.queue, place.kind, HostArray::scalar(value, dtype))?;
+        place.submit(crate::astype(one.broadcast_to(shape), dtype))
+    }
+
+    /// `start`, `start + step`, ... short of `stop`. Integers are exact at any size.
+    pub fn arange<'a>(
+        place: impl Into<Placement<'a>>,
+        start: impl Into<Number>,
+        stop: impl Into<Number>,
+        step: impl Into<Number>,
+        dtype: DType,
+    ) -> Result<Self> {
+        let (start, stop, step) = (start.into(), stop.into(), step.into());
+        for (name, number) in [("start", start), ("stop", stop), ("step", step)] {
+            number.check(name, DType::F64)?;
+        }
+        if step.cast::<f64>() == 0.0 {
+            return Err(Fault::ZeroDivision.of("step", "it is zero"));
+        }
+        let count = match (start, stop, step) {
+            (Number::Int(start), Number::Int(stop), Number::Int(step))
+                if (stop > start) == (step > 0) =>
+            {
+                usize::try_from(stop.abs_diff(start).div_ceil(step.unsigned_abs())).ok()
+            }
+            _ => {
+                let steps =
+                    ((stop.cast::<f64>() - start.cast::<f64>()) / step.cast::<f64>()).ceil();
+                (steps < isize::MAX as f64).then_some(steps as usize)
+            }
+        };
+        let count = count.ok_or_else(|| {
+            Fault::Value.of("stop", format!("{start} to {stop} by {step} cannot be counted"))
+        })?;
+        start.check("start", dtype)?;
+        // An integer array starts and steps by whole numbers, as in NumPy.
+        let (start, step) = match (start, step) {
+            (Number::Int(_), Number::Int(_)) => (start, step),
+            _ if dtype.is_integer() => {
+                let (first, second) =
+                    (start.cast::<f64>(), start.cast::<f64>() + step.cast::<f64>());
+                (
+                    Number::Int(first as i128),
+                    Number::Int((second as i128).saturating_sub(first as i128)),
+                )
+            }
+            _ => (start, step),
+        };
+        place.into().submit(ramp(start, step, count, dtype))
+    }
+
+    /// `num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
+    pub fn linspace<'a>(
+        place: impl Into<Placement<'a>>,
+        start: f64,
+        stop: f64,
+        num: usize,
+        endpoint: bool,
+        dtype: DType,
+    ) -> Result<Self> {
+        let gaps = num.saturating_sub(endpoint.into()).max(1) as f64;
+        let step = Some((stop - start) / gaps)
+            .filter(|step| step.is_finite())
+            .unwrap_or(stop / gaps - start / gaps);
+        let call = ramp(start.into(), step.into(), num, dtype);
+        place.into().submit(if endpoint { call.param("last", stop) } else { call })
+    }
+
+    /// A row-major copy, on the same queue.
+    pub fn copy(&self) -> Result<Self> {
+        self.astype(self.dtype)
+    }
+
+    /// A row-major copy with another element type: [`astype`](crate::astype), submitted.
+    pub fn astype(&self, dtype: DType) -> Result<Self> {
+        crate::astype(self, dtype).submit()
+    }
+
+    /// This array if it is dense and row-major, or else a copy that is.
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.layout.is_row_major() { Ok(self.clone()) } else { self.copy() }
+    }
+
+    /// Writes `value` into this array: [`assign`](crate::assign), submitted.
+    pub fn assign<'a>(&'a self, value: impl IntoOperand<'a>) -> Result<Event> {
+        Ok(crate::assign(self, value).on(&self.queue).launch()?.event().clone())
+    }
+
+    /// A row-major array whose memory is taken, unzeroed, when the command that fills it starts.
+    pub(crate) fn deferred(
+        queue: &Queue,
+        kind: UsmKind,
+        dtype: DType,
+        layout: Layout,
+    ) -> Result<Self> {
+        let memory = backend::lazy(queue.device(), byte_len(dtype, &layout)?, kind)?;
+        Ok(Self { memory, dtype, layout, queue: queue.clone() })
+    }
+
+    /// Starts tracking a blocking call's result.
+    pub(crate) fn from_host(queue: &Queue, kind: UsmKind, host: HostArray<'_>) -> Result<Self> {
+        let memory = match host.memory {
+            Memory::Pool(bytes) => backend::from_scratch(bytes, kind),
+            _ => Usm::from_slice(queue.device(), host.bytes(), kind)?,
+        };
+        Ok(Self { memory, dtype: host.dtype, layout: host.layout, queue: queue.clone() })
+    }
+
+    /// Copies borrowed memory now, whatever the queue is waiting for.
+    pub(crate) fn copy_host(queue: &Queue, kind: UsmKind, host: &HostArray<'_>) -> Result<Self> {
+        Self::from_host(queue, kind, queue.device().direct(|cx| host.to_row_major(cx))?)
+    }
+
+    /// A queued copy of [`memory`](Self::memory), for a command that overwrites the original.
+    pub(crate) fn snapshot(&self, queue: &Queue, depends: &[Event]) -> Result<Usm<u8>> {
+        let copy = backend::lazy(queue.device(), self.memory.len(), self.usm_kind())?;
+        queue.command().after(depends).copy(&self.memory, &copy)?;
+        Ok(copy)
+    }
+}
+
+fn ramp<'a>(start: Number, step: Number, num: usize, dtype: DType) -> Call<'a> {
+    Call::of(Function::Arange)
+        .input("start", start)
+        .param("step", step)
+        .param("num", num)
+        .param("dtype", dtype)
+}

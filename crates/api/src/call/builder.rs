@@ -1,0 +1,154 @@
+//! The builder that every typed function returns.
+
+use std::marker::PhantomData;
+
+use super::{IntoOperand, Invocation, Submitted};
+use crate::registry::{Name, Value};
+use crate::{Array, Event, Queue, Result, Scalar, UsmKind};
+
+/// A call that has not been made yet. Set its options, then [`run`](Self::run) or
+/// [`submit`](Self::submit) it.
+///
+/// `F` chooses which options there are, and `R` is what the call gives.
+#[must_use = "a call does nothing until it is run or submitted"]
+pub struct Call<'a, F = (), R = Array> {
+    /// The first mistake waits here for the end of the chain.
+    invocation: Result<Invocation<'a>>,
+    marker: PhantomData<fn() -> (F, R)>,
+}
+
+/// Starts a call of any function in the registry, by enum or by string.
+///
+/// ```
+/// # fn main() -> quernel::Result<()> {
+/// let results = quernel::call("astype").input("x", &[1.5, 2.5]).param("dtype", "int32").run()?;
+/// assert_eq!(results[0].to_vec::<i32>()?, [1, 2]);
+/// # Ok(()) }
+/// ```
+#[inline]
+pub fn call<'a, 'n>(name: impl Into<Name<'n>>) -> Call<'a, (), Vec<Array>> {
+    Call::of(name)
+}
+
+impl<'a, F, R> Call<'a, F, R> {
+    #[inline]
+    pub(crate) fn of<'n>(name: impl Into<Name<'n>>) -> Self {
+        Self { invocation: Invocation::new(name), marker: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Invocation<'a>) -> Result<()>) -> Self {
+        if let Ok(invocation) = &mut self.invocation
+            && let Err(error) = change(invocation)
+        {
+            self.invocation = Err(error);
+        }
+        self
+    }
+
+    /// Sets an array argument by name.
+    #[inline]
+    pub fn input(self, name: &str, value: impl IntoOperand<'a>) -> Self {
+        self.with(|call| call.set_input(name, value.into_operand()?))
+    }
+
+    /// Sets a parameter by name.
+    #[inline]
+    pub fn param(self, name: &str, value: impl Into<Value>) -> Self {
+        self.with(|call| call.set_param(name, value.into()))
+    }
+
+    /// Runs on this queue, and not on that of the first [`Array`] or the default one.
+    #[inline]
+    pub fn on(self, queue: &'a Queue) -> Self {
+        self.edit(|call| call.queue = Some(queue))
+    }
+
+    /// Starts after these events, and fails if one of them does.
+    #[inline]
+    pub fn after(self, depends: &'a [Event]) -> Self {
+        self.edit(|call| call.depends = depends)
+    }
+
+    /// Writes the first result into `out`, which has its shape and any layout.
+    #[inline]
+    pub fn out(self, out: &'a Array) -> Self {
+        self.edit(|call| call.out = Some(out))
+    }
+
+    /// Allocates the results in this kind of memory, and not in the inputs' common kind.
+    #[inline]
+    pub fn usm_kind(self, kind: UsmKind) -> Self {
+        self.edit(|call| call.kind = Some(kind))
+    }
+
+    #[inline]
+    fn edit(mut self, change: impl FnOnce(&mut Invocation<'a>)) -> Self {
+        if let Ok(invocation) = &mut self.invocation {
+            change(invocation);
+        }
+        self
+    }
+
+    #[inline]
+    fn ready(&mut self) -> Result<&mut Invocation<'a>> {
+        self.invocation.as_mut().map_err(|error| error.clone())
+    }
+}
+
+impl<F, R: Results> Call<'_, F, R> {
+    /// Makes the call and waits for it. Borrowed inputs are read in place.
+    pub fn run(mut self) -> Result<R> {
+        R::from_arrays(self.ready()?.run()?)
+    }
+
+    /// Queues the call and returns its results at once. Borrowed inputs are copied first.
+    ///
+    /// A result whose shape depends on the values is waited for; [`launch`](Self::launch) never waits.
+    pub fn submit(self) -> Result<R> {
+        self.launch()?.results()
+    }
+
+    /// Queues the call and returns its event, with the results to be asked for later.
+    pub fn launch(mut self) -> Result<Submitted<R>> {
+        Ok(self.ready()?.submit()?.typed())
+    }
+}
+
+impl<F> Call<'_, F> {
+    /// As [`run`](Self::run), for a result of one element. This allocates nothing.
+    #[inline]
+    pub fn item<T: Scalar>(mut self) -> Result<T> {
+        self.ready()?.item()
+    }
+}
+
+/// What a call gives: an [`Array`], a tuple of them, or a `Vec` of them.
+pub trait Results: Sized {
+    /// Groups the arrays that an entry made.
+    fn from_arrays(arrays: Vec<Array>) -> Result<Self>;
+}
+
+impl Results for Vec<Array> {
+    fn from_arrays(arrays: Vec<Array>) -> Result<Self> {
+        Ok(arrays)
+    }
+}
+
+impl Results for Array {
+    fn from_arrays(arrays: Vec<Array>) -> Result<Self> {
+        super::exactly(arrays).map(|[only]| only)
+    }
+}
+
+macro_rules! tuple_results {
+    ($($tuple:ty),*) => {$(
+        impl Results for $tuple {
+            fn from_arrays(arrays: Vec<Array>) -> Result<Self> {
+                super::exactly(arrays).map(Self::from)
+            }
+        }
+    )*};
+}
+
+tuple_results!((Array, Array), (Array, Array, Array));

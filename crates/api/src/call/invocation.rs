@@ -1,0 +1,247 @@
+//! A call's arguments, the entry that they choose, and the road that they take.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use super::{Arrays, Operand, Request, Submitted};
+use crate::dtype::listed;
+use crate::registry::{self, Entry, Name, Params, Signature, Value};
+use crate::{Array, Error, Event, Fault, HostArray, Number, Queue, Result, Scalar, UsmKind};
+
+/// What a blocking call gives before it is wrapped for a language.
+pub type HostResults = SmallVec<[HostArray<'static>; 1]>;
+
+/// An untyped call, for language bindings. Rust programs use [`Call`](super::Call).
+pub struct Invocation<'a> {
+    name: Name<'static>,
+    signature: &'static Signature,
+    pub(super) inputs: SmallVec<[Option<Operand<'a>>; 2]>,
+    /// The parameters, which have the signature's names.
+    pub params: Params,
+    /// Where to run, if not on the first array's queue or the default one.
+    pub queue: Option<&'a Queue>,
+    /// The events to start after.
+    pub depends: &'a [Event],
+    /// Where the first result goes.
+    pub out: Option<&'a Array>,
+    /// The results' kind of memory, if not the inputs' common kind.
+    pub kind: Option<UsmKind>,
+}
+
+impl<'a> Invocation<'a> {
+    /// A call of this function with no arguments yet.
+    #[inline]
+    pub fn new<'n>(name: impl Into<Name<'n>>) -> Result<Self> {
+        let name = name.into();
+        let signature = registry::signature(name)?;
+        let name = match name {
+            Name::Builtin(function) => Name::Builtin(function),
+            Name::Text(_) => Name::Text(signature.name),
+        };
+        let (inputs, params) = (SmallVec::new(), Params::new());
+        Ok(Self {
+            name,
+            signature,
+            inputs,
+            params,
+            queue: None,
+            depends: &[],
+            out: None,
+            kind: None,
+        })
+    }
+
+    /// Sets an array argument by name.
+    #[inline]
+    pub fn set_input(&mut self, name: &str, operand: Operand<'a>) -> Result<()> {
+        let position = self.position("inputs", self.signature.inputs, name)?;
+        self.set_input_at(position, operand);
+        Ok(())
+    }
+
+    /// Sets an array argument by its place in the signature.
+    #[inline]
+    pub fn set_input_at(&mut self, position: usize, operand: Operand<'a>) {
+        assert!(position < self.signature.inputs.len());
+        while self.inputs.len() < position {
+            self.inputs.push(None);
+        }
+        match self.inputs.get_mut(position) {
+            Some(slot) => *slot = Some(operand),
+            None => self.inputs.push(Some(operand)),
+        }
+    }
+
+    /// Sets a parameter by name.
+    #[inline]
+    pub fn set_param(&mut self, name: &str, value: Value) -> Result<()> {
+        let position = self.position("params", self.signature.params, name)?;
+        self.params.set(self.signature.params[position], value);
+        Ok(())
+    }
+
+    #[inline]
+    fn position(&self, group: &'static str, names: &[&str], name: &str) -> Result<usize> {
+        names.iter().position(|&known| known == name).ok_or_else(|| {
+            Fault::Type.of(
+                group,
+                format!("{} takes no {name:?}, only [{}]", self.signature.name, listed(names)),
+            )
+        })
+    }
+
+    #[inline]
+    pub(super) fn arrays(&self) -> impl Iterator<Item = &Array> {
+        self.inputs.iter().flatten().filter_map(Operand::array)
+    }
+
+    /// The queue that the call runs on.
+    #[inline]
+    pub fn queue(&self) -> Result<&Queue> {
+        match self.queue.or_else(|| self.arrays().chain(self.out).next().map(Array::queue)) {
+            Some(queue) => Ok(queue),
+            None => Queue::global(),
+        }
+    }
+
+    /// Finds the entry, and gives plain numbers their element types.
+    #[inline]
+    fn resolve(&mut self) -> Result<Entry> {
+        if self.inputs.iter().any(|input| matches!(input, Some(Operand::Number(_)))) {
+            self.type_numbers()?;
+        }
+        let backend = self.queue()?.device().backend();
+        let dtype = |position: usize| {
+            self.inputs
+                .get(position)
+                .filter(|_| position < self.signature.keyed)?
+                .as_ref()
+                .map(Operand::dtype)
+        };
+        let (first, key) = match (dtype(0), dtype(1)) {
+            (Some(first), second) => (0, (first, second)),
+            (None, Some(second)) => (1, (second, None)),
+            (None, None) => {
+                return Err(registry::missing(self.signature.inputs[self.signature.keyed - 1]));
+            }
+        };
+        registry::find(self.name, key, backend).ok_or_else(|| {
+            registry::unsupported(self.signature, self.signature.inputs[first], key, backend)
+        })
+    }
+
+    /// NumPy's rule: a keyed number takes the other keyed input's type if it is of that kind.
+    fn type_numbers(&mut self) -> Result<()> {
+        let keyed = self.inputs.iter().take(self.signature.keyed).flatten();
+        let array_dtype =
+            keyed.filter(|input| !matches!(input, Operand::Number(_))).map(Operand::dtype).next();
+        let backend = self.queue()?.device().backend();
+        for (position, input) in self.inputs.iter_mut().enumerate() {
+            let Some(Operand::Number(number)) = *input else { continue };
+            let beside = array_dtype.filter(|_| position < self.signature.keyed);
+            let mut dtype = beside.map_or(number.dtype(), |other| number.dtype_beside(other));
+            // `uint8_array < 300` has an answer, while `uint8_array + 300` has no type for it.
+            if !number.fits(dtype) {
+                match registry::find(self.name, (dtype, Some(dtype)), backend) {
+                    Some(entry) if entry.result_dtype() == dtype => {
+                        number.check(self.signature.inputs[position], dtype)?
+                    }
+                    _ => dtype = Number::dtype(number),
+                }
+            }
+            *input = Some(Operand::Host(HostArray::scalar(number, dtype)));
+        }
+        Ok(())
+    }
+
+    /// Queues the call through the entry's function pointer.
+    pub fn submit(&mut self) -> Result<Submitted> {
+        let entry = self.resolve()?;
+        let queue = self.queue()?;
+        let track = |operand: &Operand<'_>| match operand {
+            Operand::Array(array) => Ok(Cow::into_owned(array.clone())),
+            Operand::Host(host) => Array::copy_host(queue, self.result_kind(), host),
+            Operand::Number(_) => unreachable!("resolving types every number"),
+        };
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|input| input.as_ref().map(track).transpose())
+            .collect::<Result<_>>()?;
+        let mut arrays = Arrays::new(&entry, queue, inputs)?.with_kind(self.result_kind());
+        if let Some(out) = self.out {
+            arrays = arrays.with_out(out)?;
+        }
+        let event = entry.kernel()(queue, &mut arrays, &self.params, self.depends)?;
+        arrays.finish(event)
+    }
+
+    /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.
+    ///
+    /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it has an
+    /// `out`, or its entry is not built in. `interrupt` is asked between chunks whether to stop.
+    #[inline]
+    pub fn run_on_host(
+        &mut self,
+        interrupt: Option<&dyn Fn() -> bool>,
+        results: &mut HostResults,
+    ) -> Result<bool> {
+        let entry = self.resolve()?;
+        match entry.body {
+            Some(body) if self.out.is_none() => {
+                body(&mut Request::blocking(&entry, self.queue()?, self, interrupt, results))
+                    .map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Wraps the results of [`run_on_host`](Self::run_on_host) as arrays on the call's queue.
+    pub fn adopt(&self, results: HostResults) -> Result<Vec<Array>> {
+        let (queue, kind) = (self.queue()?, self.result_kind());
+        results.into_iter().map(|host| Array::from_host(queue, kind, host)).collect()
+    }
+
+    pub(super) fn run(&mut self) -> Result<Vec<Array>> {
+        let mut results = HostResults::new();
+        if self.run_on_host(None, &mut results)? {
+            return self.adopt(results);
+        }
+        let submitted = self.submit()?;
+        submitted.event().wait()?;
+        submitted.results()
+    }
+
+    #[inline]
+    pub(super) fn item<T: Scalar>(&mut self) -> Result<T> {
+        let mut results = HostResults::new();
+        match self.run_on_host(None, &mut results)? {
+            true => results[0].item(),
+            false => self.submit()?.typed::<Array>().results()?.item(),
+        }
+    }
+
+    fn result_kind(&self) -> UsmKind {
+        self.kind.unwrap_or_else(|| common_kind(self.arrays()))
+    }
+}
+
+/// Device over shared over host.
+pub(super) fn common_kind<'a>(arrays: impl Iterator<Item = &'a Array>) -> UsmKind {
+    let rank = |kind: &UsmKind| {
+        [UsmKind::Host, UsmKind::Shared, UsmKind::Device].iter().position(|known| known == kind)
+    };
+    arrays.map(Array::usm_kind).max_by_key(rank).unwrap_or(UsmKind::Shared)
+}
+
+/// Calls run where their data is, and never move it silently.
+pub(crate) fn check_device(name: &'static str, array: &Array, queue: &Queue) -> Result<(), Error> {
+    let (here, there) = (queue.device(), array.queue().device());
+    if !here.same_root(there) {
+        let cause =
+            format!("it is on a different device ({there:?}) from the call's queue ({here:?})");
+        return Err(Fault::Value.of(name, cause));
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! What a built-in function's body reads and writes once its command runs.
+
+use std::any::TypeId;
+use std::ops::Index;
+
+use quernel_kernels::{Element, Layout, Source, View, map};
+use smallvec::SmallVec;
+
+use crate::dtype::with_dtype;
+use crate::host_array::{Memory, elements, elements_mut, exact_layout};
+use crate::{Cx, DType, HostArray, Number, Result, Scalar, Scratch};
+
+/// One input's memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub dtype: DType,
+    pub layout: &'a Layout,
+    pub(super) bytes: &'a [u8],
+}
+
+impl<'a> From<&'a HostArray<'_>> for Input<'a> {
+    #[inline]
+    fn from(host: &'a HostArray<'_>) -> Self {
+        Self { dtype: host.dtype(), layout: host.layout(), bytes: host.bytes() }
+    }
+}
+
+impl<'a> Input<'a> {
+    /// The elements as stored. `T` has their size: their own type, or another for the same bits.
+    #[inline]
+    pub fn view<T: Element>(&self) -> View<'a, T> {
+        assert_eq!(size_of::<T>(), self.dtype.size());
+        View { data: elements(self.bytes), layout: self.layout }
+    }
+
+    /// The same memory under another layout.
+    #[inline]
+    pub fn with_layout(self, layout: &'a Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// The element at index 0, of an input that has one.
+    pub fn first(&self) -> Number {
+        Number::read(self.dtype, &self.bytes[self.layout.offset() * self.dtype.size()..])
+    }
+
+    /// The elements, converted to `W` as they are read.
+    #[inline]
+    pub fn source<W: Element>(&self) -> Source<'a, W> {
+        with_dtype!(self.dtype, T => Source::new(self.view::<T>()))
+    }
+}
+
+/// The inputs in the signature's order. Indexing is for those that validation required.
+#[derive(Default)]
+pub(crate) struct Inputs<'a>(pub(super) SmallVec<[Option<Input<'a>>; 4]>);
+
+impl<'a> Inputs<'a> {
+    /// An optional input.
+    #[inline]
+    pub fn get(&self, position: usize) -> Option<&Input<'a>> {
+        self.0.get(position)?.as_ref()
+    }
+}
+
+impl<'a> Index<usize> for Inputs<'a> {
+    type Output = Input<'a>;
+
+    #[inline]
+    fn index(&self, position: usize) -> &Input<'a> {
+        self.get(position).expect("validation requires this input")
+    }
+}
+
+/// One result's memory. Its contents are stale, so the body writes every element.
+pub(crate) enum Output<'a> {
+    /// Tracked memory: row-major, unless it is the target of an update.
+    Tracked { dtype: DType, layout: &'a Layout, bytes: &'a mut [u8] },
+    /// Memory that the call hands to its caller.
+    Owned(HostArray<'static>),
+    /// A result whose shape the body has yet to find.
+    Unshaped(DType),
+}
+
+impl Output<'_> {
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Tracked { dtype, .. } | Self::Unshaped(dtype) => *dtype,
+            Self::Owned(host) => host.dtype(),
+        }
+    }
+
+    /// The memory and its layout. `T` is the element type, or another for the same bits.
+    #[inline]
+    pub fn parts<T: Element>(&mut self) -> (&mut [T], &Layout) {
+        assert_eq!(size_of::<T>(), self.dtype().size());
+        match self {
+            Self::Tracked { bytes, layout, .. } => (elements_mut(bytes), layout),
+            Self::Owned(HostArray { memory: Memory::Pool(bytes), layout, .. }) => {
+                (elements_mut(bytes), layout)
+            }
+            Self::Owned(HostArray { memory: Memory::Words(words), layout, .. }) => {
+                (&mut bytemuck::cast_slice_mut(words)[..layout.len()], layout)
+            }
+            _ => unreachable!("a result is allocated before it is written"),
+        }
+    }
+
+    /// The elements in row-major order.
+    #[inline]
+    pub fn slice<T: Element>(&mut self) -> &mut [T] {
+        self.parts().0
+    }
+
+    /// Lets `write` fill the result as `W`, through a temporary if it has another type.
+    #[inline]
+    pub fn write_as<W: Element + Scalar>(
+        &mut self,
+        cx: &Cx<'_>,
+        write: impl FnOnce(&mut [W]) -> Result<()>,
+    ) -> Result<()> {
+        if with_dtype!(self.dtype(), T => TypeId::of::<T>() == TypeId::of::<W>()) {
+            return write(self.slice());
+        }
+        let layout = with_dtype!(self.dtype(), T => self.parts::<T>().1.clone());
+        let mut working = Output::Owned(HostArray::recycled(cx, W::DTYPE, layout)?);
+        write(working.slice())?;
+        self.copy_from(cx, (&working.into_host()).into())
+    }
+
+    /// Converts and copies an input of the same shape.
+    pub fn copy_from(&mut self, cx: &Cx<'_>, input: Input<'_>) -> Result<()> {
+        with_dtype!(self.dtype(), T => {
+            let (dest, layout) = self.parts::<T>();
+            map::copy(cx, input.source::<T>(), dest, layout)
+        })
+    }
+
+    /// Gives a value-shaped result its shape and memory.
+    pub fn allocate(&mut self, cx: &Cx<'_>, shape: &[usize]) -> Result<&mut Self> {
+        *self = Self::Owned(HostArray::recycled(cx, self.dtype(), Layout::row_major(shape)?)?);
+        Ok(self)
+    }
+
+    /// Makes wholly written working memory a value-shaped result, with no copy.
+    pub fn adopt<T: Element>(&mut self, memory: Scratch<T>, shape: &[usize]) -> Result<()> {
+        assert_eq!(size_of::<T>(), self.dtype().size());
+        let layout = exact_layout(memory.len(), shape)?;
+        *self = Self::Owned(HostArray {
+            dtype: self.dtype(),
+            layout,
+            memory: Memory::Pool(memory.into_bytes()),
+        });
+        Ok(())
+    }
+
+    #[inline]
+    pub fn into_host(self) -> HostArray<'static> {
+        match self {
+            Self::Owned(host) => host,
+            _ => unreachable!("a body that succeeds has allocated its results"),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The one road from a call to an event.
+//!
+//! An [`Invocation`] collects arguments and looks up the entry. A submitted call hands
+//! [`Arrays`] to the entry's function pointer. A built-in then validates through a [`Request`] and
+//! gives it the body to run. A blocking call of a built-in makes that request itself, so that the
+//! same validation and body read borrowed memory in place.
+
+mod arrays;
+mod builder;
+mod invocation;
+mod io;
+mod operand;
+mod request;
+
+pub use arrays::{Arrays, Submitted};
+pub use builder::{Call, Results, call};
+pub(crate) use invocation::check_device;
+pub use invocation::{HostResults, Invocation};
+pub(crate) use io::{Input, Inputs, Output};
+pub use operand::{IntoOperand, Operand};
+pub(crate) use request::{Argument, Request, launch};
+
+use crate::{Array, Fault, Result};
+
+/// The results of an entry that should have made `N`.
+fn exactly<const N: usize>(arrays: Vec<Array>) -> Result<[Array; N]> {
+    let made = arrays.len();
+    arrays
+        .try_into()
+        .map_err(|_| Fault::Value.of("function", format!("its entry made {made} results, not {N}")))
+}

@@ -1,0 +1,321 @@
+//! What a built-in function validates, and how its body then gets to run.
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use quernel_kernels::{Dims, Layout};
+use quernel_queue::backend;
+use smallvec::SmallVec;
+
+use super::arrays::{Made, Outputs, no_out};
+use super::invocation::check_device;
+use super::{Arrays, HostResults, Input, Inputs, Invocation, Operand, Output};
+use crate::host_array::byte_len;
+use crate::registry::{self, Entry, Params, Signature};
+use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result, Write};
+
+/// An input as validation sees it: everything but the values.
+#[derive(Clone, Copy)]
+pub(crate) struct Argument<'a> {
+    pub name: &'static str,
+    pub dtype: DType,
+    pub layout: &'a Layout,
+}
+
+impl<'a> Argument<'a> {
+    #[inline]
+    pub fn shape(&self) -> &'a [usize] {
+        self.layout.shape()
+    }
+}
+
+/// A result that validation has declared.
+enum Declared {
+    Shaped(DType, Layout),
+    Unshaped(DType),
+    /// The call's `out`, written in place through its own strides.
+    Target {
+        whole: bool,
+    },
+}
+
+enum Road<'a> {
+    Submit { outputs: &'a mut Outputs, event: &'a mut Event },
+    Block { interrupt: Option<&'a dyn Fn() -> bool>, results: &'a mut HostResults },
+}
+
+/// One call of a built-in function. Its body declares each result in order, then calls [`run`](Self::run).
+pub(crate) struct Request<'a> {
+    signature: &'static Signature,
+    result_dtype: DType,
+    queue: &'a Queue,
+    depends: &'a [Event],
+    inputs: &'a [Option<Operand<'a>>],
+    params: &'a Params,
+    declared: SmallVec<[Declared; 1]>,
+    road: Road<'a>,
+}
+
+/// The function pointer of every built-in entry.
+pub(crate) fn launch(
+    function: Function,
+    queue: &Queue,
+    arrays: &mut Arrays,
+    params: &Params,
+    depends: &[Event],
+) -> Result<Event> {
+    let Arrays { signature, result_dtype, inputs, outputs } = arrays;
+    if *signature != function.signature() {
+        let cause = format!("they were made for {}, not {}", signature.name, function.name());
+        return Err(crate::Fault::Value.of("arrays", cause));
+    }
+    let inputs: SmallVec<[_; 4]> =
+        inputs.iter().map(|input| input.as_ref().map(Cow::Borrowed).map(Operand::Array)).collect();
+    let mut event = Event::done();
+    let (declared, road) = (SmallVec::new(), Road::Submit { outputs, event: &mut event });
+    let result_dtype = *result_dtype;
+    (function.builtin().body)(&mut Request {
+        signature,
+        result_dtype,
+        queue,
+        depends,
+        inputs: &inputs,
+        params,
+        declared,
+        road,
+    })?;
+    Ok(event)
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub(super) fn blocking(
+        entry: &Entry,
+        queue: &'a Queue,
+        call: &'a Invocation<'_>,
+        interrupt: Option<&'a dyn Fn() -> bool>,
+        results: &'a mut HostResults,
+    ) -> Self {
+        Self {
+            signature: entry.signature(),
+            result_dtype: entry.result_dtype(),
+            queue,
+            depends: call.depends,
+            inputs: call.inputs.as_slice(),
+            params: &call.params,
+            declared: SmallVec::new(),
+            road: Road::Block { interrupt, results },
+        }
+    }
+
+    /// The parameters.
+    #[inline]
+    pub fn params(&self) -> &'a Params {
+        self.params
+    }
+
+    /// The entry's result type.
+    #[inline]
+    pub fn result_dtype(&self) -> DType {
+        self.result_dtype
+    }
+
+    /// An input that may be absent, by its place in the signature.
+    #[inline]
+    pub fn optional(&self, position: usize) -> Option<Argument<'a>> {
+        let operand = self.inputs.get(position)?.as_ref()?;
+        Some(Argument {
+            name: self.signature.inputs[position],
+            dtype: operand.dtype(),
+            layout: operand.layout(),
+        })
+    }
+
+    /// A required input, by its place in the signature.
+    #[inline]
+    pub fn input(&self, position: usize) -> Result<Argument<'a>> {
+        self.optional(position).ok_or_else(|| registry::missing(self.signature.inputs[position]))
+    }
+
+    /// Declares the next result, which is row-major.
+    #[inline]
+    pub fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        let layout = Layout::row_major(shape)?;
+        byte_len(dtype, &layout)?;
+        self.declared.push(Declared::Shaped(dtype, layout));
+        Ok(())
+    }
+
+    /// Declares the next result, whose shape depends on the values. The body allocates it.
+    pub fn unshaped_output(&mut self, dtype: DType) {
+        self.declared.push(Declared::Unshaped(dtype));
+    }
+
+    /// Declares that the body changes the call's `out` in place, and returns its type and shape.
+    ///
+    /// `whole` promises that it writes every element and reads none.
+    pub fn target(&mut self, whole: bool) -> Result<(DType, Dims)> {
+        let Road::Submit { outputs: Outputs { out: Some(out), .. }, .. } = &self.road else {
+            return Err(registry::missing("out"));
+        };
+        self.declared.push(Declared::Target { whole });
+        Ok((out.dtype(), out.shape().into()))
+    }
+
+    /// Runs `body` now, or queues it, as the caller chose.
+    #[inline]
+    pub fn run(
+        &mut self,
+        body: impl Fn(&Cx<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match self.road {
+            Road::Submit { .. } => self.submit(Box::new(body)),
+            Road::Block { .. } => self.block(&body),
+        }
+    }
+
+    fn block(&mut self, body: &Body<'_>) -> Result<()> {
+        let Road::Block { interrupt, results } = &mut self.road else { unreachable!() };
+        let (operands, declared) = (self.inputs, &mut self.declared);
+        let mut execute = |cx: &Cx<'_>, tracked: &[&[u8]]| {
+            let (mut tracked, mut inputs) = (tracked.iter(), Inputs::default());
+            for operand in operands {
+                inputs.0.push(operand.as_ref().map(|operand| match operand {
+                    Operand::Host(host) => host.into(),
+                    _ => Input {
+                        dtype: operand.dtype(),
+                        layout: operand.layout(),
+                        bytes: tracked.next().expect("one read an array"),
+                    },
+                }));
+            }
+            let mut outputs = SmallVec::<[Output<'_>; 1]>::new();
+            for declared in declared.drain(..) {
+                outputs.push(match declared {
+                    Declared::Shaped(dtype, layout) => {
+                        Output::Owned(HostArray::recycled(cx, dtype, layout)?)
+                    }
+                    Declared::Unshaped(dtype) => Output::Unshaped(dtype),
+                    Declared::Target { .. } => unreachable!("a call with `out` is submitted"),
+                });
+            }
+            body(cx, &inputs, &mut outputs)?;
+            outputs.drain(..).for_each(|output| results.push(output.into_host()));
+            Ok(())
+        };
+        let untracked = operands.iter().flatten().all(|operand| operand.array().is_none());
+        if untracked && self.depends.is_empty() && self.queue.allows_direct() {
+            return self.queue.direct(*interrupt, |cx| execute(cx, &[]));
+        }
+        let mut reads = SmallVec::<[_; 4]>::new();
+        for (name, operand) in self.signature.inputs.iter().zip(operands) {
+            if let Some(array) = operand.as_ref().and_then(Operand::array) {
+                check_device(name, array, self.queue)?;
+                reads.push(array.memory().read());
+            }
+        }
+        let command = self.queue.run().after(self.depends).named(self.signature.name);
+        command.builtin_once(reads, |cx, tracked| execute(cx, &tracked))
+    }
+
+    fn submit(&mut self, body: Box<Body<'static>>) -> Result<()> {
+        let Road::Submit { outputs, event } = &mut self.road else { unreachable!() };
+        let mut writes = SmallVec::<[Write<u8>; 2]>::new();
+        let mut places = Vec::with_capacity(self.declared.len());
+        let mut target = None;
+        for declared in self.declared.drain(..) {
+            let (array, whole) = match declared {
+                Declared::Shaped(dtype, layout) => (outputs.recycled(dtype, layout)?, true),
+                Declared::Target { whole } => {
+                    let out = target.insert(outputs.out.clone().expect("a target needs `out`"));
+                    outputs.made.push(Made::Now(out.clone()));
+                    outputs.out_is_taken = true;
+                    (out.clone(), whole && out.layout().span().len() == out.len())
+                }
+                Declared::Unshaped(_) if outputs.out.is_some() && outputs.made.is_empty() => {
+                    return Err(no_out());
+                }
+                Declared::Unshaped(dtype) => {
+                    let slot = Arc::new(OnceLock::new());
+                    outputs.made.push(Made::Later(slot.clone()));
+                    places.push(Place::Later {
+                        dtype,
+                        slot,
+                        queue: outputs.queue.clone(),
+                        kind: outputs.kind,
+                    });
+                    continue;
+                }
+            };
+            writes.push(if whole {
+                backend::produce(array.memory())
+            } else {
+                array.memory().write()
+            });
+            places.push(Place::Tracked(array.dtype(), array.layout().clone()));
+        }
+        let mut reads = SmallVec::<[_; 4]>::new();
+        let mut described = Vec::with_capacity(self.inputs.len());
+        for array in self.inputs.iter().map(|input| input.as_ref().and_then(Operand::array)) {
+            described.push(array.map(|array| (array.dtype(), array.layout().clone())));
+            reads.extend(match array {
+                Some(array) if target.as_ref().is_some_and(|target| target.overlaps(array)) => {
+                    Some(array.snapshot(self.queue, self.depends)?.read())
+                }
+                _ => array.map(|array| array.memory().read()),
+            });
+        }
+        let command = self.queue.command().after(self.depends).named(self.signature.name);
+        **event = command.builtin((reads, writes), move |cx, (reads, writes)| {
+            run_tracked(cx, &body, &described, &reads, &places, writes)
+        })?;
+        Ok(())
+    }
+}
+
+type Body<'a> = dyn Fn(&Cx<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()> + Send + Sync + 'a;
+
+/// Where a queued command puts one result.
+enum Place {
+    Tracked(DType, Layout),
+    Later { dtype: DType, slot: Arc<OnceLock<Array>>, queue: Queue, kind: crate::UsmKind },
+}
+
+fn run_tracked<'a>(
+    cx: &Cx<'_>,
+    body: &Body<'_>,
+    described: &[Option<(DType, Layout)>],
+    reads: &[&[u8]],
+    places: &[Place],
+    writes: impl IntoIterator<Item = &'a mut [u8]>,
+) -> Result<()> {
+    let (mut reads, mut writes) = (reads.iter(), writes.into_iter());
+    let mut input =
+        |(dtype, layout)| Input { dtype, layout, bytes: reads.next().expect("one read an input") };
+    let inputs = Inputs(
+        described
+            .iter()
+            .map(|found| found.as_ref().map(|(dtype, layout)| input((*dtype, layout))))
+            .collect(),
+    );
+    let outputs = places.iter().map(|place| match place {
+        Place::Tracked(dtype, layout) => Output::Tracked {
+            dtype: *dtype,
+            layout,
+            bytes: writes.next().expect("one write a result"),
+        },
+        Place::Later { dtype, .. } => Output::Unshaped(*dtype),
+    });
+    let mut outputs: SmallVec<[_; 2]> = outputs.collect();
+    body(cx, &inputs, &mut outputs)?;
+    for (place, output) in places.iter().zip(outputs) {
+        if let Place::Later { slot, queue, kind, .. } = place {
+            let again = |_| {
+                crate::Fault::Unsupported
+                    .of("graph", "a result whose shape depends on the values cannot be replayed")
+            };
+            slot.set(Array::from_host(queue, *kind, output.into_host())?).map_err(again)?;
+        }
+    }
+    Ok(())
+}

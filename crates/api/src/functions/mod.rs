@@ -1,0 +1,98 @@
+//! The built-in functions, one module a family.
+
+mod copying;
+
+pub use copying::*;
+
+use std::str::FromStr;
+
+use crate::call::{Request, launch};
+use crate::registry::{KernelFn, Signature};
+use crate::{DType, Error, Fault, Result};
+
+/// A built-in function's declaration, which stands for all of its CPU entries.
+pub(crate) struct Builtin {
+    pub signature: Signature,
+    /// The result type for the keyed inputs that are given, or `None` if there is no such entry.
+    pub result_dtype: fn(DType, Option<DType>) -> Option<DType>,
+    /// Validates the request, declares its results, and gives it the code to run.
+    pub body: fn(&mut Request<'_>) -> Result<()>,
+}
+
+macro_rules! functions {
+    ($($variant:ident => $builtin:path,)*) => {
+        /// The built-in functions. Each is named as its typed function is.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub enum Function {
+            $($variant,)*
+        }
+
+        impl Function {
+            /// Every built-in function.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            #[inline]
+            pub(crate) fn builtin(self) -> &'static Builtin {
+                static BUILTINS: [&Builtin; Function::ALL.len()] = [$(&$builtin),*];
+                BUILTINS[self as usize]
+            }
+
+            #[inline]
+            pub(crate) fn kernel(self) -> KernelFn {
+                static KERNELS: [KernelFn; Function::ALL.len()] =
+                    [$(|queue, arrays, params, depends| launch(Function::$variant, queue, arrays, params, depends)),*];
+                KERNELS[self as usize]
+            }
+        }
+    };
+}
+
+functions! {
+    // Copying
+    Arange => copying::ARANGE,
+    Assign => copying::ASSIGN,
+    Astype => copying::ASTYPE,
+
+    // Elementwise
+
+    // Reductions
+
+    // Order statistics
+
+    // Covariance
+
+    // Correlation
+
+    // Counts
+
+    // Distances
+
+    // Sparse
+
+    // Density
+}
+
+impl Function {
+    /// Its name in the registry.
+    #[inline]
+    pub fn name(self) -> &'static str {
+        self.signature().name
+    }
+
+    /// The names of its arguments.
+    #[inline]
+    pub fn signature(self) -> &'static Signature {
+        &self.builtin().signature
+    }
+}
+
+impl FromStr for Function {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = Self::ALL.iter().copied().find(|function| function.name() == name);
+        known.ok_or_else(|| Fault::Unknown.of("function", format!("{name:?} is not built in")))
+    }
+}

@@ -1,0 +1,251 @@
+//! Untracked arrays in host memory: the borrowed inputs and the results of blocking calls.
+
+use quernel_kernels::{Element, Layout, Slice};
+use smallvec::SmallVec;
+
+use crate::call::Output;
+use crate::dtype::with_dtype;
+use crate::{Cx, DType, Error, Fault, Number, Result, Scalar, Scratch};
+
+/// A strided array that borrows or owns plain memory. No queue tracks it.
+///
+/// ```
+/// # fn main() -> quernel::Result<()> {
+/// let table = quernel::HostArray::new(&[1, 2, 3, 4, 5, 6], &[2, 3])?;
+/// let columns = quernel::astype(table.transpose(), quernel::DType::F64).run()?;
+/// assert_eq!(columns.to_vec::<f64>()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+/// # Ok(()) }
+/// ```
+pub struct HostArray<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) layout: Layout,
+    pub(crate) memory: Memory<'a>,
+}
+
+pub(crate) enum Memory<'a> {
+    Borrowed(&'a [u8]),
+    /// Words align every element type, and a few of them need no allocation.
+    Words(SmallVec<[u64; INLINE_WORDS]>),
+    Pool(Scratch<u8>),
+}
+
+const INLINE_WORDS: usize = 2;
+
+impl<'a> HostArray<'a> {
+    /// Borrows `data` as a row-major array of this shape.
+    #[inline]
+    pub fn new<T: Scalar>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        Self::from_bytes(bytemuck::cast_slice(data), T::DTYPE, exact_layout(data.len(), shape)?)
+    }
+
+    /// Borrows `data` under any layout that stays within it.
+    pub fn strided<T: Scalar>(data: &'a [T], layout: Layout) -> Result<Self> {
+        Self::from_bytes(bytemuck::cast_slice(data), T::DTYPE, layout)
+    }
+
+    /// Borrows aligned bytes as elements of `dtype`, in the machine's byte order.
+    #[inline]
+    pub fn from_bytes(bytes: &'a [u8], dtype: DType, layout: Layout) -> Result<Self> {
+        let len = check_memory(bytes.as_ptr().addr(), bytes.len(), dtype, &layout)?;
+        Ok(Self { dtype, layout, memory: Memory::Borrowed(&bytes[..len]) })
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// Where the elements lie in [`bytes`](Self::bytes).
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The memory that holds the elements.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.memory {
+            Memory::Borrowed(bytes) => bytes,
+            Memory::Words(words) => {
+                &bytemuck::cast_slice(words)[..self.layout.span().end * self.dtype.size()]
+            }
+            Memory::Pool(bytes) => bytes,
+        }
+    }
+
+    /// The memory, if this array owns it.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.memory {
+            Memory::Borrowed(_) => None,
+            Memory::Words(words) => Some(
+                &mut bytemuck::cast_slice_mut(words)[..self.layout.span().end * self.dtype.size()],
+            ),
+            Memory::Pool(bytes) => Some(bytes),
+        }
+    }
+
+    /// The elements, if they are of type `T` and row-major.
+    pub fn as_slice<T: Scalar<Stored = T> + Element>(&self) -> Result<&[T]> {
+        check_dense::<T>(self.dtype, &self.layout)?;
+        Ok(&elements(self.bytes())[self.layout.span()])
+    }
+
+    /// The only element. It may be read as any type that it [fits](DType::fits).
+    #[inline]
+    pub fn item<T: Scalar>(&self) -> Result<T> {
+        check_item::<T>(self.dtype, &self.layout)?;
+        Ok(self.number_at(self.layout.offset()).cast::<T::Stored>().into())
+    }
+
+    /// The part that `slices` picks, with no copy.
+    pub fn slice(&self, slices: &[Slice]) -> Result<HostArray<'_>> {
+        Ok(self.with_layout(self.layout.slice(slices)?))
+    }
+
+    /// The axes in reverse order, with no copy.
+    pub fn transpose(&self) -> HostArray<'_> {
+        self.with_layout(self.layout.transposed())
+    }
+
+    pub(crate) fn with_layout(&self, layout: Layout) -> HostArray<'_> {
+        HostArray { dtype: self.dtype, layout, memory: Memory::Borrowed(self.bytes()) }
+    }
+
+    pub(crate) fn to_row_major(&self, cx: &Cx<'_>) -> Result<HostArray<'static>> {
+        let mut copy =
+            Output::Owned(HostArray::recycled(cx, self.dtype, Layout::row_major(self.shape())?)?);
+        copy.copy_from(cx, self.into())?;
+        Ok(copy.into_host())
+    }
+
+    pub(crate) fn number_at(&self, position: usize) -> Number {
+        Number::read(self.dtype, &self.bytes()[position * self.dtype.size()..])
+    }
+}
+
+impl HostArray<'static> {
+    /// One number as a 0-d array.
+    pub(crate) fn scalar(number: Number, dtype: DType) -> Self {
+        let mut words = [0; INLINE_WORDS];
+        with_dtype!(dtype, T => bytemuck::cast_slice_mut::<u64, T>(&mut words)[0] = number.cast());
+        Self { dtype, layout: Layout::scalar(), memory: Memory::Words(words.into()) }
+    }
+
+    /// A row-major array with stale contents, for a kernel that writes every element.
+    #[inline]
+    pub(crate) fn recycled(cx: &Cx<'_>, dtype: DType, layout: Layout) -> Result<Self> {
+        let bytes = byte_len(dtype, &layout)?;
+        let memory = match bytes <= 8 * INLINE_WORDS {
+            true => Memory::Words([0; INLINE_WORDS].into()),
+            false => Memory::Pool(cx.recycled(bytes)?),
+        };
+        Ok(Self { dtype, layout, memory })
+    }
+
+    /// A row-major copy of `elements`.
+    #[cfg(feature = "ndarray")]
+    pub(crate) fn collect<T: Scalar>(
+        elements: impl Iterator<Item = T>,
+        shape: &[usize],
+    ) -> Result<Self> {
+        let layout = Layout::row_major(shape)?;
+        let bytes = byte_len(T::DTYPE, &layout)?;
+        let mut words = bytemuck::try_zeroed_vec::<u64>(bytes.div_ceil(8))
+            .map_err(|()| Error::OutOfMemory { bytes })?;
+        let slots =
+            self::elements_mut::<T::Stored>(&mut bytemuck::cast_slice_mut(&mut words)[..bytes]);
+        slots.iter_mut().zip(elements).for_each(|(slot, element)| *slot = element.into());
+        Ok(Self { dtype: T::DTYPE, layout, memory: Memory::Words(words.into()) })
+    }
+}
+
+/// Checked bytes as elements. Empty memory may have any address.
+#[inline]
+pub(crate) fn elements<T: Element>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
+/// As [`elements`], for writing.
+#[inline]
+pub(crate) fn elements_mut<T: Element>(bytes: &mut [u8]) -> &mut [T] {
+    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
+}
+
+/// The bytes in a dense array.
+#[inline]
+pub(crate) fn byte_len(dtype: DType, layout: &Layout) -> Result<usize> {
+    layout.len().checked_mul(dtype.size()).ok_or(Error::OutOfMemory { bytes: usize::MAX })
+}
+
+/// The row-major layout of `shape`, which must hold exactly `len` elements.
+#[inline]
+pub(crate) fn exact_layout(len: usize, shape: &[usize]) -> Result<Layout> {
+    let layout = Layout::row_major(shape)?;
+    if layout.len() != len {
+        return Err(Fault::Shape.of(
+            "shape",
+            format!("{shape:?} takes {} elements, and there are {len}", layout.len()),
+        ));
+    }
+    Ok(layout)
+}
+
+/// Checks that `len` bytes at `address` can hold the array, and returns how many it needs.
+#[inline]
+pub(crate) fn check_memory(
+    address: usize,
+    len: usize,
+    dtype: DType,
+    layout: &Layout,
+) -> Result<usize> {
+    let needed = layout.span().end.saturating_mul(dtype.size());
+    if needed > len {
+        return Err(Fault::OutOfRange.of("layout", format!("it reaches byte {needed} of {len}")));
+    }
+    if needed > 0 && address & (dtype.align() - 1) != 0 {
+        return Err(Fault::Value.of("data", format!("it is not aligned for {dtype}")));
+    }
+    Ok(needed)
+}
+
+pub(crate) fn check_dtype<T: Scalar>(dtype: DType) -> Result<()> {
+    if dtype != T::DTYPE {
+        return Err(Fault::Type.of("array", format!("it holds {dtype}, not {}", T::DTYPE)));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_dense<T: Scalar>(dtype: DType, layout: &Layout) -> Result<()> {
+    check_dtype::<T>(dtype)?;
+    if !layout.is_row_major() {
+        return Err(Fault::Unsupported.of("array", "it is not dense and row-major: copy it first"));
+    }
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn check_fits<T: Scalar>(dtype: DType) -> Result<()> {
+    if dtype != T::DTYPE && !dtype.fits(T::DTYPE) {
+        return Err(Fault::Type
+            .of("array", format!("its {dtype} elements do not fit {}: use astype", T::DTYPE)));
+    }
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn check_item<T: Scalar>(dtype: DType, layout: &Layout) -> Result<()> {
+    if layout.len() != 1 {
+        return Err(
+            Fault::Shape.of("array", format!("shape {:?} is not one element", layout.shape()))
+        );
+    }
+    check_fits::<T>(dtype)
+}

@@ -1,0 +1,215 @@
+//! The parameters of a call: named values that every language can spell.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::dtype::listed;
+use crate::{DType, Fault, Number, Result};
+
+/// The value of one parameter.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// A boolean or a number.
+    Number(Number),
+    /// A name, such as a metric's.
+    Text(Cow<'static, str>),
+    /// An element type.
+    DType(DType),
+    /// Several values, such as axes.
+    List(Vec<Value>),
+    /// A Rust object that the function knows, such as prepared data.
+    Object(Arc<dyn Any + Send + Sync>),
+}
+
+/// Named parameters. One that is absent takes the function's default.
+#[derive(Clone, Debug, Default)]
+pub struct Params(SmallVec<[(&'static str, Value); 3]>);
+
+impl Params {
+    /// No parameters.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets or replaces one.
+    #[inline]
+    pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
+        match self.0.iter_mut().find(|(given, _)| *given == name) {
+            Some((_, old)) => *old = value.into(),
+            None => self.0.push((name, value.into())),
+        }
+    }
+
+    /// As [`set`](Self::set), by value.
+    #[must_use]
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// The names given.
+    #[inline]
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(name, _)| *name)
+    }
+
+    /// One parameter, if given. A value of the wrong type is an error that names it.
+    #[inline]
+    pub fn get<'a, T: FromValue<'a>>(&'a self, name: &'static str) -> Result<Option<T>> {
+        let given = self.0.iter().find(|(given, _)| *given == name);
+        given.map(|(_, value)| T::from_value(name, value)).transpose()
+    }
+
+    /// One parameter, which must be given.
+    #[inline]
+    pub fn require<'a, T: FromValue<'a>>(&'a self, name: &'static str) -> Result<T> {
+        self.get(name)?.ok_or_else(|| super::missing(name))
+    }
+
+    /// A boolean that is false unless given.
+    #[inline]
+    pub fn flag(&self, name: &'static str) -> Result<bool> {
+        Ok(self.get(name)?.unwrap_or(false))
+    }
+
+    /// The meaning of a name among `choices`, if given. Any other name is an error that lists them.
+    pub fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(given) = self.get::<&str>(name)? else { return Ok(None) };
+        match choices.iter().find(|(choice, _)| *choice == given) {
+            Some((_, meaning)) => Ok(Some(*meaning)),
+            None => {
+                let known = listed(choices.iter().map(|(choice, _)| choice));
+                Err(Fault::Value.of(name, format!("{given:?} is not one of {known}")))
+            }
+        }
+    }
+}
+
+/// A type that a [`Value`] can be read as.
+pub trait FromValue<'a>: Sized {
+    /// Reads `value`, blaming the parameter `name` if it is something else.
+    fn from_value(name: &'static str, value: &'a Value) -> Result<Self>;
+}
+
+macro_rules! from_value {
+    ($($ty:ty, $expected:literal: $($pattern:pat => $result:expr),+;)*) => {$(
+        impl<'a> FromValue<'a> for $ty {
+            #[inline]
+            fn from_value(name: &'static str, value: &'a Value) -> Result<Self> {
+                match value {
+                    $($pattern => Ok($result),)+
+                    _ => Err(Fault::Type.of(name, format!("expected {}, got {value}", $expected))),
+                }
+            }
+        }
+    )*};
+}
+
+from_value! {
+    Number, "a number": Value::Number(number) => *number;
+    bool, "true or false": Value::Number(Number::Bool(flag)) => *flag, Value::Number(Number::Int(flag)) => *flag != 0;
+    i128, "an integer": Value::Number(Number::Int(value)) => *value;
+    f64, "a real number": Value::Number(number @ (Number::Bool(_) | Number::Int(_) | Number::Float(_))) => number.cast();
+    &'a str, "a name": Value::Text(text) => text;
+    &'a Arc<dyn Any + Send + Sync>, "a prepared object": Value::Object(object) => object;
+}
+
+macro_rules! integer_from_value {
+    ($($ty:ty),*) => {$(
+        impl FromValue<'_> for $ty {
+            #[inline]
+            fn from_value(name: &'static str, value: &Value) -> Result<Self> {
+                let value = i128::from_value(name, value)?;
+                value.try_into().map_err(|_| {
+                    let cause = if value < 0 && Self::MIN == 0 { "must not be negative" } else { "is too large" };
+                    Fault::Value.of(name, format!("{value} {cause}"))
+                })
+            }
+        }
+    )*};
+}
+
+integer_from_value!(i64, isize, usize);
+
+impl FromValue<'_> for DType {
+    fn from_value(name: &'static str, value: &Value) -> Result<Self> {
+        match value {
+            Value::DType(dtype) => Ok(*dtype),
+            Value::Text(text) => text.parse(),
+            _ => Err(Fault::Type.of(name, format!("expected an element type, got {value}"))),
+        }
+    }
+}
+
+impl<'a> FromValue<'a> for &'a Value {
+    fn from_value(_: &'static str, value: &'a Value) -> Result<Self> {
+        Ok(value)
+    }
+}
+
+/// A lone value counts as a list of one.
+impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
+    fn from_value(name: &'static str, value: &'a Value) -> Result<Self> {
+        value.items().iter().map(|item| T::from_value(name, item)).collect()
+    }
+}
+
+impl Value {
+    /// A list's items. Any other value is its own only item.
+    #[inline]
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            lone => std::slice::from_ref(lone),
+        }
+    }
+}
+
+impl<T: Into<Number>> From<T> for Value {
+    #[inline]
+    fn from(number: T) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<&'static str> for Value {
+    #[inline]
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<DType> for Value {
+    fn from(dtype: DType) -> Self {
+        Self::DType(dtype)
+    }
+}
+
+impl<T: Into<Value> + Clone> From<&[T]> for Value {
+    fn from(items: &[T]) -> Self {
+        Self::List(items.iter().cloned().map(Into::into).collect())
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "{text:?}"),
+            Self::DType(dtype) => dtype.fmt(f),
+            Self::List(items) => write!(f, "[{}]", listed(items)),
+            Self::Object(_) => f.write_str("an object"),
+        }
+    }
+}

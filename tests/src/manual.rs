@@ -1,0 +1,14 @@
+//! Runs the Rust samples of the README and the manual as doctests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        struct $name;
+    )*};
+}
+
+pages! {
+    Readme: "README.md",
+    Arrays: "docs/arrays.md",
+    Registry: "docs/registry.md",
+}
