@@ -1,0 +1,302 @@
+//! One call from Python: converts its arguments, chooses how to wait, and converts its results.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use quernel::registry::{self, Name, Signature};
+use quernel::{
+    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, UsmKind, backend,
+};
+use smallvec::SmallVec;
+
+use crate::array::ArrayBase;
+use crate::errors::{OrRaise, exception};
+use crate::event;
+use crate::ndarray::{self, Plain};
+use crate::queue::PyQueue;
+use crate::values::{self, Imported};
+
+/// A call on no more elements than this keeps the GIL: releasing it would cost more than the work.
+const MOST_ELEMENTS_UNDER_GIL: usize = 2048;
+
+/// What an argument means to the call.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Input(usize),
+    Param(&'static str),
+    /// A parameter if it is a plain number, and otherwise an input.
+    Either(usize, &'static str),
+    Out,
+    Queue,
+    Depends,
+    UsmType,
+}
+
+impl Role {
+    pub fn of(signature: &Signature, name: &str) -> PyResult<Self> {
+        let input = signature.inputs.iter().position(|&known| known == name);
+        match (input, signature.params.iter().find(|&&known| known == name), name) {
+            (Some(position), Some(name), _) => Ok(Self::Either(position, name)),
+            (Some(position), None, _) => Ok(Self::Input(position)),
+            (None, Some(name), _) => Ok(Self::Param(name)),
+            (.., "out") => Ok(Self::Out),
+            (.., "queue") => Ok(Self::Queue),
+            (.., "depends") => Ok(Self::Depends),
+            (.., "usm_type") => Ok(Self::UsmType),
+            _ => Err(PyTypeError::new_err(format!(
+                "{}() got an unexpected keyword argument '{name}'",
+                signature.name
+            ))),
+        }
+    }
+}
+
+/// An array argument, held for the length of the call.
+pub enum Held<'py> {
+    NumPy(Plain<'py>),
+    Array(Bound<'py, ArrayBase>),
+    Number(Number),
+}
+
+impl<'py> Held<'py> {
+    #[inline]
+    pub fn new(name: &str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        match Self::as_it_is(object)? {
+            Some(held) => Ok(held),
+            None => Self::converted(name, object),
+        }
+    }
+
+    #[inline]
+    fn as_it_is(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
+        if let Some(plain) = Plain::new(object) {
+            return Ok(Some(Self::NumPy(plain)));
+        }
+        match object.cast::<ArrayBase>() {
+            Ok(array) => Ok(Some(Self::Array(array.clone()))),
+            Err(_) => Ok(values::number(object)?.map(Self::Number)),
+        }
+    }
+
+    fn converted(name: &str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        static AS_OPERAND: Imported = Imported::new("quernel._convert", "as_operand");
+        let converted = AS_OPERAND.get(object.py())?.call1((object, name))?;
+        Self::as_it_is(&converted)?
+            .ok_or_else(|| PyTypeError::new_err(format!("{name}: it cannot be read as an array")))
+    }
+}
+
+/// The arguments of one call, converted as they are bound.
+pub struct Arguments<'py> {
+    py: Python<'py>,
+    name: Name<'static>,
+    signature: &'static Signature,
+    inputs: SmallVec<[(usize, Held<'py>); 3]>,
+    params: Params,
+    out: Option<Bound<'py, PyAny>>,
+    queue: Option<Queue>,
+    depends: Vec<Event>,
+    kind: Option<UsmKind>,
+}
+
+impl<'py> Arguments<'py> {
+    #[inline]
+    pub fn new(py: Python<'py>, name: Name<'static>, signature: &'static Signature) -> Self {
+        let (inputs, params) = (SmallVec::new(), Params::new());
+        Self {
+            py,
+            name,
+            signature,
+            inputs,
+            params,
+            out: None,
+            queue: None,
+            depends: Vec::new(),
+            kind: None,
+        }
+    }
+
+    /// Binds one argument. `None` always means that it is absent.
+    #[inline]
+    pub fn set(&mut self, role: Role, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        match role {
+            _ if value.is_none() => {}
+            Role::Input(position) => {
+                self.inputs.push((position, Held::new(self.signature.inputs[position], value)?))
+            }
+            Role::Param(name) => self.params.set(name, values::value(name, value)?),
+            Role::Either(position, name) => match values::number(value)? {
+                Some(number) => self.params.set(name, number),
+                None => self.inputs.push((position, Held::new(name, value)?)),
+            },
+            Role::Out => self.out = Some(value.clone()),
+            Role::Queue => self.queue = Some(PyQueue::from_argument(value)?),
+            Role::Depends => self.depends = event::dependencies(value)?,
+            Role::UsmType => self.kind = Some(value.extract::<&str>()?.parse().or_raise()?),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn call(&mut self) -> PyResult<Bound<'py, PyAny>> {
+        let tracked = self.kind.is_some()
+            || self.inputs.iter().any(|(_, held)| matches!(held, Held::Array(_)));
+        let allows_direct = self.queue.as_ref().is_none_or(Queue::allows_direct);
+        if !tracked && self.out.is_none() && self.depends.is_empty() && allows_direct {
+            let mut call = Invocation::new(self.name).or_raise()?;
+            std::mem::swap(&mut call.params, &mut self.params);
+            call.queue = self.queue.as_ref();
+            let mut elements = 0usize;
+            for (position, held) in &self.inputs {
+                let operand = match held {
+                    Held::NumPy(plain) => Operand::Host(plain.borrow()?),
+                    Held::Number(number) => Operand::Number(*number),
+                    Held::Array(_) => unreachable!("no input is tracked"),
+                };
+                elements = elements.saturating_add(operand.layout().len());
+                call.set_input_at(*position, operand);
+            }
+            let mut results = HostResults::new();
+            let done = match elements <= MOST_ELEMENTS_UNDER_GIL {
+                true => run_interruptibly(&mut call, &mut results)?,
+                false => self.py.detach(|| run_interruptibly(&mut call, &mut results))?,
+            };
+            if done {
+                return match results.as_slice() {
+                    [only] if only.shape().is_empty() => ndarray::scalar(self.py, only),
+                    _ => one_or_tuple(
+                        self.py,
+                        results.into_iter().map(|result| match result.shape() {
+                            [] => ndarray::scalar(self.py, &result),
+                            _ => ndarray::from_result(self.py, result),
+                        }),
+                    ),
+                };
+            }
+            std::mem::swap(&mut call.params, &mut self.params);
+        }
+        self.submit(tracked)
+    }
+
+    /// The road for quernel arrays, `out`, dependencies, traces and users' own entries.
+    fn submit(&mut self, tracked: bool) -> PyResult<Bound<'py, PyAny>> {
+        let (py, out) = (self.py, self.out.as_ref().map(output).transpose()?);
+        let mut arrays = SmallVec::<[&Array; 4]>::new();
+        for held in self.inputs.iter().map(|(_, held)| held).chain(&out) {
+            if let Held::Array(array) = held {
+                arrays.push(array.get().array(py)?);
+            }
+        }
+        let queue = self
+            .queue
+            .as_ref()
+            .or(arrays.first().map(|array| array.queue()))
+            .map_or_else(|| Queue::global(), Ok)
+            .or_raise()?;
+        // Borrowed memory yields to the kind of any quernel array beside it.
+        let borrowed_kind = if arrays.is_empty() { UsmKind::Shared } else { UsmKind::Host };
+        let mut exposed = false;
+        let mut operand = |held: &Held<'py>| -> PyResult<Operand<'static>> {
+            let array = match held {
+                Held::Number(number) => return Ok(Operand::Number(*number)),
+                // A NumPy scalar beside a quernel array should not make the call wait.
+                Held::NumPy(plain) if plain.len() == 1 && tracked && out.is_none() => {
+                    Array::copy_of((queue, borrowed_kind), plain.borrow()?).or_raise()?
+                }
+                Held::NumPy(plain) => plain.adopt(queue, borrowed_kind)?,
+                Held::Array(array) => array.get().array(py)?.clone(),
+            };
+            exposed |= backend::is_exposed(array.memory());
+            Ok(Operand::Array(Cow::Owned(array)))
+        };
+        let out_operand = out.as_ref().map(&mut operand).transpose()?;
+        let mut call = Invocation::new(self.name).or_raise()?;
+        (call.params, call.depends, call.kind) =
+            (std::mem::take(&mut self.params), &self.depends, self.kind);
+        for (position, held) in &self.inputs {
+            call.set_input_at(*position, operand(held)?);
+        }
+        call.queue = Some(queue);
+        call.out = out_operand.as_ref().and_then(Operand::array);
+        let submitted = Arc::new(call.submit().or_raise()?);
+
+        let gives_numpy = arrays.is_empty() && self.kind.is_none();
+        if gives_numpy || exposed {
+            event::finish(py, &submitted)?;
+        }
+        let results = (0..submitted.count()).map(|index| match &self.out {
+            Some(out) if index == 0 => Ok(out.clone()),
+            _ if gives_numpy => {
+                let array = ArrayBase::result(&submitted, index).to_numpy(py)?;
+                if array.getattr("ndim")?.is_truthy()? { Ok(array) } else { array.get_item(()) }
+            }
+            _ => ArrayBase::result(&submitted, index).into_array(py),
+        });
+        one_or_tuple(py, results)
+    }
+}
+
+/// The `out` argument, which must be written where it is and so is never converted.
+fn output<'py>(object: &Bound<'py, PyAny>) -> PyResult<Held<'py>> {
+    static AS_OUTPUT: Imported = Imported::new("quernel._convert", "as_output");
+    match Held::as_it_is(&AS_OUTPUT.get(object.py())?.call1((object,))?)? {
+        Some(held @ (Held::NumPy(_) | Held::Array(_))) => Ok(held),
+        _ => Err(PyValueError::new_err(
+            "out: it must be aligned, in native byte order, and of a type that quernel has",
+        )),
+    }
+}
+
+/// Runs a blocking call, checking for Ctrl-C between its chunks.
+#[inline]
+fn run_interruptibly(call: &mut Invocation<'_>, results: &mut HostResults) -> PyResult<bool> {
+    let raised = RefCell::new(None);
+    let interrupt = || {
+        Python::attach(|py| py.check_signals())
+            .map_err(|error| raised.replace(Some(error)))
+            .is_err()
+    };
+    let outcome = call.run_on_host(Some(&interrupt), results);
+    raised.into_inner().map_or_else(|| outcome.map_err(exception), Err)
+}
+
+fn one_or_tuple<'py>(
+    py: Python<'py>,
+    results: impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut results: SmallVec<[_; 3]> = results.collect::<PyResult<_>>()?;
+    if results.len() == 1 {
+        Ok(results.remove(0))
+    } else {
+        Ok(PyTuple::new(py, results)?.into_any())
+    }
+}
+
+/// Calls a registry function by name. Arrays may be given in order, and anything by keyword.
+#[pyfunction(signature = (name, /, *inputs, **keywords))]
+pub fn call<'py>(
+    name: &str,
+    inputs: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let signature = registry::signature(name).or_raise()?;
+    if inputs.len() > signature.inputs.len() {
+        return Err(PyTypeError::new_err(format!(
+            "{name}() takes the arrays {:?}, got {}",
+            signature.inputs,
+            inputs.len()
+        )));
+    }
+    let mut arguments = Arguments::new(inputs.py(), signature.name.into(), signature);
+    for (position, input) in inputs.iter().enumerate() {
+        arguments.set(Role::Input(position), &input)?;
+    }
+    for (key, value) in keywords.into_iter().flatten() {
+        arguments.set(Role::of(signature, key.extract()?)?, &value)?;
+    }
+    arguments.call()
+}

@@ -1,0 +1,154 @@
+//! A registry function under a Python signature: binds each argument to its role.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+use quernel::registry::{self, Name, Signature};
+
+use crate::call::{Arguments, Role};
+use crate::errors::OrRaise;
+use crate::values::Imported;
+
+struct Parameter {
+    name: Py<PyString>,
+    role: Role,
+    /// Rust holds the real default, so an argument that is this object is left out.
+    default: Option<Py<PyAny>>,
+}
+
+/// A function in the registry, callable with a Python signature.
+#[pyclass(frozen, dict, module = "quernel._native")]
+pub struct Function {
+    name: Name<'static>,
+    signature: &'static Signature,
+    parameters: Vec<Parameter>,
+    positional: usize,
+    /// A bit for each parameter with no default.
+    required: u64,
+    /// Whether every name in the registry's signature is also a keyword.
+    open: bool,
+}
+
+#[pymethods]
+impl Function {
+    #[new]
+    fn new(
+        name: &str,
+        names: Vec<Bound<'_, PyString>>,
+        defaults: &Bound<'_, PyDict>,
+        positional: usize,
+        open: bool,
+    ) -> PyResult<Self> {
+        let signature = registry::signature(name).or_raise()?;
+        if names.len() > 64 || positional > names.len() {
+            return Err(PyTypeError::new_err(format!(
+                "names: {positional} of {} cannot be bound",
+                names.len()
+            )));
+        }
+        let parameter = |name: &Bound<'_, PyString>| {
+            let (role, default) =
+                (Role::of(signature, name.to_str()?)?, defaults.get_item(name)?.map(Bound::unbind));
+            Ok(Parameter {
+                name: PyString::intern(name.py(), name.to_str()?).unbind(),
+                role,
+                default,
+            })
+        };
+        let parameters: Vec<_> = names.iter().map(parameter).collect::<PyResult<_>>()?;
+        let required = parameters
+            .iter()
+            .rev()
+            .fold(0, |bits, parameter| bits << 1 | u64::from(parameter.default.is_none()));
+        Ok(Self { name: signature.name.into(), signature, parameters, positional, required, open })
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, count) = (args.py(), args.len());
+        if count > self.positional {
+            return Err(self.misuse(format!(
+                "takes at most {} positional arguments, got {count}",
+                self.positional
+            )));
+        }
+        let mut arguments = Arguments::new(py, self.name, self.signature);
+        let bind = |arguments: &mut Arguments<'py>,
+                    parameter: &Parameter,
+                    value: &Bound<'py, PyAny>| match &parameter.default {
+            Some(default) if value.is(default) => Ok(()),
+            _ => arguments.set(parameter.role, value),
+        };
+        for (parameter, value) in self.parameters.iter().zip(args.iter_borrowed()) {
+            bind(&mut arguments, parameter, &value)?;
+        }
+        let mut given = ((1u128 << count) - 1) as u64;
+        for (key, value) in kwargs.into_iter().flatten() {
+            let key = key.cast_into::<PyString>()?;
+            match self.position(&key)? {
+                Some(position) if given >> position & 1 == 1 => {
+                    return Err(self.misuse(format!("got multiple values for argument '{key}'")));
+                }
+                Some(position) => {
+                    given |= 1 << position;
+                    bind(&mut arguments, &self.parameters[position], &value)?;
+                }
+                None if self.open => {
+                    arguments.set(Role::of(self.signature, key.to_str()?)?, &value)?
+                }
+                None => {
+                    return Err(self.misuse(format!("got an unexpected keyword argument '{key}'")));
+                }
+            }
+        }
+        if let Some(missing) =
+            self.parameters.get((self.required & !given).trailing_zeros() as usize)
+        {
+            return Err(self.misuse(format!("is missing the required argument '{}'", missing.name)));
+        }
+        arguments.call()
+    }
+
+    /// Binds as a plain function does, so that it can be a method and `help` shows its signature.
+    fn __get__<'py>(
+        this: Bound<'py, Self>,
+        instance: Option<Bound<'py, PyAny>>,
+        _owner: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static METHOD: Imported = Imported::new("types", "MethodType");
+        match instance {
+            Some(instance) => METHOD.get(this.py())?.call1((this, instance)),
+            None => Ok(this.into_any()),
+        }
+    }
+
+    /// Pickles by name, as a plain function does.
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.getattr("__qualname__")
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<quernel function {}>", self.signature.name)
+    }
+}
+
+impl Function {
+    #[inline]
+    fn position(&self, key: &Bound<'_, PyString>) -> PyResult<Option<usize>> {
+        if let Some(position) = self.parameters.iter().position(|parameter| key.is(&parameter.name))
+        {
+            return Ok(Some(position));
+        }
+        let text = key.to_str()?;
+        Ok(self.parameters.iter().position(|parameter| parameter.name.bind(key.py()) == text))
+    }
+
+    #[cold]
+    fn misuse(&self, what: String) -> PyErr {
+        PyTypeError::new_err(format!("{}() {what}", self.signature.name))
+    }
+}

@@ -1,0 +1,22 @@
+"""Fast, exact statistics, distances and density on a SYCL-style queue runtime.
+
+NumPy input gives NumPy output and blocks. `quernel.Array` input gives an `Array` at once, and runs
+on that array's queue. Every function also takes `queue=` and `depends=`.
+"""
+
+import atexit as _atexit
+
+from quernel import _native
+from quernel import registry as registry
+from quernel._array import *
+from quernel._constants import *
+from quernel._creation import *
+from quernel._native import Device as Device
+from quernel._native import Event as Event
+from quernel._native import Queue as Queue
+from quernel._native import Trace as Trace
+from quernel._native import __version__ as __version__
+from quernel._native import default_queue as default_queue
+from quernel._native import devices as devices
+
+_atexit.register(_native.stop_host_tasks)

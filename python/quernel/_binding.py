@@ -1,0 +1,42 @@
+"""Turns a signature and a docstring into a registry function."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+
+import numpy.typing as npt
+
+from quernel import _native
+
+if TYPE_CHECKING:
+    from quernel._array import Array
+
+Operand: TypeAlias = "npt.ArrayLike | Array"
+Out: TypeAlias = "npt.NDArray[Any] | Array | None"
+OnQueue: TypeAlias = "_native.Queue | _native.Device | str | None"
+Depends: TypeAlias = "_native.Event | Array | Iterable[_native.Event | Array] | None"
+Axes: TypeAlias = "int | tuple[int, ...] | None"
+#: NumPy's arrays and scalars for NumPy input, and `Array` for `Array` input.
+Result: TypeAlias = Any
+
+_Declared = TypeVar("_Declared", bound=Callable[..., Any])
+
+
+def kernel(declared: _Declared) -> _Declared:
+    """Binds the registry function of the same name. The body of `declared` never runs.
+
+    Each parameter is one of that function's inputs or parameters, or `out`, `queue`, `depends` or
+    `usm_type`; `**params` admits the rest of its names. An argument that is None, or is its
+    default, is left out, so the default shown must be the one that Rust applies.
+    """
+    parameters = inspect.signature(declared).parameters.values()
+    named = [each for each in parameters if each.kind != each.VAR_KEYWORD]
+    function = _native.Function(
+        declared.__name__,
+        [each.name for each in named],
+        {each.name: each.default for each in named if each.default is not each.empty},
+        sum(each.kind != each.KEYWORD_ONLY for each in named),
+        len(named) < len(parameters),
+    )
+    return cast(_Declared, functools.update_wrapper(function, declared))

@@ -1,0 +1,73 @@
+"""Other packages' containers as arrays that kernels can read."""
+
+import itertools
+import sys
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from quernel import _native
+
+
+def _holds_masked_array(obj: object) -> bool:
+    """NumPy drops the masks of arrays inside a list, so each level of one is searched."""
+    masked = sys.modules.get("numpy.ma")
+    if masked is None:
+        return False
+    level: list[Any] = [obj]
+    for _ in range(64):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, masked.MaskedArray) for kind in kinds):
+            return True
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            break
+        nested = {id(item): item for item in level if isinstance(item, list | tuple)}
+        level = list(itertools.chain.from_iterable(nested.values()))
+    return False
+
+
+def is_scipy_sparse(obj: object) -> bool:
+    """Whether `obj` is a SciPy sparse matrix or array. This never imports SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(obj))
+
+
+def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
+    """`obj` as an `ndarray`, with no copy if it has memory to share. `dtype` is for lists."""
+    if _holds_masked_array(obj):
+        raise TypeError(
+            f"{name}: masked arrays are not supported; use .compressed(), or .filled(nan) with a "
+            "nan* function"
+        )
+    if is_scipy_sparse(obj):
+        raise TypeError(f"{name}: this function takes dense input; use .toarray()")
+    if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
+        return np.from_dlpack(obj)
+    try:
+        return np.asarray(obj, dtype=None if isinstance(obj, np.ndarray) else dtype)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def as_operand(obj: Any, name: str) -> "npt.NDArray[Any] | _native.ArrayBase":
+    """`obj` as a quernel array, or as an aligned `ndarray` in native byte order."""
+    if isinstance(obj, _native.ArrayBase):
+        return obj
+    array = as_numpy(obj, name)
+    if array.dtype.kind in "biufc" and not _native.is_plain(array):
+        array = array.astype(array.dtype.newbyteorder("="))
+    if not _native.is_plain(array):
+        raise TypeError(f"{name}: its elements are {array.dtype}, which quernel has no arrays of")
+    return array
+
+
+def as_output(obj: Any) -> Any:
+    """The `out` argument as a quernel array or a plain `ndarray` over the same memory."""
+    if isinstance(obj, tuple) and len(obj) == 1:
+        (obj,) = obj
+    if isinstance(obj, _native.ArrayBase):
+        return obj
+    if not isinstance(obj, np.ndarray):
+        raise TypeError(f"out: expected a NumPy or quernel array, got {type(obj).__name__}")
+    return as_numpy(obj, "out")
