@@ -1,6 +1,8 @@
 """The command line: choose cases, build what they need, time each library in turn, and report."""
 
 import argparse
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -57,8 +59,12 @@ def build(lib: str, cases: list[Case | ProgramCase]) -> None:
     for program in programs:
         execute(*program.build)
     if lib == "quernel-py":
-        pip = (PYPI.python, "-m", "pip", "install", "-q", "--disable-pip-version-check")
-        execute(*pip, "--no-deps", "--upgrade", "--target", PACKAGE, ROOT)
+        os.environ["PYO3_BUILD_EXTENSION_MODULE"] = "1"
+        os.environ.setdefault("PYO3_PYTHON", str(PYPI.python))
+        execute("cargo", "build", "--release", "-q", "-p", "quernel-python")
+        shutil.rmtree(PACKAGE, ignore_errors=True)
+        shutil.copytree(ROOT / "python/quernel", PACKAGE / "quernel")
+        shutil.copy(TARGET / "release/lib_native.so", PACKAGE / "quernel/_native.abi3.so")
 
 
 def prepare(plan: Plan) -> None:

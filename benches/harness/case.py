@@ -27,7 +27,7 @@ class Expected:
     at: Array | None = None
 
     def error(self, result: Array, partial: bool = False) -> float:
-        """The worst error as a multiple of its bound. A `partial` result has only its first rows."""
+        """The worst error as a multiple of its bound. A `partial` result lacks its last rows."""
         flat, values = result.ravel(), np.ravel(self.values)
         at = np.arange(values.size) if self.at is None else self.at
         present = at < flat.size

@@ -1,4 +1,4 @@
-"""Seeded inputs. Each is drawn once and kept on disk, so that every library reads the same bytes."""
+"""Seeded inputs. Each is drawn once and kept on disk, so that all libraries read the same bytes."""
 
 import hashlib
 import inspect

@@ -117,7 +117,7 @@ def main(name: str, budget: str) -> None:
     for case in map(str.strip, sys.stdin):
         try:
             outcome = time_case(name, cases[case], float(budget))
-        except Exception as error:  # noqa: BLE001 - the report shows it, and the other cases go on
+        except Exception as error:
             outcome = {"failure": f"{type(error).__name__}: {error}"}
         print(json.dumps(outcome), file=replies, flush=True)
 

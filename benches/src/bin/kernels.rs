@@ -1,0 +1,69 @@
+//! Times one blocking call of any function in the registry, on borrowed input.
+
+#![forbid(unsafe_code)]
+
+use quernel::registry::Value;
+use quernel::{
+    DType, Function, HostArray, HostResults, IntoOperand, Invocation, Layout, Result, call,
+};
+use quernel_benches::{Dense, Job, Outcome, median_seconds};
+use serde_json::Value as Json;
+
+fn value(json: &Json) -> Option<Value> {
+    Some(match json {
+        Json::Bool(flag) => (*flag).into(),
+        Json::Number(number) => {
+            number.as_i64().map(Into::into).or(number.as_f64().map(Into::into))?
+        }
+        // A program's names are literals, which are not copied on each call.
+        Json::String(text) => Value::from(&*text.clone().leak()),
+        Json::Array(items) => Value::List(items.iter().map(value).collect::<Option<_>>()?),
+        Json::Null | Json::Object(_) => return None,
+    })
+}
+
+fn borrow(dense: &Dense) -> Result<HostArray<'_>> {
+    let layout = Layout::new(&dense.shape, &dense.strides, dense.offset)?;
+    HostArray::from_bytes(dense.data(), dense.dtype.parse::<DType>()?, layout)
+}
+
+fn main() -> Outcome {
+    let job = Job::from_arguments()?;
+    let Ok(function) = job.function.parse::<Function>() else { return job.skip() };
+    if job.inputs.iter().any(|input| !input["indptr"].is_null()) {
+        return job.skip();
+    }
+    let positional = function.signature().inputs.iter().copied().zip(&job.inputs);
+    let named = job.params.iter().map(|(name, json)| (name.as_str(), json));
+    let (mut loaded, mut params) = (Vec::new(), Vec::new());
+    for (name, json) in positional.chain(named) {
+        match json.is_object() {
+            true => loaded.push((name, Dense::load(json)?)),
+            false => params.extend(value(json).map(|value| (name, value))),
+        }
+    }
+    let inputs = loaded
+        .iter()
+        .map(|(name, dense)| Ok((*name, borrow(dense)?)))
+        .collect::<Result<Vec<_>>>()?;
+
+    let run = || {
+        let call =
+            inputs.iter().fold(call(function), |call, (name, input)| call.input(name, input));
+        params.iter().fold(call, |call, (name, value)| call.param(name, value.clone())).run()
+    };
+    // What `Call::item` does, which is how a program asks for one number.
+    let item = || {
+        let (mut call, mut results) = (Invocation::new(function)?, HostResults::new());
+        inputs.iter().try_for_each(|(name, input)| call.set_input(name, input.into_operand()?))?;
+        params.iter().try_for_each(|(name, value)| call.set_param(name, value.clone()))?;
+        call.run_on_host(None, &mut results).map(|_| results)
+    };
+    let results = run()?;
+    let seconds = match results.as_slice() {
+        [only] if only.ndim() == 0 => median_seconds(job.budget, item),
+        _ => median_seconds(job.budget, run),
+    };
+    let first = results[0].contiguous()?.host_view()?;
+    job.reply(seconds, first.array().dtype().name(), first.array().bytes())
+}
