@@ -89,8 +89,21 @@ impl<'a> Reduction<'a> {
         let (storage, values) = (self.values.storage, self.comparable());
         let sink = if storage.is_integral() { Sink::integers(out) } else { Sink::reals(out) };
         with_lane!(storage.class, values.working, T => {
-            reduce(cx, &Peaks::<T>::new(storage.bias(), self.skip_nan), &self.job(values), sink)
+            reduce(cx, &Peaks::<T, 1>::new(storage.bias(), self.skip_nan), &self.job(values), sink)
         })
+    }
+
+    /// The least and then the greatest of real values, as two of `out`, which has their type.
+    ///
+    /// There must be values, one result, and no mask.
+    pub fn bounds(&self, cx: &Cx<'_>, out: Results<'_>) -> Result<()> {
+        let (storage, values, mut bounds) = (self.values.storage, self.comparable(), [[0_u64; 2]]);
+        with_lane!(storage.class, values.working, T => {
+            reduce(cx, &Peaks::<T, 2>::new(storage.bias(), self.skip_nan), &self.job(values), Sink::of(&mut bounds))
+        })?;
+        let convert = if storage.is_integral() { storage.from_i64 } else { storage.from_f64 };
+        convert(cx.simd(), bytemuck::cast_slice(&bounds), out.bytes);
+        Ok(())
     }
 
     #[inline(always)]

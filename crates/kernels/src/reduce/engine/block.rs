@@ -5,6 +5,9 @@ use bytemuck::Pod;
 /// The bytes in the widest vector of any SIMD level.
 pub const VECTOR: usize = 64;
 
+/// The most bytes in a row of a tile.
+pub const WIDE: usize = 2048;
+
 /// Values that lie end to end and all go into one result.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use quernel_queue::{Cx, Result, Scratch};
+use quernel_queue::{Cx, Result, Scratch, baseline_simd};
 
 use super::block::{Plane, VECTOR};
-use super::copy::gather_tile;
+use super::copy::{gather_pieces, gather_tile};
 use super::transpose::{SQUARE, ShortRows};
 use super::{ARRAYS, Group, Split, Task};
+use crate::simd::prefetch;
 use crate::view::Untyped;
 
 /// How far ahead of a tile in place its memory is asked for: at least this many rows, and bytes.
@@ -71,6 +72,13 @@ pub fn pitch(columns: usize, size: usize) -> usize {
     columns.next_multiple_of(SQUARE.max(VECTOR / size))
 }
 
+/// Asks for as much memory as `bytes`, `ahead` bytes further on.
+fn request(bytes: &[u8], ahead: usize) {
+    for at in (0..bytes.len() + VECTOR - 1).step_by(VECTOR) {
+        prefetch(baseline_simd(), bytes, at.wrapping_add(ahead));
+    }
+}
+
 fn fill_evenly(table: &mut Vec<usize>, start: usize, step: isize, len: usize) {
     table.extend((0..len).map(|i| start.wrapping_add_signed(step.wrapping_mul(i as isize))));
 }
@@ -130,6 +138,7 @@ impl<'a> Side<'a> {
 pub struct Loader {
     rows: Vec<usize>,
     columns: Vec<usize>,
+    pieces: Vec<(usize, usize)>,
     gathered: Buffer,
     converted: Buffer,
 }
@@ -177,7 +186,19 @@ impl Loader {
             } else {
                 let (raw, mut filled) =
                     (Untyped { working: operand.stored, convert: None, ..*operand }, 0);
+                let outer = group.strides(array).iter().rev().nth(1).filter(|_| stride == 1);
+                let ahead = outer.map(|&outer| {
+                    (outer as usize)
+                        .wrapping_mul(operand.stored * (1 + AHEAD[1] / 2 / (line * operand.stored)))
+                });
                 for (start, len) in group.lines(array, base, range) {
+                    // The hardware does not follow a jump from one short line to the next.
+                    if let Some(ahead) = ahead {
+                        request(
+                            &operand.bytes[start * operand.stored..][..len * operand.stored],
+                            ahead,
+                        );
+                    }
                     raw.gather(
                         cx.simd(),
                         start,
@@ -235,13 +256,30 @@ impl Loader {
                 rows.list(columns.start(origin), &mut self.rows);
                 let out = self.converted.get(cx, height * pitch * working)?;
                 for (row, out) in self.rows.iter().zip(out.chunks_exact_mut(pitch * working)) {
-                    convert(
-                        cx.simd(),
-                        &bytes[row * stored..][..width * stored],
-                        &mut out[..width * working],
-                    );
+                    let row = &bytes[row * stored..][..width * stored];
+                    request(row, (stride as usize).wrapping_mul(AHEAD[0] * fold * stored));
+                    convert(cx.simd(), row, &mut out[..width * working]);
                 }
                 out
+            }
+            _ if split.kept.line_stride(array) == 1 && split.kept.line_len() > 2 => {
+                rows.list(origin, &mut self.rows);
+                self.rows.iter_mut().for_each(|row| *row = row.wrapping_mul(stored));
+                pitch += VECTOR / stored.min(working).min(4);
+                self.pieces.clear();
+                for beside in 0..fold {
+                    let lines = split.kept.lines(
+                        array,
+                        beside.wrapping_mul(stride as usize),
+                        window.results.clone(),
+                    );
+                    self.pieces.extend(
+                        lines.map(|(start, len)| (start.wrapping_mul(stored), len * stored)),
+                    );
+                }
+                let out = self.gathered.get(cx, height * pitch * stored)?;
+                gather_pieces(bytes, &self.rows, &self.pieces, pitch * stored, out);
+                self.converted.convert(cx, operand, out, height * pitch * working)?
             }
             _ => {
                 let out = self.gathered.get(cx, height * pitch * stored)?;

@@ -22,7 +22,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result};
 
-pub(super) use self::block::{Run, Runs, Tile, Whole};
+pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};
 use self::loader::Buffer;
 use self::plan::{Costs, Plan, SERIAL};
 use self::reducer::AnyReducer;

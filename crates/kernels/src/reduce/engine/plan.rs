@@ -1,6 +1,6 @@
 //! Chooses, from the shape alone, which way to vectorise and how to cut the work.
 
-use super::block::VECTOR;
+use super::block::{VECTOR, WIDE};
 use super::transpose::SQUARE;
 use super::{ARRAYS, Split};
 
@@ -10,8 +10,6 @@ pub const SERIAL: usize = 256 << 10;
 const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
 /// The most bytes of states that wait to be merged.
 const PENDING: usize = 8 << 20;
-/// The most bytes in a row of a tile.
-const WIDE: usize = 2048;
 /// The bytes in a row that a narrow table is folded to.
 const FOLDED: usize = 256;
 /// Results with up to this many bytes of values are too short to vectorise along.
@@ -118,7 +116,7 @@ impl Plan {
         let (batch, cut_results, in_place) = if fold > 1 {
             (narrow, dense_table, dense_table && !costs.staged)
         } else if dense_results && line >= VECTOR / size && line * values >= 256 {
-            let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 2 } else { WIDE };
+            let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 4 } else { WIDE };
             (even_share(line, widest / size, VECTOR / size), true, !costs.staged)
         } else {
             let least = if results_closer { FOLDED } else { VECTOR };

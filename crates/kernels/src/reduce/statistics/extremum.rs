@@ -230,30 +230,26 @@ fn greatest_keys<T: Lane>(
     doubtful
 }
 
-/// The range from the least value to the greatest, as the bits of an `f64` or of an integer.
-pub struct Peaks<T> {
+/// With `N` 1 the range from the least value to the greatest, and with `N` 2 those values. Each
+/// is the bits of an `f64` or of an integer.
+pub struct Peaks<T, const N: usize> {
     /// The least, then the greatest.
     both: [Extremum<T>; 2],
     signed: bool,
 }
 
-impl<T: Lane> Peaks<T> {
+impl<T: Lane, const N: usize> Peaks<T, N> {
     pub fn new(bias: u64, skip_nan: bool) -> Self {
         Self {
             both: [false, true].map(|greatest| Extremum::new(greatest, bias, skip_nan, None)),
             signed: bias != 0,
         }
     }
-
-    /// The least and the greatest value.
-    pub(super) fn ends(&self, keys: &[T; 2]) -> [T; 2] {
-        [self.both[0].flipped(keys[0]), self.both[1].flipped(keys[1])]
-    }
 }
 
-impl<T: Lane> Reducer for Peaks<T> {
+impl<T: Lane, const N: usize> Reducer for Peaks<T, N> {
     type State = [T; 2];
-    type Output = u64;
+    type Output = [u64; N];
 
     fn needs(&self) -> Needs {
         // Each block is read twice, so it should stay in the cache.
@@ -282,15 +278,21 @@ impl<T: Lane> Reducer for Peaks<T> {
     }
 
     #[inline(always)]
-    fn finish(&self, keys: &[T; 2]) -> Result<u64> {
-        let [least, greatest] = self.ends(keys);
+    fn finish(&self, keys: &[T; 2]) -> Result<[u64; N]> {
+        let ends @ [least, greatest] =
+            [self.both[0].flipped(keys[0]), self.both[1].flipped(keys[1])];
+        if N == 2 {
+            return Ok(std::array::from_fn(|end| {
+                if T::IS_FLOAT { ends[end].real().to_bits() } else { ends[end].bits() }
+            }));
+        }
         if T::IS_FLOAT {
-            return Ok((greatest.real() - least.real()).to_bits());
+            return Ok([(greatest.real() - least.real()).to_bits(); N]);
         }
         let range = T::with_bits(greatest.bits().wrapping_sub(least.bits())).bits();
         if self.signed && i64::try_from(range).is_err() {
             return Err(Fault::Overflow.of("a", format!("its range, {range}, does not fit int64")));
         }
-        Ok(range)
+        Ok([range; N])
     }
 }

@@ -5,9 +5,12 @@ use std::ops::RangeInclusive;
 use quernel_queue::{Fault, Result};
 
 use super::lane::Lane;
-use crate::reduce::engine::fold::{Fold, across, along};
-use crate::reduce::engine::{Needs, Reducer, Run, Tile};
+use crate::reduce::engine::fold::{Fold, across, along, store};
+use crate::reduce::engine::{Needs, Reducer, Run, Tile, WIDE, Whole};
 use crate::simd::*;
+
+/// The words that hold a tile's sums, which are twice as wide as its values.
+const COLUMNS: usize = 2 * WIDE / size_of::<u64>();
 
 /// What a sum of terms says. Its output is the bits of a 64-bit integer, or of an `f64`.
 pub enum Verdict {
@@ -90,15 +93,50 @@ impl Reducer for Tally {
     }
 
     fn across(&self, level: Level, tile: &Tile<'_>, sums: &mut [i128]) {
-        let bias = tile.height() as i128 * i128::from(self.bias);
-        with_word!(self.size, T => dispatch!(level, simd => across(
-            simd,
-            tile,
-            #[inline(always)] |_| Lanes::<_, T>::new(simd, self),
-            #[inline(always)] |at, lanes| {
-                put_sums::<T>(&mut sums[at / size_of::<T>()..], lanes.low.as_slice(), lanes.high.as_slice(), bias);
-            },
-        )));
+        let (bias, mut columns) = (tile.height() as i128 * i128::from(self.bias), [0; COLUMNS]);
+        self.sum_columns(level, tile, &mut columns);
+        if self.size == 8 {
+            let (low, high) = columns.split_at(COLUMNS / 2);
+            for ((sum, &low), &high) in sums.iter_mut().zip(low).zip(high) {
+                *sum = i128::from(low) + (i128::from(high) << 32) - bias;
+            }
+        } else {
+            with_word!(self.size, T => widen::<T, _>(&columns, sums, |sum| i128::from(sum) - bias));
+        }
+    }
+
+    /// The sums of one tile of narrow values fit 45 bits, so they can be finished in vectors.
+    fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [u64]) -> Result<bool> {
+        let (Whole::Columns(tile), ..8) = (whole, self.size) else { return Ok(false) };
+        let (height, mut columns) = (tile.height() as i64, [0; COLUMNS]);
+        let bias = height * self.bias as i64;
+        let bounds = [-bias, (height << (8 * self.size)) - bias].map(i128::from);
+        let start = match &self.verdict {
+            Verdict::Integer { initial, range }
+                if bounds.iter().all(|bound| range.contains(&(bound + initial))) =>
+            {
+                *initial as i64
+            }
+            Verdict::Integer { .. } => return Ok(false),
+            _ => 0,
+        };
+        self.sum_columns(level, tile, &mut columns);
+        with_word!(self.size, T => dispatch!(level, _ => {
+            widen::<T, _>(&columns, outputs, #[inline(always)] |sum| sum.wrapping_add_signed(start.wrapping_sub(bias)));
+        }));
+        match self.verdict {
+            Verdict::Integer { .. } => {}
+            Verdict::Real { initial, divisor } => {
+                dispatch!(level, _ => for sum in outputs.iter_mut() {
+                    *sum = ((*sum as i64 as f64 + initial) / divisor).to_bits();
+                })
+            }
+            Verdict::Any { initial } => {
+                outputs.iter_mut().for_each(|sum| *sum = (*sum != 0 || initial).into())
+            }
+            Verdict::All => outputs.iter_mut().for_each(|sum| *sum = (*sum == 0).into()),
+        }
+        Ok(true)
     }
 
     #[inline(always)]
@@ -171,15 +209,23 @@ words! {
     u64: u64, u64s;
 }
 
-#[inline(never)]
-fn put_sums<T: Word>(sums: &mut [i128], low: &[T::Wide], high: &[T::Wide], bias: i128) {
-    let halves = low.iter().zip(high).map(|(low, high)| [low.bits(), high.bits()].map(i128::from));
-    if size_of::<T>() == 8 {
-        sums.iter_mut().zip(halves).for_each(|(sum, [low, high])| *sum = low + (high << 32) - bias);
-    } else {
-        for (pair, halves) in sums.chunks_mut(2).zip(halves) {
-            pair.iter_mut().zip(halves).for_each(|(sum, half)| *sum = half - bias);
-        }
+/// Fills `out` from the wide sums that [`Tally::sum_columns`] left in `columns`.
+#[inline(always)]
+fn widen<T: Word, O>(columns: &[u64], out: &mut [O], finish: impl Fn(u64) -> O) {
+    for (out, sum) in out.iter_mut().zip(bytemuck::cast_slice::<_, T::Wide>(columns)) {
+        *out = finish(sum.bits());
+    }
+}
+
+impl Tally {
+    /// Fills `columns` with a wide sum for each. Those of `u64` have their high halves further on.
+    fn sum_columns(&self, level: Level, tile: &Tile<'_>, columns: &mut [u64; COLUMNS]) {
+        with_word!(self.size, T => dispatch!(level, simd => across(
+            simd,
+            tile,
+            #[inline(always)] |_| Lanes::<_, T>::new(simd, self),
+            #[inline(always)] |at, lanes| lanes.put(bytemuck::cast_slice_mut(columns), at / size_of::<T>()),
+        )));
     }
 }
 
@@ -206,6 +252,16 @@ impl<S: Simd, T: Word> Lanes<S, T> {
             low: zero,
             high: zero,
         }
+    }
+
+    #[inline(always)]
+    fn put(&self, sums: &mut [T::Wide], first: usize) {
+        let (halves, apart) = match size_of::<T>() {
+            8 => ((self.low, self.high), COLUMNS / 2),
+            _ => (self.low.interleave(self.high), self.low.as_slice().len()),
+        };
+        store(halves.0, sums, first);
+        store(halves.1, sums, first + apart);
     }
 
     #[inline(always)]

@@ -197,7 +197,7 @@ impl Reducer for Gather {
 /// Moments and both extremes, from one pass over memory.
 pub struct Describe<T> {
     pub samples: Samples,
-    pub peaks: Peaks<T>,
+    pub peaks: Peaks<T, 2>,
     pub ddof: f64,
 }
 
@@ -250,9 +250,7 @@ impl<T: Lane> Reducer for Describe<T> {
     }
 
     fn finish(&self, Seen { moments, peaks }: &Seen) -> Result<Description> {
-        let ends = self.peaks.ends(&peaks.map(T::with_bits));
-        let [least, greatest] =
-            ends.map(|end| if T::IS_FLOAT { end.real().to_bits() } else { end.bits() });
+        let [least, greatest] = self.peaks.finish(&peaks.map(T::with_bits))?;
         Ok([
             moments.count() as u64,
             moments.mean().to_bits(),
