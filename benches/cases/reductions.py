@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from harness.case import Expected, Function, Peer, extended, tolerance
-from harness.data import Array, f32, f64, normal
+from harness.data import Array, f32, f64, i32, i64, integers, normal
 
 from .peers import bottleneck_peer, numpy_like, polars_peer
 
@@ -77,6 +77,17 @@ maximum = reduction(
     bottleneck=bottleneck_peer("nanmax"),
     numba=numba_peer("maximum"),
 )
+total = reduction(
+    "sum", torch=torch_peer("sum"), polars=polars_peer("sum"), bottleneck=bottleneck_peer("nansum")
+)
+argmax = reduction(
+    "argmax",
+    torch=torch_peer("argmax"),
+    polars=polars_peer("arg_max"),
+    bottleneck=bottleneck_peer("nanargmax"),
+)
+nanmean = reduction("nanmean", torch=torch_peer("nanmean"), bottleneck=bottleneck_peer("nanmean"))
+count_nonzero = reduction("count_nonzero", torch=torch_peer("count_nonzero"))
 
 SMALL, CACHE, BIG = (1_000, f64), (500_000, f32), (2**25, f64)
 TALL, ROWS = normal((2_000_000, 8), f32), normal((500_000, 32), f32)
@@ -101,4 +112,35 @@ CASES = [
     var.sweep("var-middle-axis", normal((200, 300, 100), f32), axis=1),
     var.sweep("var-fortran", normal((32, 500_000), f32).T, axis=1),
     mean.sweep("mean-strided", normal(4_000_000, f64)[::2]),
+    mean.sweep("mean-10", normal(10, f64)),
+    var.sweep("var-10", normal(10, f64)),
+    var.sweep("var-10x10", normal((10, 10), f64), axis=0),
+    mean.sweep("mean-100x100", normal((100, 100), f64), axis=1),
+    mean.sweep("mean-30000", normal(30_000, f64)),
+    total.sweep("sum-100000", normal(100_000, f32)),
+    total.sweep("sum-1e8", integers(10**8, np.uint8, 256)),
+    total.sweep("sum-int32", integers(4_000_000, i32, 1000)),
+    total.sweep("sum-int64-columns", integers((2_000, 2_000), i64, 1000), axis=0),
+    total.sweep("sum-half", normal(10_000, np.float16)),
+    total.sweep("sum-triples", normal((2_000_000, 3), f32), axis=1),
+    total.sweep("sum-three-rows", normal((3, 2_000_000), f32), axis=0),
+    total.sweep("sum-small-blocks", normal((500_000, 4, 4), f32), axis=1),
+    mean.sweep("mean-pixels", integers((1_080, 1_920, 3), np.uint8, 256), axis=2),
+    mean.sweep("mean-channels", integers((1_080, 1_920, 3), np.uint8, 256), axis=(0, 1)),
+    mean.sweep("mean-narrow-middle", normal((10_000, 100, 8), f32), axis=1),
+    mean.sweep("mean-complex", normal(2_000_000, np.complex64)),
+    var.sweep("var-int32-columns", integers((2_000, 2_000), i32, 1000), axis=0),
+    var.sweep("var-int64", integers(4_000_000, i64, 1000)),
+    var.sweep("var-batch-norm", normal((256, 256, 7, 7), f32), axis=(0, 2, 3)),
+    var.sweep("var-fortran-3d", normal((100, 200, 300), f64).T, axis=1),
+    var.sweep("var-some-columns", normal((1_000_000, 8), f64)[:, 1:4], axis=0),
+    nanmean.sweep("nanmean-columns", normal((100_000, 50), f64, nan=0.05), axis=0),
+    maximum.sweep("max-int16", integers(4_000_000, np.int16, 1000)),
+    maximum.sweep("max-half", normal(4_000_000, np.float16)),
+    maximum.sweep("max-pool", normal((1_000, 2, 1_000, 2), f32), axis=(1, 3)),
+    argmax.sweep("argmax", normal(4_000_000, f32)),
+    argmax.sweep("argmax-classes", normal((500_000, 10), f32), axis=1),
+    argmax.sweep("argmax-rows", normal((20_000, 300), f32), axis=1),
+    argmax.sweep("argmax-fortran", normal((2_000, 2_000), f32).T),
+    count_nonzero.sweep("count-nonzero", integers(10_000_000, np.bool_, 2)),
 ]

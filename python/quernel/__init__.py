@@ -11,6 +11,7 @@ from quernel import registry as registry
 from quernel._array import *
 from quernel._constants import *
 from quernel._creation import *
+from quernel._moments import *
 from quernel._native import Device as Device
 from quernel._native import Event as Event
 from quernel._native import Queue as Queue
@@ -18,5 +19,6 @@ from quernel._native import Trace as Trace
 from quernel._native import __version__ as __version__
 from quernel._native import default_queue as default_queue
 from quernel._native import devices as devices
+from quernel._reductions import *
 
 _atexit.register(_native.stop_host_tasks)

@@ -7,5 +7,6 @@ pub mod distances;
 pub mod exact;
 #[cfg(doctest)]
 mod manual;
+pub mod reductions;
 
 pub use devices::{config, device_per_level, device_with_threads};

@@ -10,5 +10,6 @@ macro_rules! pages {
 pages! {
     Readme: "README.md",
     Arrays: "docs/arrays.md",
+    Reductions: "docs/reductions.md",
     Registry: "docs/registry.md",
 }

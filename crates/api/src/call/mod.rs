@@ -23,7 +23,7 @@ pub(crate) use request::{Argument, Request, launch};
 use crate::{Array, Fault, Result};
 
 /// The results of an entry that should have made `N`.
-fn exactly<const N: usize>(arrays: Vec<Array>) -> Result<[Array; N]> {
+pub(crate) fn exactly<const N: usize>(arrays: Vec<Array>) -> Result<[Array; N]> {
     let made = arrays.len();
     arrays
         .try_into()

@@ -1,8 +1,10 @@
 //! The built-in functions, one module a family.
 
 mod copying;
+mod reductions;
 
 pub use copying::*;
+pub use reductions::*;
 
 use std::str::FromStr;
 
@@ -58,6 +60,31 @@ functions! {
     // Elementwise
 
     // Reductions
+    All => reductions::ALL,
+    Any => reductions::ANY,
+    Argmax => reductions::ARGMAX,
+    Argmin => reductions::ARGMIN,
+    Average => reductions::AVERAGE,
+    CountNonzero => reductions::COUNT_NONZERO,
+    Describe => reductions::DESCRIBE,
+    FinishMoments => reductions::FINISH_MOMENTS,
+    Max => reductions::MAX,
+    Mean => reductions::MEAN,
+    MergeMoments => reductions::MERGE_MOMENTS,
+    Min => reductions::MIN,
+    Moments => reductions::MOMENTS,
+    Nanargmax => reductions::NANARGMAX,
+    Nanargmin => reductions::NANARGMIN,
+    Nanmax => reductions::NANMAX,
+    Nanmean => reductions::NANMEAN,
+    Nanmin => reductions::NANMIN,
+    Nanstd => reductions::NANSTD,
+    Nansum => reductions::NANSUM,
+    Nanvar => reductions::NANVAR,
+    Ptp => reductions::PTP,
+    Std => reductions::STD,
+    Sum => reductions::SUM,
+    Var => reductions::VAR,
 
     // Order statistics
 

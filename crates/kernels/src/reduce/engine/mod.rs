@@ -19,12 +19,13 @@ mod transpose;
 mod worker;
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use quernel_queue::{Cx, Result};
 
 pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};
 use self::loader::Buffer;
-use self::plan::{Costs, Plan, SERIAL};
+use self::plan::{Costs, Plan, SERIAL, Walk};
 use self::reducer::AnyReducer;
 pub(super) use self::reducer::{Needs, Reducer};
 pub(super) use self::sink::Sink;
@@ -38,6 +39,9 @@ const ARRAYS: usize = 4;
 
 /// Below this many values, the order in which memory is read does not matter.
 const CACHED: usize = 4096;
+
+/// An input of up to this many chunks may still be in the cores' own caches.
+const WARM_CHUNKS: usize = 64;
 
 /// What to reduce. Every operand has the shape of the values.
 pub(super) struct Job<'a> {
@@ -153,7 +157,7 @@ impl Task<'_> {
         let (state_size, run) = (self.reducer.state_size(), depth * vector_size(cx.simd()) / size);
         let plan =
             Plan::new(&self.split, &Costs { size, state_size, depth, run, staged, takes_runs });
-        let (results, values) = (self.split.kept.count(), self.split.reduced.count());
+        let values = self.split.reduced.count();
         let worker = || Ok(Worker::new(self, &plan));
         let parts = values.div_ceil(plan.part);
         if parts == 1 {
@@ -162,18 +166,35 @@ impl Task<'_> {
                 worker.complete(cx, strip * plan.strip, sink)
             });
         }
+        self.run_in_parts(cx, &plan, parts, sink)
+    }
+
+    /// Gives each part of each strip states of its own, and then merges them.
+    fn run_in_parts(&self, cx: &Cx<'_>, plan: &Plan, parts: usize, sink: Sink<'_>) -> Result<()> {
+        let (results, values) = (self.split.kept.count(), self.split.reduced.count());
+        let (strips, state_size) = (results.div_ceil(plan.strip), self.reducer.state_size());
         let strip_size = plan.strip * state_size;
-        let mut pending = cx.recycled::<u8>(results.div_ceil(plan.strip) * parts * strip_size)?;
-        cx.for_each_with(
-            pending.chunks_mut(strip_size).enumerate(),
-            worker,
-            |worker, (chunk, states)| {
-                let (first, top) = (chunk / parts * plan.strip, chunk % parts * plan.part);
-                let strip = first..results.min(first + plan.strip);
-                self.reducer.clear(&mut states[strip.len() * state_size..]);
-                worker.begin(cx, strip, top..values.min(top + plan.part), states)
-            },
-        )?;
+        let mut pending = cx.recycled::<u8>(strips * parts * strip_size)?;
+        let begin = |worker: &mut Worker<'_>, (chunk, states): (usize, &mut [u8])| {
+            let (first, top) = (chunk / parts * plan.strip, chunk % parts * plan.part);
+            let strip = first..results.min(first + plan.strip);
+            self.reducer.clear(&mut states[strip.len() * state_size..]);
+            worker.begin(cx, strip, top..values.min(top + plan.part), states)
+        };
+        if plan.walk == Walk::Along && strips * parts <= WARM_CHUNKS {
+            // Numbered chunks go to the same cores on every call, and so find their caches warm.
+            let chunks: Vec<_> = pending.chunks_mut(strip_size).map(Mutex::new).collect();
+            cx.for_chunks(chunks.len(), |chunk| {
+                let mut states = chunks[chunk].lock().expect("each chunk is locked once");
+                begin(&mut Worker::new(self, plan), (chunk, &mut states))
+            })?;
+        } else {
+            cx.for_each_with(
+                pending.chunks_mut(strip_size).enumerate(),
+                || Ok(Worker::new(self, plan)),
+                begin,
+            )?;
+        }
         cx.for_each(
             pending.chunks_mut(parts * strip_size).zip(sink.chunks(plan.strip)),
             |(parts, sink)| self.finish(cx, self.merge_into_first(parts, strip_size), sink),

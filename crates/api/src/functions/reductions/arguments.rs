@@ -1,0 +1,226 @@
+//! The arguments that the reductions share, checked once and handed to the kernels.
+
+use quernel_kernels::reduce::{Axes, Reduction, Results, Values};
+use quernel_kernels::{Cast, Dims, Layout, Strides, View, wrap_axis};
+use smallvec::SmallVec;
+
+use crate::call::{Argument, Input, Inputs, Output, Request};
+use crate::dtype::with_dtype;
+use crate::functions::Builtin;
+use crate::registry::{FromValue, Signature, Value};
+use crate::{Cx, DType, Fault, Kind, Number, Result};
+
+/// A reduction's inputs. The values come first, and weights, which choose the entry too, second.
+#[derive(Clone, Copy)]
+pub(super) struct Takes {
+    pub names: &'static [&'static str],
+    pub weighted: bool,
+    /// The place of `where`.
+    pub mask: Option<usize>,
+}
+
+pub(super) const PLAIN: Takes = Takes { names: &["a"], weighted: false, mask: None };
+pub(super) const MASKED: Takes = Takes { names: &["a", "where"], weighted: false, mask: Some(1) };
+pub(super) const WEIGHTED: Takes = Takes { names: &["a", "weights"], weighted: true, mask: None };
+
+pub(super) const AXES: &[&str] = &["axis", "keepdims"];
+
+pub(super) const fn builtin(
+    name: &'static str,
+    takes: Takes,
+    params: &'static [&'static str],
+    result_dtype: fn(DType, Option<DType>) -> Option<DType>,
+    body: fn(&mut Request<'_>) -> Result<()>,
+) -> Builtin {
+    let keyed = if takes.weighted { 2 } else { 1 };
+    Builtin {
+        signature: Signature { name, inputs: takes.names, keyed, params },
+        result_dtype,
+        body,
+    }
+}
+
+/// The type of a mean: floats and complex numbers keep theirs, and weights take part.
+pub(super) fn mean_dtype(a: DType, weights: Option<DType>) -> Option<DType> {
+    let a = if a.is_inexact() { a } else { DType::F64 };
+    weights.map_or(Some(a), |weights| (!weights.is_complex()).then(|| a.promote(weights)))
+}
+
+/// A reduction whose common arguments are valid.
+pub(super) struct Checked {
+    pub axes: Axes,
+    pub keepdims: bool,
+    skip_nan: bool,
+    /// The mask and the weights, each as its place among the inputs and a layout in the values' shape.
+    companions: Option<Box<[Option<(usize, Layout)>; 2]>>,
+}
+
+impl Checked {
+    #[inline(always)]
+    pub fn new(request: &Request<'_>, takes: Takes, skip_nan: bool) -> Result<Self> {
+        let (a, params) = (request.input(0)?, request.params());
+        let mut checked = Self {
+            axes: Axes::ALL,
+            keepdims: params.flag("keepdims")?,
+            skip_nan,
+            companions: None,
+        };
+        let axis = params.get::<&Value>("axis")?;
+        let mask = takes.mask.and_then(|place| Some((place, request.optional(place)?)));
+        let weights = request.optional(1).filter(|_| takes.weighted);
+        if axis.is_some() || mask.is_some() || weights.is_some() {
+            checked.check_options(a, axis, mask, weights)?;
+        }
+        Ok(checked)
+    }
+
+    fn check_options(
+        &mut self,
+        a: Argument<'_>,
+        axis: Option<&Value>,
+        mask: Option<(usize, Argument<'_>)>,
+        weights: Option<Argument<'_>>,
+    ) -> Result<()> {
+        let listed = axis.map(listed_axes).transpose()?;
+        self.axes = match listed.as_deref() {
+            None => Axes::ALL,
+            // NumPy lets a lone number be reduced along the axis that it would have as a list.
+            Some([0 | -1]) if a.shape().is_empty() && !matches!(axis, Some(Value::List(_))) => {
+                Axes::ALL
+            }
+            Some(listed) => Axes::new(listed, a.shape().len())?,
+        };
+        let mask = mask
+            .map(|(place, mask)| mask_layout(a, mask).map(|layout| (place, layout)))
+            .transpose()?;
+        let weights = weights
+            .map(|weights| weights_layout(a, weights, listed.as_deref()).map(|layout| (1, layout)))
+            .transpose()?;
+        if mask.is_some() || weights.is_some() {
+            self.companions = Some(Box::new([mask, weights]));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn result_shape(&self, request: &Request<'_>) -> Result<Dims> {
+        Ok(self.axes.result_shape(request.input(0)?.shape(), self.keepdims))
+    }
+
+    /// Declares the next result.
+    #[inline(always)]
+    pub fn declare(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
+        request.output(dtype, &self.result_shape(request)?)
+    }
+
+    /// Refuses to find an extreme among no values.
+    #[inline(always)]
+    pub fn require_values(&self, request: &Request<'_>) -> Result<()> {
+        let shape = request.input(0)?.shape();
+        if self.axes.reduced_len(shape) == 0 {
+            let cause =
+                format!("zero-size array: shape {shape:?} has no values to take an extreme of");
+            return Err(Fault::Value.of("a", cause));
+        }
+        Ok(())
+    }
+
+    /// Runs or queues `statistic`.
+    #[inline(always)]
+    pub fn run(
+        self,
+        request: &mut Request<'_>,
+        statistic: impl Fn(&Cx<'_>, &Reduction<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<()> {
+        request.run(move |cx, inputs, outputs| {
+            let mut reduction = Reduction::new(values(&inputs[0], inputs[0].layout), self.axes);
+            reduction.skip_nan = self.skip_nan;
+            if let Some(companions) = &self.companions {
+                [reduction.mask, reduction.weights] = companions.each_ref().map(|found| {
+                    found.as_ref().map(|(place, layout)| values(&inputs[*place], layout))
+                });
+            }
+            statistic(cx, &reduction, inputs, outputs)
+        })
+    }
+}
+
+/// The `axis` parameter, which is one axis or several.
+pub(in crate::functions) fn listed_axes(axis: &Value) -> Result<SmallVec<[isize; 4]>> {
+    axis.items().iter().map(|axis| isize::from_value("axis", axis)).collect()
+}
+
+fn mask_layout(a: Argument<'_>, mask: Argument<'_>) -> Result<Layout> {
+    if mask.dtype != DType::Bool {
+        return Err(Fault::Type.of("where", format!("expected booleans, got {}", mask.dtype)));
+    }
+    mask.layout.broadcast("where", a.shape())
+}
+
+/// NumPy's rule: weights have the values' shape, or that of the axes `listed`, in that order.
+pub(in crate::functions) fn weights_layout(
+    a: Argument<'_>,
+    weights: Argument<'_>,
+    listed: Option<&[isize]>,
+) -> Result<Layout> {
+    let (shape, given) = (a.shape(), weights.shape());
+    if given == shape {
+        return Ok(weights.layout.clone());
+    }
+    let Some(listed) = listed else {
+        let cause = format!(
+            "Axis must be specified when shapes of a and weights differ: {shape:?} and {given:?}"
+        );
+        return Err(Fault::Type.of("weights", cause));
+    };
+    let axes: Dims =
+        listed.iter().map(|&axis| wrap_axis("axis", axis, shape.len())).collect::<Result<_>>()?;
+    if !axes.iter().map(|&axis| &shape[axis]).eq(given) {
+        let cause = format!(
+            "Shape of weights must be consistent with shape of a along specified axis: got {given:?} for axes {listed:?} of {shape:?}"
+        );
+        return Err(Fault::Shape.of("weights", cause));
+    }
+    let mut strides = Strides::from_elem(0, shape.len());
+    axes.iter().zip(weights.layout.strides()).for_each(|(&axis, &stride)| strides[axis] = stride);
+    Layout::new(shape, &strides, weights.layout.offset())
+}
+
+/// The result type: the `dtype` parameter, or else the entry's.
+///
+/// `least` is the narrowest kind that the statistic of these values can be given as.
+#[inline(always)]
+pub(super) fn result_dtype(request: &Request<'_>, least: Kind) -> Result<DType> {
+    match request.params().get::<DType>("dtype")? {
+        None => Ok(request.result_dtype()),
+        Some(dtype) if dtype.kind() >= least => Ok(dtype),
+        Some(dtype) => {
+            let cause =
+                format!("{dtype} cannot hold this statistic of {} values", request.input(0)?.dtype);
+            Err(Fault::Type.of("dtype", cause))
+        }
+    }
+}
+
+/// The `initial` parameter, as a value of `dtype`.
+#[inline(always)]
+pub(super) fn initial(request: &Request<'_>, dtype: DType) -> Result<Option<Cast>> {
+    fn converted(initial: Number, dtype: DType) -> Result<Cast> {
+        initial.check("initial", dtype)?;
+        Ok(with_dtype!(dtype, T => quernel_kernels::Element::widen(initial.cast::<T>())))
+    }
+    request.params().get("initial")?.map(|initial| converted(initial, dtype)).transpose()
+}
+
+#[inline]
+pub(in crate::functions) fn values<'a>(input: &Input<'a>, layout: &'a Layout) -> Values<'a> {
+    with_dtype!(input.dtype, T => View { layout, ..input.view::<T>() }.into())
+}
+
+#[inline]
+pub(in crate::functions) fn results<'a>(output: &'a mut Output<'_>) -> Results<'a> {
+    with_dtype!(output.dtype(), T => output.slice::<T>().into())
+}

@@ -1,0 +1,89 @@
+//! Sums, means, counts and truth tests.
+
+use super::arguments::{
+    AXES, Checked, MASKED, PLAIN, Takes, WEIGHTED, initial, mean_dtype, result_dtype, results,
+};
+use super::{AverageOptions, AxesOptions, MeanOptions, SumOptions, TruthOptions, reduction};
+use crate::call::Request;
+use crate::{DType, Kind, Result};
+
+const SUM_PARAMS: &[&str] = &["axis", "keepdims", "dtype", "initial"];
+const MEAN_PARAMS: &[&str] = &["axis", "keepdims", "dtype"];
+
+reduction! {
+    /// The sum. Integers give a 64-bit integer, and a sum that overflows it is an error.
+    ///
+    /// ```
+    /// # fn main() -> quernel::Result<()> {
+    /// let totals = quernel::sum(&[[1, 2], [3, 4]]).axis(0).run()?;
+    /// assert_eq!(totals.to_vec::<i64>()?, [4, 6]);
+    /// # Ok(()) }
+    /// ```
+    sum, Sum, SUM: SumOptions = MASKED, SUM_PARAMS, sum_dtype, |request| sum_of(request, false);
+    /// As [`sum`], leaving out NaN.
+    nansum, Nansum, NANSUM: SumOptions = MASKED, SUM_PARAMS, sum_dtype, |request| sum_of(request, true);
+    /// The mean, which is NaN for no values. Integers give `f64`.
+    ///
+    /// ```
+    /// # fn main() -> quernel::Result<()> {
+    /// assert_eq!(quernel::mean(&[3e38_f32, 3e38]).item::<f32>()?, 3e38);
+    /// # Ok(()) }
+    /// ```
+    mean, Mean, MEAN: MeanOptions = MASKED, MEAN_PARAMS, mean_dtype, |request| mean_of(request, MASKED, false);
+    /// As [`mean`], leaving out NaN.
+    nanmean, Nanmean, NANMEAN: MeanOptions = MASKED, MEAN_PARAMS, mean_dtype, |request| mean_of(request, MASKED, true);
+    /// The mean under any real weights. Weights that sum to zero are an error.
+    average, Average, AVERAGE: AverageOptions = WEIGHTED, AXES, mean_dtype, |request| mean_of(request, WEIGHTED, false);
+    /// How many values are not zero, as `i64`.
+    count_nonzero, CountNonzero, COUNT_NONZERO: AxesOptions = PLAIN, AXES, |_, _| Some(DType::I64), count_of;
+    /// Whether no value is zero.
+    all, All, ALL: TruthOptions = MASKED, AXES, |_, _| Some(DType::Bool), |request| truth_of(request, true);
+    /// Whether any value is not zero.
+    any, Any, ANY: TruthOptions = MASKED, AXES, |_, _| Some(DType::Bool), |request| truth_of(request, false);
+}
+
+fn sum_dtype(a: DType, _: Option<DType>) -> Option<DType> {
+    Some(match a.kind() {
+        Kind::Bool | Kind::Signed => DType::I64,
+        Kind::Unsigned => DType::U64,
+        Kind::Float | Kind::Complex => a,
+    })
+}
+
+fn sum_of(request: &mut Request<'_>, skip_nan: bool) -> Result<()> {
+    let checked = Checked::new(request, MASKED, skip_nan)?;
+    let least = if request.input(0)?.dtype.is_complex() { Kind::Complex } else { Kind::Bool };
+    let dtype = result_dtype(request, least)?;
+    let initial = initial(request, dtype)?;
+    checked.declare(request, dtype)?;
+    checked.run(request, move |cx, reduction, _, outputs| {
+        reduction.sum(cx, initial, results(&mut outputs[0]))
+    })
+}
+
+fn mean_of(request: &mut Request<'_>, takes: Takes, skip_nan: bool) -> Result<()> {
+    let checked = Checked::new(request, takes, skip_nan)?;
+    let least = match request.input(0)?.dtype.kind() {
+        Kind::Complex => Kind::Complex,
+        Kind::Float if skip_nan => Kind::Float,
+        _ => Kind::Bool,
+    };
+    checked.declare(request, result_dtype(request, least)?)?;
+    checked.run(request, |cx, reduction, _, outputs| reduction.mean(cx, results(&mut outputs[0])))
+}
+
+fn count_of(request: &mut Request<'_>) -> Result<()> {
+    let checked = Checked::new(request, PLAIN, false)?;
+    checked.declare(request, DType::I64)?;
+    checked
+        .run(request, |cx, reduction, _, outputs| reduction.count_nonzero(cx, outputs[0].slice()))
+}
+
+fn truth_of(request: &mut Request<'_>, all: bool) -> Result<()> {
+    let checked = Checked::new(request, MASKED, false)?;
+    checked.declare(request, DType::Bool)?;
+    checked.run(request, move |cx, reduction, _, outputs| match all {
+        true => reduction.all(cx, outputs[0].slice()),
+        false => reduction.any(cx, outputs[0].slice()),
+    })
+}

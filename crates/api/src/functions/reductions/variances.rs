@@ -1,0 +1,132 @@
+//! Variances, standard deviations, and the one-pass summary.
+
+use quernel_kernels::Layout;
+use quernel_kernels::reduce::Variance;
+
+use super::arguments::{Checked, PLAIN, Takes, builtin, mean_dtype, result_dtype, results};
+use super::{DescribeOptions, NanvarOptions, VarOptions, reduction};
+use crate::call::{Argument, Request, exactly};
+use crate::functions::Builtin;
+use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Result, Results};
+
+const WEIGHTED: Takes =
+    Takes { names: &["a", "weights", "where", "mean"], weighted: true, mask: Some(2) };
+const SKIPPING: Takes = Takes { names: &["a", "where", "mean"], weighted: false, mask: Some(1) };
+const PARAMS: &[&str] = &["axis", "keepdims", "dtype", "ddof", "correction"];
+
+reduction! {
+    /// The variance, which is real. With no degree of freedom left it is NaN.
+    ///
+    /// Weights count as frequencies: the divisor is their sum less `ddof`.
+    ///
+    /// ```
+    /// # fn main() -> quernel::Result<()> {
+    /// assert_eq!(quernel::var(&[1_i64 << 62, (1 << 62) + 1]).item::<f64>()?, 0.25);
+    /// assert_eq!(quernel::var(&[0.0, 4.0]).weights(&[3, 1]).ddof(1).item::<f64>()?, 4.0);
+    /// # Ok(()) }
+    /// ```
+    var, Var, VAR: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, WEIGHTED, false);
+    /// The square root of [`var`], even where that overflows or underflows.
+    std, Std, STD: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, WEIGHTED, true);
+    /// As [`var`], leaving out NaN.
+    nanvar, Nanvar, NANVAR: NanvarOptions = SKIPPING, PARAMS, var_dtype, |request| variance(request, SKIPPING, false);
+    /// As [`std()`], leaving out NaN.
+    nanstd, Nanstd, NANSTD: NanvarOptions = SKIPPING, PARAMS, var_dtype, |request| variance(request, SKIPPING, true);
+}
+
+fn var_dtype(a: DType, weights: Option<DType>) -> Option<DType> {
+    mean_dtype(a, weights).map(DType::real)
+}
+
+#[inline(always)]
+pub(super) fn ddof(request: &Request<'_>) -> Result<f64> {
+    let ddof = match (request.params().get::<f64>("ddof")?, request.params().get("correction")?) {
+        (Some(ddof), Some(_)) if ddof != 0.0 => {
+            return Err(Fault::Value
+                .of("correction", "ddof and correction can't be provided simultaneously."));
+        }
+        (ddof, correction) => correction.or(ddof).unwrap_or(0.0),
+    };
+    if ddof.is_finite() {
+        Ok(ddof)
+    } else {
+        Err(Fault::Value.of("ddof", format!("{ddof} is not finite")))
+    }
+}
+
+fn variance(request: &mut Request<'_>, takes: Takes, root: bool) -> Result<()> {
+    // The forms that leave out NaN are the ones with no weights.
+    let skip_nan = !takes.weighted;
+    let (a, ddof) = (request.input(0)?, ddof(request)?);
+    let checked = Checked::new(request, takes, skip_nan)?;
+    let place = takes.names.len() - 1;
+    let centres =
+        request.optional(place).map(|mean| centres_layout(&checked, a, mean)).transpose()?;
+    let least = if skip_nan && a.dtype.is_inexact() { Kind::Float } else { Kind::Bool };
+    checked.declare(request, result_dtype(request, least)?)?;
+    checked.run(request, move |cx, reduction, inputs, outputs| {
+        let centres = centres.as_ref().map(|layout| inputs[place].source().with_layout(layout));
+        reduction.var(cx, &Variance { ddof, root, centres }, results(&mut outputs[0]))
+    })
+}
+
+/// The given means, as one for each result.
+fn centres_layout(checked: &Checked, a: Argument<'_>, mean: Argument<'_>) -> Result<Box<Layout>> {
+    if mean.dtype.is_complex() && !a.dtype.is_complex() {
+        return Err(Fault::Type.of("mean", "it is complex, and the values are not"));
+    }
+    mean.layout.broadcast("mean", &checked.axes.result_shape(a.shape(), true)).map(Box::new)
+}
+
+/// What [`describe`] gives.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// How many values there are, as `i64`.
+    pub count: Array,
+    /// As [`mean`](crate::mean).
+    pub mean: Array,
+    /// As [`var`].
+    pub var: Array,
+    /// As [`min`](crate::min).
+    pub min: Array,
+    /// As [`max`](crate::max).
+    pub max: Array,
+}
+
+impl Results for Description {
+    fn from_arrays(arrays: Vec<Array>) -> Result<Self> {
+        exactly(arrays).map(|[count, mean, var, min, max]| Self { count, mean, var, min, max })
+    }
+}
+
+/// The count, mean, variance, least and greatest of real values, from one pass over them.
+pub fn describe<'a>(a: impl IntoOperand<'a>) -> Call<'a, DescribeOptions, Description> {
+    Call::of(Function::Describe).input("a", a)
+}
+
+impl<R> Call<'_, DescribeOptions, R> {
+    /// Leaves out NaN, as the `nan` functions do.
+    pub fn skip_nan(self, skip: bool) -> Self {
+        self.param("skip_nan", skip)
+    }
+}
+
+pub(crate) const DESCRIBE: Builtin = builtin(
+    "describe",
+    PLAIN,
+    &["axis", "keepdims", "ddof", "skip_nan"],
+    |a, _| (!a.is_complex()).then_some(DType::I64),
+    |request| {
+        let (a, ddof) = (request.input(0)?.dtype, ddof(request)?);
+        let checked = Checked::new(request, PLAIN, request.params().flag("skip_nan")?)?;
+        checked.require_values(request)?;
+        let real = if a.is_inexact() { a } else { DType::F64 };
+        for dtype in [DType::I64, real, real, a, a] {
+            checked.declare(request, dtype)?;
+        }
+        checked.run(request, move |cx, reduction, _, outputs| {
+            let outputs: &mut [_; 5] = outputs.try_into().expect("five results were declared");
+            reduction.describe(cx, ddof, outputs.each_mut().map(results))
+        })
+    },
+);

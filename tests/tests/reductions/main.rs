@@ -1,0 +1,8 @@
+//! The reductions, through the public API.
+
+mod accumulator;
+mod arguments;
+mod hard_cases;
+mod inputs;
+mod oracle;
+mod properties;
