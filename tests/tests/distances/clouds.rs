@@ -175,7 +175,7 @@ pub fn random_spec(metric: Metric, width: usize, seed: u64) -> (Spec, usize) {
                 // Not symmetric, and now and then not definite either.
                 let diagonal = [width as f64, 0.3 * width as f64, 0.5][random.below(3)];
                 let entry = |at: usize| {
-                    random.unit() - 0.5 + if at % (width + 1) == 0 { diagonal } else { 0.0 }
+                    random.unit() - 0.5 + if at.is_multiple_of(width + 1) { diagonal } else { 0.0 }
                 };
                 spec.vi = Some((0..width * width).map(entry).map(|entry| entry * scale).collect());
             }
