@@ -8,7 +8,7 @@ use super::booleans::{Bits, MAX_PACKED, Popcount, WeightedCounts};
 use super::bounds::{PowerSum, tolerance};
 use super::prepare::Widened;
 use super::steps::{
-    Absolute, BrayCurtis, Canberra, Images, JensenShannon, Largest, Mismatches, Power,
+    Absolute, BrayCurtis, Canberra, Cubes, Images, JensenShannon, Largest, Mismatches, Power,
     PresentSquares, Products, RelativeEntropy, Squares,
 };
 use super::{Formula, Metric};
@@ -111,7 +111,8 @@ impl<T: Float> Plan<T> {
             M::Minkowski => {
                 let floor = floor.powf(p.recip()).max(least);
                 match p < 8.0 && (2.0 * p).fract() == 0.0 {
-                    true => (6, kernel(Power::<true> { p, floor }, weights)),
+                    true if p == 3.0 => (3, kernel(Cubes { floor }, weights)),
+true => (6, kernel(Power::<true> { p, floor }, weights)),
                     false => (24, kernel(Power::<false> { p, floor }, weights)),
                 }
             }
@@ -135,7 +136,7 @@ impl<T: Float> Plan<T> {
             M::BrayCurtis => (3, kernel(BrayCurtis { floor }, weights)),
             M::Hamming => {
                 slack = slack.filter(|_| weights.is_some() || width > MAX_PACKED);
-                (2, kernel(Mismatches { total: formula.total_weight() }, weights))
+                (2, kernel(Mismatches { total: formula.total_weight(), one: 1.0 }, weights))
             }
             M::Jaccard | M::Dice | M::RussellRao | M::RogersTanimoto | M::SokalSneath | M::Yule => {
                 if weights.is_some() || width > MAX_PACKED {

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::pair::Step;
-use crate::simd::math::{Floats, exp2_quick, ln, ln_normal, pow};
-use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat};
+use crate::simd::math::{Floats, exp, exp2_quick, ln, ln_normal, pow};
+use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdMask};
 
 /// Implements [`Step`], sparing each metric the signatures.
 macro_rules! step {
@@ -104,6 +104,30 @@ step! {
     fn finish(self, [most], _) { most }
 }
 
+/// `sum^(1/p)`.
+#[inline(always)]
+fn root<S: Simd, V: Floats<S>>(sum: V, p: f64) -> V {
+    let log = ln(sum) * sum.constant(p.recip());
+    // The rounding of the logarithm shows only in `f32`, and only far from 1.
+    let is_far = log.abs().simd_gt(sum.constant(16.0)) & log.is_finite();
+    if V::SINGLE && is_far.any_true() {
+        return is_far.select(pow(sum, sum.constant(p.recip())), exp(log));
+    }
+    exp(log)
+}
+
+/// `(Σ w |x - y|³)^(1/3)`.
+pub(super) struct Cubes {
+    pub(super) floor: f64,
+}
+
+step! {
+    Cubes, rows: 3, sums: 1;
+    fn step(self, [sum], x, y, weight) { [((x - y) * (x - y)).mul_add((x - y).abs() * weight, sum)] }
+    fn finish(self, [sum], _) { root(sum, 3.0) }
+    fn trusted(self) { from(self.floor) }
+}
+
 /// `(Σ w |x - y|^p)^(1/p)`. With `SHORT`, `2p` is a whole number under 16.
 pub(super) struct Power<const SHORT: bool> {
     pub(super) p: f64,
@@ -125,7 +149,7 @@ step! {
         }
         [power.mul_add(weight, sum)]
     }
-    fn finish(self, [sum], _) { pow(sum, sum.constant(self.p.recip())) }
+    fn finish(self, [sum], _) { root(sum, self.p) }
     fn trusted(self) { from(self.floor) }
 }
 
@@ -141,7 +165,7 @@ step! {
         let odd = gap.simd_gt(T::zero()).select(x.constant(f64::INFINITY), gap);
         [is_normal.select(power, odd).mul_add(weight, sum)]
     }
-    fn finish(self, [sum], _) { pow(sum, sum.constant(self.p.recip())) }
+    fn finish(self, [sum], _) { root(sum, self.p) }
     fn trusted(self) { from(self.floor) }
 }
 
@@ -195,11 +219,15 @@ step! {
 /// The weight of the coordinates that differ, over the `total` weight.
 pub(super) struct Mismatches {
     pub(super) total: f64,
+    /// Multiplying by this moves the sum off the adders, which the comparisons need.
+    pub(super) one: f64,
 }
 
 step! {
     Mismatches, rows: 5, sums: 1;
-    fn step(self, [sum], x, y, weight) { [x.simd_ne(y).select(sum + weight, sum)] }
+    fn step(self, [sum], x, y, weight) {
+        [x.simd_ne(y).select(weight.mul_add(x.constant(self.one), sum), sum)]
+    }
     fn finish(self, [sum], _) { sum / sum.constant(self.total) }
 }
 

@@ -3,10 +3,12 @@
 use super::kernel::{CHAIN, Outlet};
 use super::panels::MAX_LANES;
 use super::{Rows, Step, Tiled};
-use crate::simd::{Float, Select, Simd, SimdBase, SimdMask};
+use crate::simd::{Float, Select, Simd, SimdBase, SimdMask, prefetch};
 
 /// The most rows of `y` whose sums advance together, to hide the latency of a step.
 const ABREAST: usize = 2;
+/// How many bytes ahead `y` is fetched.
+const AHEAD: usize = 4096;
 
 #[inline(always)]
 pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
@@ -105,7 +107,8 @@ fn advance<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
     };
     let x = SimdBase::from_slice(simd, &x[span.clone()]);
     for j in 0..y.len() {
-        let y = SimdBase::from_slice(simd, &y[j][span.clone()]);
+        prefetch(simd, bytemuck::cast_slice(y[j]), at * size_of::<T>() + AHEAD);
+let y = SimdBase::from_slice(simd, &y[j][span.clone()]);
         sums[j] = kernel.step.step(sums[j], x, y, weight);
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::{Rows, Table};
-use crate::simd::{Float, Level, Simd, SimdBase, dispatch};
+use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
 
 /// A number of rows that fills whole wide panels at every SIMD level.
 pub const GROUP: usize = 64;
@@ -161,9 +161,9 @@ fn pack_rows<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
             for column in (0..width).step_by(lanes) {
                 let square = transposed_square(simd, rows, first + lane, column);
                 let lines = &mut panel[column * room + lane..];
-                for (k, vector) in square.iter().enumerate().take(lanes) {
+                for k in 0..lanes {
                     if column + k < width {
-                        vector.store_slice(&mut lines[k * room..][..lanes]);
+                        square[k].store_slice(&mut lines[k * room..][..lanes]);
                     }
                 }
             }
@@ -182,27 +182,40 @@ pub(super) fn transposed_square<S: Simd, T: Float>(
     first: usize,
     column: usize,
 ) -> [T::Vector<S>; MAX_LANES] {
-    let (lanes, last) = (T::Vector::<S>::LEN, rows.shape().0 - 1);
+    let (lanes, mut staged) = (T::Vector::<S>::LEN, None);
+    let (mut data, mut stride) = (rows.data.get(first * rows.stride + column..).unwrap_or_default(), rows.stride);
+    if first + lanes > rows.shape().0 || (lanes - 1) * stride + lanes > data.len() {
+        (data, stride) = (staged.insert(edge_square(rows, first, column, lanes)), lanes);
+    }
     let mut square = [T::Vector::<S>::splat(simd, T::zero()); MAX_LANES];
-    for (lane, vector) in square.iter_mut().enumerate().take(lanes) {
-        let rest = &rows.data[(first + lane).min(last) * rows.stride + column..];
-        *vector = match rest.get(..lanes) {
-            Some(whole) => SimdBase::from_slice(simd, whole),
-            None => SimdBase::from_slice(simd, &padded(rest)[..lanes]),
-        };
+    for (lane, vector) in square[..lanes].iter_mut().enumerate() {
+        let values = &data[lane * stride..][..lanes];
+        prefetch(simd, bytemuck::cast_slice(values), lanes * stride * size_of::<T>());
+        *vector = SimdBase::from_slice(simd, values);
     }
-    // Each round of perfect shuffles moves one bit of the lane number to the vector number.
-    for _ in 0..lanes.ilog2() {
-        let before = square;
-        for pair in 0..lanes / 2 {
-            (square[2 * pair], square[2 * pair + 1]) =
-                before[pair].interleave(before[pair + lanes / 2]);
-        }
-    }
-    square
+    shuffled::<S, T, 16>(shuffled::<S, T, 8>(shuffled::<S, T, 4>(shuffled::<S, T, 2>(square))))
 }
 
-#[cold]
-fn padded<T: Float>(short: &[T]) -> [T; MAX_LANES] {
-    std::array::from_fn(|lane| short.get(lane).copied().unwrap_or_default())
+/// A round of perfect shuffles, if there are at least `LANES` lanes. Each round moves one bit of
+/// the lane number to the vector number.
+#[inline(always)]
+fn shuffled<S: Simd, T: Float, const LANES: usize>(before: [T::Vector<S>; MAX_LANES]) -> [T::Vector<S>; MAX_LANES] {
+    let (half, mut after) = (T::Vector::<S>::LEN / 2, before);
+    if const { T::Vector::<S>::LEN >= LANES } {
+        for pair in 0..half {
+            (after[2 * pair], after[2 * pair + 1]) = before[pair].interleave(before[pair + half]);
+        }
+    }
+    after
+}
+
+/// A copy of a square of `rows` that reaches past their end.
+#[inline(never)]
+fn edge_square<T: Float>(rows: Rows<'_, T>, first: usize, column: usize, lanes: usize) -> [T; MAX_LANES * MAX_LANES] {
+    let mut square = [T::zero(); MAX_LANES * MAX_LANES];
+    for (i, line) in (first..).zip(square.chunks_exact_mut(lanes).take(lanes)) {
+        let row = &rows.row(i.min(rows.shape().0 - 1))[column..];
+        line.iter_mut().zip(row).for_each(|(cell, &value)| *cell = value);
+    }
+    square
 }
