@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     Readme: "README.md",
     Arrays: "docs/arrays.md",
+    Distances: "docs/distances.md",
     Reductions: "docs/reductions.md",
     Registry: "docs/registry.md",
 }

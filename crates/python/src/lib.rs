@@ -6,6 +6,7 @@ mod device;
 mod errors;
 mod event;
 mod function;
+mod index;
 mod ndarray;
 mod queue;
 mod registry;
@@ -27,6 +28,8 @@ mod _native {
     use crate::event::PyEvent;
     #[pymodule_export]
     use crate::function::Function;
+    #[pymodule_export]
+    use crate::index::unprepared_index;
     #[pymodule_export]
     use crate::queue::{PyQueue, PyTrace, default_queue, stop_host_tasks};
     #[pymodule_export]

@@ -1,11 +1,14 @@
-use crate::clouds::{Cloud, Order};
-use quernel::Device;
-use quernel_kernels::distance::{self, Distance, Metric, Points, Search};
-use quernel_kernels::simd::Float;
-use quernel_kernels::{Element, Layout, View};
+//! The public functions, called on [`Cloud`]s in their own types and layouts.
+
+use quernel::{Array, DType, Device, Distance, Index, Layout, Metric, Queue};
 use quernel_tests::distances::Spec;
 
-pub fn distance(spec: &Spec) -> Distance {
+use crate::clouds::{Cloud, Order};
+
+/// Each query's distances and indices.
+pub type Found = Vec<Vec<(f64, usize)>>;
+
+fn distance(spec: &Spec) -> Distance {
     let mut distance = Distance::from(spec.name.parse::<Metric>().unwrap());
     if let Some(p) = spec.p {
         distance = distance.p(p);
@@ -21,7 +24,9 @@ pub fn distance(spec: &Spec) -> Distance {
     }
     distance
 }
-fn laid_out<T: Float>(cloud: &Cloud) -> (Vec<T>, Layout) {
+
+/// The cloud in its order, with NaN in every gap.
+fn array(queue: &Queue, cloud: &Cloud) -> Array {
     let (len, width) = (cloud.len as isize, cloud.width as isize);
     let strides = match cloud.order {
         Order::Rows => [width, 1],
@@ -30,36 +35,33 @@ fn laid_out<T: Float>(cloud: &Cloud) -> (Vec<T>, Layout) {
         Order::Backwards => [-2 * width, -2],
     };
     let layout = Layout::from_strides(&[cloud.len, cloud.width], &strides).unwrap();
-    let mut data = vec![T::nan(); layout.span().end];
-    layout.offsets().zip(&cloud.values).for_each(|(at, value)| data[at] = value.cast());
-    (data, layout)
+    let mut data = vec![f64::NAN; layout.span().end];
+    layout.offsets().zip(&cloud.values).for_each(|(at, &value)| data[at] = value);
+    let dtype = if cloud.single { DType::F32 } else { DType::F64 };
+    let flat = quernel::astype(&data, dtype).on(queue).run().unwrap();
+    Array::from_bytes(queue, flat.memory(), dtype, &layout).unwrap()
 }
-fn pts<T: Float>(a: &(Vec<T>, Layout)) -> Points<'_, T> {
-    Points::of_view("x", View { data: &a.0, layout: &a.1 }).unwrap()
+
+pub fn values(array: &Array) -> Vec<f64> {
+    quernel::astype(array, DType::F64).run().unwrap().to_vec().unwrap()
 }
-macro_rules! both {
-    ($c:expr, $T:ident => $b:expr) => {
-        if $c.single {
-            type $T = f32;
-            $b
-        } else {
-            type $T = f64;
-            $b
-        }
-    };
-}
-fn wide<T: Float>(v: Vec<T>) -> Vec<f64> {
-    v.into_iter().map(|v| v.cast()).collect()
-}
+
+/// Passing one cloud twice passes one array twice.
 pub fn cdist(device: &Device, x: &Cloud, y: &Cloud, spec: &Spec) -> Vec<f64> {
-    both!(x, T => { let (a, b) = (laid_out::<T>(x), laid_out::<T>(y)); let mut out = vec![-7.0; x.len * y.len];
-      device.direct(|cx| distance::cdist(cx, pts(&a), pts(if std::ptr::eq(x, y) {&a} else {&b}), &distance(spec), &mut out)).unwrap(); wide(out) })
+    let queue = Queue::new(device);
+    let first = array(&queue, x);
+    let second = if std::ptr::eq(x, y) { first.clone() } else { array(&queue, y) };
+    values(&quernel::cdist(&first, &second).metric(distance(spec)).run().unwrap())
 }
+
 pub fn pdist(device: &Device, x: &Cloud, spec: &Spec) -> Vec<f64> {
-    both!(x, T => { let a = laid_out::<T>(x); let mut out = vec![-7.0; x.len * x.len.saturating_sub(1) / 2];
-      device.direct(|cx| distance::pdist(cx, pts(&a), &distance(spec), &mut out)).unwrap(); wide(out) })
+    values(&quernel::pdist(array(&Queue::new(device), x)).metric(distance(spec)).run().unwrap())
 }
-pub type Found = Vec<Vec<(f64, usize)>>;
+
+fn entries(distances: &Array, indices: &Array) -> Vec<(f64, usize)> {
+    values(distances).into_iter().zip(values(indices).into_iter().map(|j| j as usize)).collect()
+}
+
 pub fn knn(
     device: &Device,
     x: Option<&Cloud>,
@@ -68,10 +70,19 @@ pub fn knn(
     spec: &Spec,
     indexed: bool,
 ) -> Found {
-    both!(data, T => { let (a, b) = (x.map(laid_out::<T>), laid_out::<T>(data)); let m = x.unwrap_or(data).len; let (mut d, mut i) = (vec![-7.0; m * k], vec![-1; m * k]);
-      device.direct(|cx| Search::new(cx, pts(&b), &distance(spec), (!indexed).then_some(m))?.knn(cx, (a.as_ref().map(pts), pts(&b)), k, (&mut d, &mut i))).unwrap();
-      let d = wide(d); (0..m).map(|q| (q * k..q * k + k).map(|at| (d[at], i[at] as usize)).collect()).collect() })
+    let (queue, metric) = (Queue::new(device), distance(spec));
+    let (x, data) = (x.map(|x| array(&queue, x)), array(&queue, data));
+    let index = indexed.then(|| Index::new(&queue, &data, metric.clone()).unwrap());
+    let found = match (&index, &x) {
+        (Some(index), Some(x)) => index.knn(x, k).run(),
+        (Some(index), None) => index.knn_self(k).run(),
+        (None, Some(x)) => quernel::knn(x, &data, k).metric(metric).run(),
+        (None, None) => quernel::knn_self(&data, k).metric(metric).submit(),
+    };
+    let (distances, indices) = found.unwrap();
+    entries(&distances, &indices).chunks(k).map(Vec::from).collect()
 }
+
 pub fn radius(
     device: &Device,
     x: Option<&Cloud>,
@@ -80,9 +91,19 @@ pub fn radius(
     spec: &Spec,
     indexed: bool,
 ) -> Found {
-    both!(data, T => { let (a, b) = (x.map(laid_out::<T>), laid_out::<T>(data)); let m = x.unwrap_or(data).len;
-      let found = device.direct(|cx| Search::new(cx, pts(&b), &distance(spec), (!indexed).then_some(m))?.radius(cx, (a.as_ref().map(pts), pts(&b)), r)).unwrap();
-      let (mut p, mut d, mut i) = (vec![-1; m + 1], vec![-7.0; found.count()], vec![-1; found.count()]);
-      device.direct(|cx| found.write(cx, &mut p, &mut i, &mut d)).unwrap();
-      let d = wide(d); (0..m).map(|q| (p[q] as usize..p[q + 1] as usize).map(|at| (d[at], i[at] as usize)).collect()).collect() })
+    let (queue, metric) = (Queue::new(device), distance(spec));
+    let (x, data) = (x.map(|x| array(&queue, x)), array(&queue, data));
+    let index = indexed.then(|| Index::new(&queue, &data, metric.clone()).unwrap());
+    let found = match (&index, &x) {
+        (Some(index), Some(x)) => index.radius(x, r).run(),
+        (Some(index), None) => index.radius_self(r).run(),
+        (None, Some(x)) => quernel::radius(x, &data, r).metric(metric).run(),
+        (None, None) => quernel::radius_self(&data, r).metric(metric).submit(),
+    };
+    let (indptr, indices, distances) = found.unwrap();
+    let entries = entries(&distances, &indices);
+    values(&indptr)
+        .windows(2)
+        .map(|ends| entries[ends[0] as usize..ends[1] as usize].to_vec())
+        .collect()
 }

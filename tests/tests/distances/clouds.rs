@@ -1,7 +1,7 @@
 //! Seeded points and metrics of the kinds that break distance code.
 
 use proptest::prelude::*;
-use quernel_kernels::distance::Metric;
+use quernel::Metric;
 use quernel_tests::distances::Spec;
 use quernel_tests::exact::Exact;
 

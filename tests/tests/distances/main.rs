@@ -2,6 +2,9 @@
 
 mod calls;
 mod clouds;
+mod custom;
+mod errors;
+mod hard_cases;
 mod math;
 mod matrices;
 mod searches;

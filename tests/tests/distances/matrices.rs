@@ -1,7 +1,7 @@
 //! cdist and pdist against the reference, for every metric.
 
 use proptest::prelude::*;
-use quernel_kernels::distance::Metric;
+use quernel::Metric;
 use quernel_tests::distances::{Spec, Want, distance, same};
 use quernel_tests::{config, device_per_level, device_with_threads};
 

@@ -1,7 +1,7 @@
 //! knn and radius against a full sort, on every route.
 
 use proptest::prelude::*;
-use quernel_kernels::distance::Metric;
+use quernel::Metric;
 use quernel_tests::distances::{Spec, distance};
 use quernel_tests::{config, device_per_level, device_with_threads};
 

@@ -1,9 +1,13 @@
 //! The built-in functions, one module a family.
 
 mod copying;
+mod density;
+mod distances;
 mod reductions;
 
 pub use copying::*;
+pub use density::*;
+pub use distances::*;
 pub use reductions::*;
 
 use std::str::FromStr;
@@ -95,10 +99,16 @@ functions! {
     // Counts
 
     // Distances
+    Cdist => distances::CDIST,
+    Knn => distances::KNN,
+    Pdist => distances::PDIST,
+    Radius => distances::RADIUS,
+    Squareform => distances::SQUAREFORM,
 
     // Sparse
 
     // Density
+    Kde => density::KDE,
 }
 
 impl Function {

@@ -27,10 +27,7 @@ fn plan<T: Float>(
     Plan::new(cx, formula, data, false)
 }
 
-/// The distance from each row of `x` to each row of `y`.
-///
-/// The widths agree, and `distance` has passed [`Distance::check`].
-pub fn cdist<T: Float>(
+pub(super) fn cdist<T: Float>(
     cx: &Cx<'_>,
     x: Points<'_, T>,
     y: Points<'_, T>,
@@ -55,10 +52,7 @@ pub fn cdist<T: Float>(
     store(cx, &sweep, &|piece, out| job.compute(piece, out), out)
 }
 
-/// The distance between each pair of rows `i < j` of `x`, in row-major order.
-///
-/// `distance` has passed [`Distance::check`].
-pub fn pdist<T: Float>(
+pub(super) fn pdist<T: Float>(
     cx: &Cx<'_>,
     x: Points<'_, T>,
     distance: &Distance,

@@ -9,6 +9,7 @@ mod booleans;
 mod bounds;
 mod careful;
 mod custom;
+mod entry;
 mod estimate;
 mod formula;
 mod matrix;
@@ -24,8 +25,8 @@ mod steps;
 mod whiten;
 
 pub use custom::CustomMetric;
+pub use entry::{Measurable, Sides};
 pub use formula::Formula;
-pub use matrix::{cdist, pdist};
 pub use metric::{Distance, Metric};
 pub use points::Points;
 pub use search::{Matches, Search};

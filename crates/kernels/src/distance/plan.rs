@@ -112,7 +112,7 @@ impl<T: Float> Plan<T> {
                 let floor = floor.powf(p.recip()).max(least);
                 match p < 8.0 && (2.0 * p).fract() == 0.0 {
                     true if p == 3.0 => (3, kernel(Cubes { floor }, weights)),
-true => (6, kernel(Power::<true> { p, floor }, weights)),
+                    true => (6, kernel(Power::<true> { p, floor }, weights)),
                     false => (24, kernel(Power::<false> { p, floor }, weights)),
                 }
             }

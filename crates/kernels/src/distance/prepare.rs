@@ -141,7 +141,7 @@ fn to_unit_length<S: Simd, T: Float>(simd: S, row: &[T], out: &mut [T]) -> bool 
         let (vectors, mut sum) = (stretch.chunks_exact(lanes), zero);
         total += vectors.remainder().iter().map(|value| value.cast::<f64>().powi(2)).sum::<f64>();
         for vector in vectors {
-prefetch(simd, bytemuck::cast_slice(vector), 4096);
+            prefetch(simd, bytemuck::cast_slice(vector), 4096);
             let vector = T::Vector::<S>::from_slice(simd, vector);
             sum = vector.mul_add(vector, sum);
         }

@@ -108,7 +108,7 @@ fn advance<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
     let x = SimdBase::from_slice(simd, &x[span.clone()]);
     for j in 0..y.len() {
         prefetch(simd, bytemuck::cast_slice(y[j]), at * size_of::<T>() + AHEAD);
-let y = SimdBase::from_slice(simd, &y[j][span.clone()]);
+        let y = SimdBase::from_slice(simd, &y[j][span.clone()]);
         sums[j] = kernel.step.step(sums[j], x, y, weight);
     }
 }

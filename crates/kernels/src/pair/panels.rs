@@ -183,7 +183,8 @@ pub(super) fn transposed_square<S: Simd, T: Float>(
     column: usize,
 ) -> [T::Vector<S>; MAX_LANES] {
     let (lanes, mut staged) = (T::Vector::<S>::LEN, None);
-    let (mut data, mut stride) = (rows.data.get(first * rows.stride + column..).unwrap_or_default(), rows.stride);
+    let (mut data, mut stride) =
+        (rows.data.get(first * rows.stride + column..).unwrap_or_default(), rows.stride);
     if first + lanes > rows.shape().0 || (lanes - 1) * stride + lanes > data.len() {
         (data, stride) = (staged.insert(edge_square(rows, first, column, lanes)), lanes);
     }
@@ -199,7 +200,9 @@ pub(super) fn transposed_square<S: Simd, T: Float>(
 /// A round of perfect shuffles, if there are at least `LANES` lanes. Each round moves one bit of
 /// the lane number to the vector number.
 #[inline(always)]
-fn shuffled<S: Simd, T: Float, const LANES: usize>(before: [T::Vector<S>; MAX_LANES]) -> [T::Vector<S>; MAX_LANES] {
+fn shuffled<S: Simd, T: Float, const LANES: usize>(
+    before: [T::Vector<S>; MAX_LANES],
+) -> [T::Vector<S>; MAX_LANES] {
     let (half, mut after) = (T::Vector::<S>::LEN / 2, before);
     if const { T::Vector::<S>::LEN >= LANES } {
         for pair in 0..half {
@@ -211,7 +214,12 @@ fn shuffled<S: Simd, T: Float, const LANES: usize>(before: [T::Vector<S>; MAX_LA
 
 /// A copy of a square of `rows` that reaches past their end.
 #[inline(never)]
-fn edge_square<T: Float>(rows: Rows<'_, T>, first: usize, column: usize, lanes: usize) -> [T; MAX_LANES * MAX_LANES] {
+fn edge_square<T: Float>(
+    rows: Rows<'_, T>,
+    first: usize,
+    column: usize,
+    lanes: usize,
+) -> [T; MAX_LANES * MAX_LANES] {
     let mut square = [T::zero(); MAX_LANES * MAX_LANES];
     for (i, line) in (first..).zip(square.chunks_exact_mut(lanes).take(lanes)) {
         let row = &rows.row(i.min(rows.shape().0 - 1))[column..];

@@ -17,7 +17,7 @@ use quernel_queue::{Cx, Result};
 
 use super::plan::Plan;
 use super::repair::Job;
-use super::{Distance, Formula, Metric, Points};
+use super::{Distance, Formula, Metric, Points, Sides};
 use crate::Element;
 use crate::pair::Packed;
 use crate::simd::Float;
@@ -45,10 +45,7 @@ pub struct Search<T> {
 }
 
 impl<T: Float> Search<T> {
-    /// Readies `data` for one call with this many `queries`, or with `None` for many calls.
-    ///
-    /// `distance` has passed [`Distance::check`].
-    pub fn new(
+    pub(super) fn new(
         cx: &Cx<'_>,
         data: Points<'_, T>,
         distance: &Distance,
@@ -75,13 +72,10 @@ impl<T: Float> Search<T> {
         Ok(Self { plan, rounds, magnitude, descent, screen, packed })
     }
 
-    /// The `k` rows of `data` nearest to each row of `x`, or without `x` to each of its other rows.
-    ///
-    /// There must be that many. Ties go to the lowest index, and NaN ranks last.
-    pub fn knn(
+    pub(super) fn knn(
         &self,
         cx: &Cx<'_>,
-        (x, data): (Option<Points<'_, T>>, Points<'_, T>),
+        (x, data): Sides<'_, T>,
         k: usize,
         (distances, indices): (&mut [T], &mut [i64]),
     ) -> Result<()> {
@@ -93,11 +87,10 @@ impl<T: Float> Search<T> {
         })
     }
 
-    /// The rows of `data` within `radius` of each row of `x`, or without `x` of each other row.
-    pub fn radius(
+    pub(super) fn radius(
         &self,
         cx: &Cx<'_>,
-        (x, data): (Option<Points<'_, T>>, Points<'_, T>),
+        (x, data): Sides<'_, T>,
         radius: f64,
     ) -> Result<Matches<T>> {
         let goal = Goal::Within(radius.cast::<T>().cast());

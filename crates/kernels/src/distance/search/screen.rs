@@ -143,7 +143,9 @@ impl<'a, T: Float> Quantiser<'a, T> {
         let (lanes, mut sum) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
         let whole = row.len() / lanes * lanes;
         let maps = self.centre.chunks_exact(lanes).zip(self.scales.chunks_exact(lanes));
-        for (values, (centre, scales)) in row.chunks_exact(lanes).zip(maps) { prefetch(simd, bytemuck::cast_slice(values), 4096); let gap =
+        for (values, (centre, scales)) in row.chunks_exact(lanes).zip(maps) {
+            prefetch(simd, bytemuck::cast_slice(values), 4096);
+            let gap =
                 T::Vector::<S>::from_slice(simd, values) - T::Vector::<S>::from_slice(simd, centre);
             let scaled = gap * T::Vector::<S>::from_slice(simd, scales);
             sum = scaled.mul_add(scaled, sum);
