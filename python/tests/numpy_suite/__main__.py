@@ -17,6 +17,7 @@ class Plugin:
 
     def __init__(self, differences):
         self.differences = differences
+        self.reached = set()
 
     def pytest_collection_modifyitems(self, items):
         for reason, patterns in self.differences.items():
@@ -27,30 +28,32 @@ class Plugin:
                         item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self):
+    def pytest_runtest_call(self, item):
         before = answered.total()
         yield
         if answered.total() == before:
             pytest.skip("it makes no call that quernel answers")
+        self.reached.add(str(item.path))
 
 
 def main(family, *options):
     suite = importlib.import_module(f"numpy_suite.families.{family}").SUITE
     stand_ins = {name: stand_in(name, suite.declines) for name in suite.functions}
-    # Only the tests see this copy of the package: NumPy's own code and assertions keep the real one.
+    # Only the tests see this copy: NumPy's own code and assertions keep the real one.
     patched = types.ModuleType("numpy")
     vars(patched).update(vars(np) | stand_ins)
-    targets = []
+    paths, targets = [], []
     for module_name, tests in suite.tests.items():
         path = import_tests(module_name, stand_ins, patched).__file__
+        paths.append(path)
         targets += [f"{path}::{test}" for test in tests]
     settings = ["-c", os.devnull, "--rootdir", np.__path__[0], "-p", "no:cacheprovider"]
-    status = pytest.main(
-        [*settings, "--disable-warnings", *options, *targets], [Plugin(suite.differences)]
-    )
+    plugin = Plugin(suite.differences)
+    status = pytest.main([*settings, "--disable-warnings", *options, *targets], [plugin])
     untested = [name for name in suite.functions if not answered[name]]
+    untested += [path for path in paths if path not in plugin.reached]
     if untested and "-k" not in options:
-        return f"no test called {untested}"
+        return f"quernel was never tested through {untested}"
     return status
 
 

@@ -18,7 +18,7 @@ answered = Counter()
 
 
 def is_foreign(value):
-    """Whether this is, or names, an element type or an array subclass that quernel does not have."""
+    """Whether this is, or names, an element type or a subclass that quernel does not have."""
     if isinstance(value, type | np.dtype):
         value = np.empty(0, value)
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
@@ -93,6 +93,8 @@ def import_tests(module_name, stand_ins, patched):
     spec = importlib.util.find_spec(module_name)
     tree = MethodsToLookups(stand_ins).visit(ast.parse(Path(spec.origin).read_bytes()))
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    # pytest looks for it under its bare name where its directory is not a package.
+    sys.modules[module_name.rpartition(".")[2]] = module
     module.__builtins__ = vars(builtins) | {"getattr": lookup, "__import__": load}
     exec(compile(ast.fix_missing_locations(tree), spec.origin, "exec"), vars(module))
     return module

@@ -115,11 +115,12 @@ impl Checked {
 
     /// Refuses to find an extreme among no values.
     #[inline(always)]
-    pub fn require_values(&self, request: &Request<'_>) -> Result<()> {
+    pub fn require_values(&self, request: &Request<'_>, name: &str) -> Result<()> {
         let shape = request.input(0)?.shape();
         if self.axes.reduced_len(shape) == 0 {
-            let cause =
-                format!("zero-size array: shape {shape:?} has no values to take an extreme of");
+            let cause = format!(
+                "attempt to get {name} of an empty sequence (a zero-size array, of shape {shape:?})"
+            );
             return Err(Fault::Value.of("a", cause));
         }
         Ok(())

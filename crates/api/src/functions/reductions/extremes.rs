@@ -50,7 +50,7 @@ fn extremum(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
     let (checked, dtype) = (Checked::new(request, MASKED, skip_nan)?, request.result_dtype());
     let initial = initial(request, dtype)?;
     if initial.is_none() {
-        checked.require_values(request)?;
+        checked.require_values(request, if end == Least { "min" } else { "max" })?;
         if request.optional(1).is_some() {
             return Err(
                 Fault::Value.of("initial", "it is needed with `where`, which may leave no values")
@@ -65,7 +65,7 @@ fn extremum(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
 
 fn position(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
     let checked = Checked::new(request, PLAIN, skip_nan)?;
-    checked.require_values(request)?;
+    checked.require_values(request, if end == Least { "argmin" } else { "argmax" })?;
     checked.declare(request, DType::I64)?;
     checked.run(request, move |cx, reduction, _, outputs| {
         reduction.position(cx, end, outputs[0].slice())
@@ -74,7 +74,7 @@ fn position(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
 
 fn range(request: &mut Request<'_>) -> Result<()> {
     let checked = Checked::new(request, PLAIN, false)?;
-    checked.require_values(request)?;
+    checked.require_values(request, "ptp")?;
     checked.declare(request, request.result_dtype())?;
     checked.run(request, |cx, reduction, _, outputs| reduction.range(cx, results(&mut outputs[0])))
 }

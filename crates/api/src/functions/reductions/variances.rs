@@ -119,7 +119,7 @@ pub(crate) const DESCRIBE: Builtin = builtin(
     |request| {
         let (a, ddof) = (request.input(0)?.dtype, ddof(request)?);
         let checked = Checked::new(request, PLAIN, request.params().flag("skip_nan")?)?;
-        checked.require_values(request)?;
+        checked.require_values(request, "min")?;
         let real = if a.is_inexact() { a } else { DType::F64 };
         for dtype in [DType::I64, real, real, a, a] {
             checked.declare(request, dtype)?;
