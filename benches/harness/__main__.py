@@ -15,7 +15,7 @@ from .case import Case
 from .environments import PYPI, ROOT, TARGET, execute
 from .libs import OURS, PACKAGE, RUST_LIBS, environment_of
 from .measurement import HISTORY, LAST_RUN, Measurement
-from .programs import ProgramCase
+from .programs import CARGO_BUILD, ProgramCase
 from .workers import Workers
 
 Plan = dict[str, list[Case | ProgramCase]]
@@ -59,9 +59,7 @@ def build(lib: str, cases: list[Case | ProgramCase]) -> None:
     for program in programs:
         execute(*program.build)
     if lib == "quernel-py":
-        os.environ["PYO3_BUILD_EXTENSION_MODULE"] = "1"
-        os.environ.setdefault("PYO3_PYTHON", str(PYPI.python))
-        execute("cargo", "build", "--release", "-q", "-p", "quernel-python")
+        execute(*CARGO_BUILD, "--lib")
         shutil.rmtree(PACKAGE, ignore_errors=True)
         shutil.copytree(ROOT / "python/quernel", PACKAGE / "quernel")
         shutil.copy(TARGET / "release/lib_native.so", PACKAGE / "quernel/_native.abi3.so")
@@ -70,6 +68,8 @@ def build(lib: str, cases: list[Case | ProgramCase]) -> None:
 def prepare(plan: Plan) -> None:
     """Builds what the plan needs. A peer that cannot be had here is left out of it."""
     TARGET.mkdir(exist_ok=True)
+    os.environ["PYO3_BUILD_EXTENSION_MODULE"] = "1"
+    os.environ.setdefault("PYO3_PYTHON", str(PYPI.python))
     for lib, cases in list(plan.items()):
         try:
             build(lib, cases)

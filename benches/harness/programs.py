@@ -7,6 +7,9 @@ from pathlib import Path
 
 from .environments import BENCHES, TARGET
 
+#: One selection of packages has one set of features, so every program shares one build of quernel.
+CARGO_BUILD = ("cargo", "build", "--release", "-q", "--workspace")
+
 
 @dataclass(frozen=True)
 class Program:
@@ -18,8 +21,7 @@ class Program:
 
 def cargo_program(name: str, *arguments: str) -> Program:
     """The binary `benches/src/bin/NAME`."""
-    build = ("cargo", "build", "--release", "-q", "-p", "quernel-benches", "--bin", name)
-    return Program((TARGET / "release" / name, *arguments), build)
+    return Program((TARGET / "release" / name, *arguments), (*CARGO_BUILD, "--bin", name))
 
 
 def cpp_program(source: str, *flags: str) -> Program:
