@@ -13,6 +13,8 @@ from quernel._constants import *
 from quernel._creation import *
 from quernel._distances import *
 from quernel._moments import *
+from quernel._elementwise import *
+from quernel._indexing import *
 from quernel._native import Device as Device
 from quernel._native import Event as Event
 from quernel._native import Queue as Queue

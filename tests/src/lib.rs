@@ -4,6 +4,7 @@
 
 mod devices;
 pub mod distances;
+pub mod elementwise;
 pub mod exact;
 #[cfg(doctest)]
 mod manual;

@@ -12,5 +12,6 @@ pages! {
     Arrays: "docs/arrays.md",
     Distances: "docs/distances.md",
     Reductions: "docs/reductions.md",
+    Elementwise: "docs/elementwise.md",
     Registry: "docs/registry.md",
 }

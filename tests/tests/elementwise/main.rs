@@ -2,4 +2,7 @@
 
 mod accuracy;
 mod copy;
+mod functions;
+mod indexing;
 mod layouts;
+mod samples;

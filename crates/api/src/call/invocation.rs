@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Arrays, Operand, Request, Submitted};
 use crate::dtype::listed;
 use crate::registry::{self, Entry, Name, Params, Signature, Value};
-use crate::{Array, Error, Event, Fault, HostArray, Number, Queue, Result, Scalar, UsmKind};
+use crate::{Array, DType, Error, Event, Fault, HostArray, Number, Queue, Result, Scalar, UsmKind};
 
 /// What a blocking call gives before it is wrapped for a language.
 pub type HostResults = SmallVec<[HostArray<'static>; 1]>;
@@ -138,7 +138,7 @@ impl<'a> Invocation<'a> {
             keyed.filter(|input| !matches!(input, Operand::Number(_))).map(Operand::dtype).next();
         let backend = self.queue()?.device().backend();
         for (position, input) in self.inputs.iter_mut().enumerate() {
-            let Some(Operand::Number(number)) = *input else { continue };
+            let Some(Operand::Number(mut number)) = *input else { continue };
             let beside = array_dtype.filter(|_| position < self.signature.keyed);
             let mut dtype = beside.map_or(number.dtype(), |other| number.dtype_beside(other));
             // `uint8_array < 300` has an answer, while `uint8_array + 300` has no type for it.
@@ -146,6 +146,12 @@ impl<'a> Invocation<'a> {
                 match registry::find(self.name, (dtype, Some(dtype)), backend) {
                     Some(entry) if entry.result_dtype() == dtype => {
                         number.check(self.signature.inputs[position], dtype)?
+                    }
+                    // Past 64 bits, a float could round to the very end of the integers' range.
+                    Some(entry)
+                        if entry.result_dtype() == DType::Bool && number.dtype().is_inexact() =>
+                    {
+                        (number, dtype) = (Number::Float(number.cast::<f64>() * 2.0), DType::F64)
                     }
                     _ => dtype = Number::dtype(number),
                 }

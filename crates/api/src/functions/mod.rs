@@ -9,6 +9,10 @@ pub use copying::*;
 pub use density::*;
 pub use distances::*;
 pub use reductions::*;
+mod elementwise;
+
+pub use copying::*;
+pub use elementwise::*;
 
 use std::str::FromStr;
 
@@ -62,6 +66,47 @@ functions! {
     Astype => copying::ASTYPE,
 
     // Elementwise
+    Abs => elementwise::ABS,
+    Add => elementwise::ADD,
+    AssignAt => elementwise::ASSIGN_AT,
+    AssignMask => elementwise::ASSIGN_MASK,
+    BitwiseAnd => elementwise::BITWISE_AND,
+    BitwiseOr => elementwise::BITWISE_OR,
+    BitwiseXor => elementwise::BITWISE_XOR,
+    Clip => elementwise::CLIP,
+    Divide => elementwise::DIVIDE,
+    Equal => elementwise::EQUAL,
+    Exp => elementwise::EXP,
+    FloorDivide => elementwise::FLOOR_DIVIDE,
+    Greater => elementwise::GREATER,
+    GreaterEqual => elementwise::GREATER_EQUAL,
+    Invert => elementwise::INVERT,
+    Isfinite => elementwise::ISFINITE,
+    Isinf => elementwise::ISINF,
+    Isnan => elementwise::ISNAN,
+    Less => elementwise::LESS,
+    LessEqual => elementwise::LESS_EQUAL,
+    Log => elementwise::LOG,
+    LogicalAnd => elementwise::LOGICAL_AND,
+    LogicalNot => elementwise::LOGICAL_NOT,
+    LogicalOr => elementwise::LOGICAL_OR,
+    LogicalXor => elementwise::LOGICAL_XOR,
+    Maximum => elementwise::MAXIMUM,
+    Minimum => elementwise::MINIMUM,
+    Multiply => elementwise::MULTIPLY,
+    Negative => elementwise::NEGATIVE,
+    Nonzero => elementwise::NONZERO,
+    NotEqual => elementwise::NOT_EQUAL,
+    Positive => elementwise::POSITIVE,
+    Power => elementwise::POWER,
+    RavelIndex => elementwise::RAVEL_INDEX,
+    Remainder => elementwise::REMAINDER,
+    SelectMask => elementwise::SELECT_MASK,
+    Sqrt => elementwise::SQRT,
+    Square => elementwise::SQUARE,
+    Subtract => elementwise::SUBTRACT,
+    Take => elementwise::TAKE,
+    Where => elementwise::WHERE,
 
     // Reductions
     All => reductions::ALL,

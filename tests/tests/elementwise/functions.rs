@@ -1,0 +1,193 @@
+//! Every function, for every element type that it takes, against the reference.
+
+use proptest::prelude::*;
+use quernel::{Array, Backend, DType, Device, Fault, Layout, Queue, call, registry};
+use quernel_tests::elementwise::{Value, evaluate};
+use quernel_tests::{config, device_per_level, device_with_threads};
+
+use crate::layouts::{layouts, shapes};
+use crate::samples::{Sample, assert_holds, same, values};
+
+const NAMES: [&str; 33] = [
+    "positive",
+    "negative",
+    "abs",
+    "square",
+    "sqrt",
+    "exp",
+    "log",
+    "invert",
+    "logical_not",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "remainder",
+    "power",
+    "minimum",
+    "maximum",
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+];
+
+fn compute(device: &Device, name: &str, inputs: &[Sample]) -> Array {
+    let (queue, names) = (Queue::new(device), registry::signature(name).unwrap().inputs);
+    let given = names
+        .iter()
+        .zip(inputs)
+        .fold(call(name), |call, (name, input)| call.input(name, input.host()));
+    given.on(&queue).run().unwrap().remove(0)
+}
+
+fn is_close(dtype: DType, found: Value, expected: Value) -> bool {
+    let (tolerance, tiny, largest) = match dtype {
+        DType::F16 => (1e-3, 1e-7, 65_519.0),
+        DType::F32 | DType::C64 => (3e-7, 1e-44, f32::MAX.into()),
+        DType::F64 => (5e-16, 1e-322, f64::MAX),
+        DType::C128 => (1e-12, 1e-300, f64::MAX),
+        _ => return found == expected,
+    };
+    let overflowed = expected.complex().re.abs() > largest
+        && found == Value::Real(expected.complex().re * f64::INFINITY);
+    let bound = tolerance * expected.complex().norm() + tiny;
+    same(found, expected)
+        || overflowed
+        || (bound.is_finite() && (found.complex() - expected.complex()).norm() <= bound)
+}
+
+fn agrees(name: &str, dtypes: &[DType], layouts: [Layout; 2], seed: u64) {
+    let mut inputs: Vec<_> = (dtypes.iter().zip(layouts).zip([seed, seed ^ 0xabcd_0000]))
+        .map(|((&dtype, layout), seed)| Sample::new(dtype, layout, seed))
+        .collect();
+    if name == "power" {
+        let exponents = inputs.remove(1).not_negative();
+        inputs.push(exponents);
+    }
+    let results: Vec<_> =
+        device_per_level().iter().map(|device| compute(device, name, &inputs)).collect();
+    let (dtype, shape) = (results[0].dtype(), results[0].shape());
+    let pairs = inputs[0].values(shape).into_iter().zip(inputs[inputs.len() - 1].values(shape));
+    let expected: Vec<_> = pairs.map(|(a, b)| (a, b, evaluate(name, dtype, a, b))).collect();
+    for result in &results {
+        for (found, &(a, b, expected)) in values(result).into_iter().zip(&expected) {
+            let is_right = expected.is_none_or(|expected| is_close(dtype, found, expected));
+            assert!(is_right, "{name}{dtypes:?} of {a:?}, {b:?} is {found:?}, not {expected:?}");
+        }
+    }
+}
+
+#[test]
+fn every_entry_agrees_with_the_reference() {
+    let entries = NAMES.iter().flat_map(|&name| registry::entries_of(name, Backend::Cpu));
+    for (number, entry) in entries.enumerate() {
+        let layout = Layout::row_major(&[130 + number % 131]).unwrap();
+        agrees(entry.signature().name, &entry.dtypes(), [layout.clone(), layout], number as u64);
+    }
+}
+
+/// Layouts that broadcast to `shape`, with axes dropped or cut to one element.
+fn broadcasting(shape: &[usize]) -> impl Strategy<Value = Layout> + use<> {
+    let shape = shape.to_vec();
+    (prop::collection::vec(0..5, shape.len()), 0..=4 * shape.len()).prop_flat_map(
+        move |(cuts, dropped)| {
+            let cut = shape.iter().zip(cuts).map(|(&len, cut)| if cut == 0 { 1 } else { len });
+            layouts(&cut.skip(dropped.saturating_sub(3 * shape.len())).collect::<Vec<_>>(), true)
+        },
+    )
+}
+
+fn dtypes() -> impl Strategy<Value = DType> {
+    prop::sample::select(DType::ALL)
+}
+
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn any_layouts_broadcast(
+        name in prop::sample::select(vec!["add", "multiply", "less", "maximum", "abs"]),
+        dtypes in [dtypes(), dtypes()],
+        layouts in shapes().prop_flat_map(|shape| [broadcasting(&shape), broadcasting(&shape)]),
+        seed: u64,
+    ) {
+        agrees(name, &dtypes[..registry::signature(name).unwrap().keyed], layouts, seed);
+    }
+
+    #[test]
+    fn where_and_clip_pick_among_their_inputs(
+        dtype in dtypes(),
+        layouts in shapes().prop_flat_map(|shape| [(); 3].map(|()| broadcasting(&shape))),
+        seed: u64,
+    ) {
+        let mut seeds = (0..).map(|i| seed ^ i << 20);
+        let [x, y, z] = layouts.map(|layout| Sample::new(dtype, layout, seeds.next().unwrap()));
+        for queue in device_per_level().iter().map(Queue::new) {
+            let chosen = quernel::r#where(x.host(), y.host(), z.host()).on(&queue).run().unwrap();
+            let clipped = quernel::clip(x.host(), y.host(), z.host()).on(&queue).run().unwrap();
+            let [x, y, z] = [&x, &y, &z].map(|input| input.values(chosen.shape()));
+            let extreme = |name, a, b| evaluate(name, dtype, a, b).unwrap();
+            assert_holds(&chosen, (0..x.len()).map(|i| if x[i].complex() == 0.0.into() { z[i] } else { y[i] }));
+            assert_holds(&clipped, (0..x.len()).map(|i| extreme("minimum", extreme("maximum", x[i], y[i]), z[i])));
+        }
+    }
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let layouts = [
+        Layout::row_major(&[701, 333]).unwrap(),
+        Layout::row_major(&[333, 701]).unwrap().transposed(),
+    ];
+    let inputs = layouts.map(|layout| Sample::new(DType::F32, layout, 1));
+    let bits = |threads| {
+        let result = compute(&device_with_threads(threads), "power", &inputs);
+        result.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect::<Vec<_>>()
+    };
+    assert!([2, 3, 8].map(bits) == [1; 3].map(bits));
+}
+
+#[test]
+fn operators_chain_and_numbers_keep_the_arrays_type() -> quernel::Result<()> {
+    let a = Array::copy_of(Queue::global()?, &[1.0_f32, 2.0, 4.0])?;
+    assert_eq!(((&a + 1) * &a / &a - (2.0 * &a)?)?.to_vec::<f32>()?, [0.0, -1.0, -3.0]);
+    assert_eq!((-(7 % &a)?)?.to_vec::<f32>()?, [0.0, -1.0, -3.0]);
+    let (low, high) = (quernel::less(&a, 3).submit()?, quernel::greater(&a, 1).submit()?);
+    assert_eq!((&low & &high)?.to_vec::<bool>()?, [false, true, false]);
+    assert_eq!((!&low | (&low ^ &high)?)?.to_vec::<bool>()?, [true, false, true]);
+    assert_eq!(quernel::clip(&a, 1.5, 3).run()?.to_vec::<f32>()?, [1.5, 2.0, 3.0]);
+    assert_eq!(quernel::clip(&[0_u8, 255], -1, 300).run()?.to_vec::<u8>()?, [0, 255]);
+    Ok(())
+}
+
+#[test]
+fn signed_and_unsigned_integers_compare_exactly() -> quernel::Result<()> {
+    let (signed, unsigned) = ([i64::MAX, i64::MAX, -1], [1 << 63, i64::MAX as u64, u64::MAX]);
+    assert_eq!(quernel::equal(&signed, &unsigned).run()?.to_vec::<bool>()?, [false, true, false]);
+    assert_eq!(quernel::greater(&unsigned, &signed).run()?.to_vec::<bool>()?, [true, false, true]);
+    Ok(())
+}
+
+#[test]
+fn mistakes_are_typed_errors() {
+    let fault = |call: quernel::Call<'_>| call.run().unwrap_err().fault();
+    assert_eq!(fault(quernel::add(&[1, 2], &[1, 2, 3])), Some(Fault::Shape));
+    assert_eq!(fault(quernel::add(&[1_u8], 300)), Some(Fault::Overflow));
+    assert_eq!(fault(quernel::subtract(&[true], &[true])), Some(Fault::Type));
+    assert_eq!(fault(quernel::bitwise_and(&[1.0], &[1])), Some(Fault::Type));
+    assert_eq!(fault(quernel::power(&[2, 2], &[1, -1])), Some(Fault::Value));
+    assert_eq!(fault(quernel::clip(&[1_u8], 300, 400)), Some(Fault::Overflow));
+}
