@@ -382,7 +382,7 @@ def average(
 class Description(NamedTuple):
     """What `describe` gives."""
 
-    count: Result  # type: ignore[assignment]
+    count: Result
     mean: Result
     var: Result
     min: Result

@@ -62,7 +62,7 @@ impl<'a> Reduction<'a> {
         let sink = if values.convert.is_some() { Sink::reals(out) } else { Sink::bits(out) };
         let (job, greatest) = (self.job(values), end == End::Greatest);
         with_lane!(storage.class, values.working, T => {
-            reduce(cx, &Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial), &job, sink)
+            reduce(cx, &Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial), job, sink)
         })
     }
 
@@ -78,7 +78,7 @@ impl<'a> Reduction<'a> {
         };
         with_lane!(storage.class, values.working, T => {
             let extremum = Extremum::<T>::new(end == End::Greatest, storage.bias(), self.skip_nan, None);
-            reduce(cx, &Position(extremum), &self.job(values), Sink::of(out))
+            reduce(cx, &Position(extremum), self.job(values), Sink::of(out))
         })
     }
 
@@ -89,7 +89,7 @@ impl<'a> Reduction<'a> {
         let (storage, values) = (self.values.storage, self.comparable());
         let sink = if storage.is_integral() { Sink::integers(out) } else { Sink::reals(out) };
         with_lane!(storage.class, values.working, T => {
-            reduce(cx, &Peaks::<T, 1>::new(storage.bias(), self.skip_nan), &self.job(values), sink)
+            reduce(cx, &Peaks::<T, 1>::new(storage.bias(), self.skip_nan), self.job(values), sink)
         })
     }
 
@@ -99,7 +99,7 @@ impl<'a> Reduction<'a> {
     pub fn bounds(&self, cx: &Cx<'_>, out: Results<'_>) -> Result<()> {
         let (storage, values, mut bounds) = (self.values.storage, self.comparable(), [[0_u64; 2]]);
         with_lane!(storage.class, values.working, T => {
-            reduce(cx, &Peaks::<T, 2>::new(storage.bias(), self.skip_nan), &self.job(values), Sink::of(&mut bounds))
+            reduce(cx, &Peaks::<T, 2>::new(storage.bias(), self.skip_nan), self.job(values), Sink::of(&mut bounds))
         })?;
         let convert = if storage.is_integral() { storage.from_i64 } else { storage.from_f64 };
         convert(cx.simd(), bytemuck::cast_slice(&bounds), out.bytes);

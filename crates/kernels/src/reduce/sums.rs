@@ -48,7 +48,7 @@ impl Reduction<'_> {
         let values = self.floats(counting, out.storage);
         let terms = Terms::new(values.working, counting);
         let sum = Total { terms, initial: start.re, divide: false, needs_weight: false };
-        reduce(cx, &sum, &self.job(values), Sink::reals(out))
+        reduce(cx, &sum, self.job(values), Sink::reals(out))
     }
 
     fn sum_integers(&self, cx: &Cx<'_>, initial: Cast, out: Results<'_>) -> Result<()> {
@@ -62,7 +62,7 @@ impl Reduction<'_> {
             return self.tally(cx, verdict, Sink::integers(out));
         }
         let job = self.job(self.values.converted(8, self.values.storage.to_i64));
-        reduce(cx, &Tally::of_integers(8, 1 << 63, verdict), &job, Sink::integers(out))
+        reduce(cx, &Tally::of_integers(8, 1 << 63, verdict), job, Sink::integers(out))
     }
 
     /// The mean, which is NaN for no values. Weights that sum to zero are an error.
@@ -84,7 +84,7 @@ impl Reduction<'_> {
         let terms = Terms::new(values.working, counting);
         let mean =
             Total { terms, initial: 0.0, divide: true, needs_weight: self.weights.is_some() };
-        reduce(cx, &mean, &self.counted_job(values, counting), Sink::reals(out))
+        reduce(cx, &mean, self.counted_job(values, counting), Sink::reals(out))
     }
 
     /// How many values are not zero. NaN is not zero.
@@ -114,7 +114,7 @@ impl Reduction<'_> {
         reduce(
             cx,
             &Tally::of_integers(storage.size, storage.bias(), verdict),
-            &self.job(self.values.as_stored()),
+            self.job(self.values.as_stored()),
             sink,
         )
     }
@@ -131,6 +131,6 @@ impl Reduction<'_> {
             (Class::Float, _) => (self.values.as_stored(), !storage.top_bit()),
             _ => (self.values.as_stored(), u64::MAX),
         };
-        reduce(cx, &Tally::of_nonzero(values.working, keep, verdict), &self.job(values), sink)
+        reduce(cx, &Tally::of_nonzero(values.working, keep, verdict), self.job(values), sink)
     }
 }

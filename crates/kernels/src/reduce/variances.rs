@@ -36,7 +36,7 @@ impl<'a> Reduction<'a> {
         reduce(
             cx,
             &Spread { samples, ddof, root, needs_weight: self.weights.is_some() },
-            &job,
+            job,
             Sink::reals(out),
         )
     }
@@ -47,7 +47,7 @@ impl<'a> Reduction<'a> {
             return self.by_parts(|parts| parts.moments(cx, out));
         }
         let (samples, job) = self.samples(f64::storage());
-        reduce(cx, &Gather { samples }, &job, Sink::of(out))
+        reduce(cx, &Gather { samples }, job, Sink::of(out))
     }
 
     /// The count, mean, variance, least and greatest of real values, from one pass over them.
@@ -68,11 +68,11 @@ impl<'a> Reduction<'a> {
             Describe { samples, peaks: Peaks::new(bias, skip_nan), ddof }
         }
         match job.values.working {
-            4 => reduce(cx, &describe::<f32>(samples, ddof, 0, self.skip_nan), &job, sink),
+            4 => reduce(cx, &describe::<f32>(samples, ddof, 0, self.skip_nan), job, sink),
             _ if integers => {
-                reduce(cx, &describe::<u64>(samples, ddof, storage.bias(), false), &job, sink)
+                reduce(cx, &describe::<u64>(samples, ddof, storage.bias(), false), job, sink)
             }
-            _ => reduce(cx, &describe::<f64>(samples, ddof, 0, self.skip_nan), &job, sink),
+            _ => reduce(cx, &describe::<f64>(samples, ddof, 0, self.skip_nan), job, sink),
         }?;
         for (field, out) in out.into_iter().enumerate() {
             let convert = if field == 0 || (field > 2 && integers) {

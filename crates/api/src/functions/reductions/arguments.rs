@@ -110,6 +110,9 @@ impl Checked {
     /// Declares the next result.
     #[inline(always)]
     pub fn declare(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
+        if self.axes == Axes::ALL && !self.keepdims {
+            return request.output(dtype, &[]);
+        }
         request.output(dtype, &self.result_shape(request)?)
     }
 

@@ -9,6 +9,7 @@
 
 mod block;
 mod copy;
+mod dense;
 pub(super) mod fold;
 mod loader;
 mod plan;
@@ -19,13 +20,12 @@ mod transpose;
 mod worker;
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use quernel_queue::{Cx, Result};
 
 pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};
 use self::loader::Buffer;
-use self::plan::{Costs, Plan, SERIAL, Walk};
+use self::plan::{Costs, Plan};
 use self::reducer::AnyReducer;
 pub(super) use self::reducer::{Needs, Reducer};
 pub(super) use self::sink::Sink;
@@ -39,9 +39,6 @@ const ARRAYS: usize = 4;
 
 /// Below this many values, the order in which memory is read does not matter.
 const CACHED: usize = 4096;
-
-/// An input of up to this many chunks may still be in the cores' own caches.
-const WARM_CHUNKS: usize = 64;
 
 /// What to reduce. Every operand has the shape of the values.
 pub(super) struct Job<'a> {
@@ -88,28 +85,28 @@ fn vector_size(level: Level) -> usize {
 }
 
 /// Writes every result of `job` to `sink`.
-#[inline]
+#[inline(always)]
 pub(super) fn reduce<R: Reducer>(
     cx: &Cx<'_>,
     reducer: &R,
-    job: &Job<'_>,
+    job: Job<'_>,
     mut sink: Sink<'_>,
 ) -> Result<()> {
     let (level, needs) = (cx.simd(), reducer.needs());
-    // A small dense input needs no plan and no buffers.
-    if let Some(bytes) = job.single_run().filter(|bytes| bytes.len() <= SERIAL) {
-        let (mut state, mut first) = (reducer.empty(), 0);
-        for values in bytes.chunks(needs.depth * vector_size(level)) {
-            reducer.along(level, Run { values, weights: &[], first }, &mut state);
-            if reducer.is_settled(&state) {
-                break;
-            }
-            first += values.len() / needs.size;
-        }
-        sink.write_only(level, &reducer.finish(&state)?);
-        return Ok(());
+    // One dense run needs no plan and no buffers.
+    let Some(values) = job.single_run() else {
+        return reduce_planned(cx, reducer, needs, R::ORDERED, job, sink);
+    };
+    let (mut state, run) = (reducer.empty(), needs.depth * vector_size(level));
+    if values.len() <= run {
+        reducer.along(level, Run { values, weights: &[], first: 0 }, &mut state);
+    } else {
+        const { assert!(size_of::<R::State>() <= size_of::<dense::AnyState>()) };
+        let found = dense::reduce(cx, reducer, values, needs.size, run)?;
+        state = bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&found)[..size_of::<R::State>()]);
     }
-    reduce_planned(cx, reducer, needs, R::ORDERED, job, sink)
+    sink.write_only(level, reducer.finish(&state)?);
+    Ok(())
 }
 
 /// A job with its axes split.
@@ -125,7 +122,7 @@ fn reduce_planned(
     reducer: &dyn AnyReducer,
     needs: Needs,
     ordered: bool,
-    job: &Job<'_>,
+    job: Job<'_>,
     sink: Sink<'_>,
 ) -> Result<()> {
     let operands = [Some(job.values), job.weights, job.masks[0], job.masks[1]];
@@ -181,20 +178,11 @@ impl Task<'_> {
             self.reducer.clear(&mut states[strip.len() * state_size..]);
             worker.begin(cx, strip, top..values.min(top + plan.part), states)
         };
-        if plan.walk == Walk::Along && strips * parts <= WARM_CHUNKS {
-            // Numbered chunks go to the same cores on every call, and so find their caches warm.
-            let chunks: Vec<_> = pending.chunks_mut(strip_size).map(Mutex::new).collect();
-            cx.for_chunks(chunks.len(), |chunk| {
-                let mut states = chunks[chunk].lock().expect("each chunk is locked once");
-                begin(&mut Worker::new(self, plan), (chunk, &mut states))
-            })?;
-        } else {
-            cx.for_each_with(
-                pending.chunks_mut(strip_size).enumerate(),
-                || Ok(Worker::new(self, plan)),
-                begin,
-            )?;
-        }
+        cx.for_each_with(
+            pending.chunks_mut(strip_size).enumerate(),
+            || Ok(Worker::new(self, plan)),
+            begin,
+        )?;
         cx.for_each(
             pending.chunks_mut(parts * strip_size).zip(sink.chunks(plan.strip)),
             |(parts, sink)| self.finish(cx, self.merge_into_first(parts, strip_size), sink),

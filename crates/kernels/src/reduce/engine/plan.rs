@@ -7,7 +7,7 @@ use super::{ARRAYS, Split};
 /// Inputs of up to this many bytes are one chunk, which runs on the caller.
 pub const SERIAL: usize = 256 << 10;
 /// The bytes in a chunk of the smallest parallel input, and of the largest.
-const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
+pub const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
 /// The most bytes of states that wait to be merged.
 const PENDING: usize = 8 << 20;
 /// The bytes in a row that a narrow table is folded to.

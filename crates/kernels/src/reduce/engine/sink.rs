@@ -65,10 +65,10 @@ impl<'a> Sink<'a> {
 
     /// Stores the one result that there is.
     #[inline(always)]
-    pub(super) fn write_only<T: Pod>(&mut self, level: Level, output: &T) {
+    pub(super) fn write_only<T: Pod>(&mut self, level: Level, output: T) {
         match self.convert {
-            Some(convert) => convert(level, bytemuck::bytes_of(output), self.bytes),
-            None => self.bytes.copy_from_slice(bytemuck::bytes_of(output)),
+            Some(convert) => convert(level, bytemuck::bytes_of(&output), self.bytes),
+            None => *bytemuck::from_bytes_mut(self.bytes) = output,
         }
     }
 

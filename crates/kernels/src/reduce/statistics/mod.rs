@@ -6,6 +6,7 @@ mod integers;
 mod lane;
 mod moments;
 mod position;
+mod single;
 mod spread;
 mod total;
 

@@ -5,7 +5,7 @@ use quernel_queue::{Fault, Result};
 
 use super::deviations::{Out, of_each, of_run};
 use super::lane::NAN_BITS;
-use super::{Counting, Lane, Moments, Peaks, zero_weights};
+use super::{Counting, Lane, Moments, Peaks, single, zero_weights};
 use crate::reduce::engine::{Needs, Reducer, Run, Tile, Whole};
 use crate::simd::Level;
 
@@ -61,8 +61,13 @@ impl Samples {
     }
 
     #[inline(always)]
-    fn take_run(&self, level: Level, run: Run<'_>, state: &mut Moments) {
-        let moments = (self.along)(level, run, self.bias);
+    fn take_run(&self, level: Level, run: Run<'_>, state: &mut Moments, needs_mean: bool) {
+        let quick = match self.counting {
+            _ if needs_mean || self.size != 4 || run.values.len() < 4 * single::SHORTEST => None,
+            Counting::Every => single::of_run::<false>(level, run),
+            _ => single::of_run::<true>(level, run),
+        };
+        let moments = quick.unwrap_or_else(|| (self.along)(level, run, self.bias));
         if state.weight.is_zero() && state.squares.is_zero() {
             *state = moments;
         } else {
@@ -98,12 +103,12 @@ fn check_weights(moments: &Moments) -> Result<()> {
 
 /// Implements the part of [`Reducer`] that fills moments from `self.samples`.
 macro_rules! fills_moments {
-    ($takes_runs:literal) => {
+    (needs_mean: $needs_mean:literal) => {
         type State = Moments;
 
         #[inline(always)]
         fn needs(&self) -> Needs {
-            self.samples.needs($takes_runs)
+            self.samples.needs(!$needs_mean)
         }
 
         #[inline(always)]
@@ -113,7 +118,7 @@ macro_rules! fills_moments {
 
         #[inline(always)]
         fn along(&self, level: Level, run: Run<'_>, state: &mut Moments) {
-            self.samples.take_run(level, run, state);
+            self.samples.take_run(level, run, state, $needs_mean);
         }
 
         fn across(&self, level: Level, tile: &Tile<'_>, states: &mut [Moments]) {
@@ -138,7 +143,7 @@ pub struct Spread {
 impl Reducer for Spread {
     type Output = f64;
 
-    fills_moments!(true);
+    fills_moments!(needs_mean: false);
 
     fn finish_whole(&self, level: Level, whole: Whole<'_>, results: &mut [f64]) -> Result<bool> {
         let Self { samples, ddof, root, needs_weight } = *self;
@@ -187,7 +192,7 @@ pub struct Gather {
 impl Reducer for Gather {
     type Output = Moments;
 
-    fills_moments!(false);
+    fills_moments!(needs_mean: true);
 
     fn finish(&self, moments: &Moments) -> Result<Moments> {
         check_weights(moments).map(|()| *moments)
@@ -226,7 +231,7 @@ impl<T: Lane> Reducer for Describe<T> {
     }
 
     fn along(&self, level: Level, run: Run<'_>, state: &mut Seen) {
-        self.samples.take_run(level, run, &mut state.moments);
+        self.samples.take_run(level, run, &mut state.moments, true);
         let mut peaks = state.peaks.map(T::with_bits);
         self.peaks.along(level, run, &mut peaks);
         state.peaks = peaks.map(T::bits);
