@@ -26,7 +26,7 @@ fn shapes_and_types_are_checked() {
 
 #[test]
 fn an_unknown_metric_lists_the_known_ones() {
-    let cause = assert_refused(pdist(X).metric("euclid").run(), "metric", Fault::Unknown);
+    let cause = assert_refused(pdist(X).metric("euclid").run(), "metric", Fault::Value);
     assert!(Metric::ALL.iter().flat_map(|metric| metric.names()).all(|name| cause.contains(name)));
 }
 

@@ -106,7 +106,7 @@ fn lopsided_and_large_shapes_are_accurate() {
 
 #[test]
 fn very_wide_rows_lose_no_digits() {
-    for (m, n, width) in [(1, 2, 70_001), (3, 5, 4096), (3, 5, 4097), (8, 20, 20_000)] {
+    for (m, n, width) in [(1, 2, 70_001), (7, 9, 4096), (7, 9, 4097), (33, 33, 9000)] {
         // Equal terms round the same way every time, which is the worst case for a running sum.
         let constant = |len, value| Cloud::flat(vec![value; len * width], len, true);
         for name in ["sqeuclidean", "cityblock", "inner_product", "chebyshev"] {

@@ -163,3 +163,12 @@ fn nan_ranks_after_infinity_and_is_never_within_a_radius() {
         assert_eq!(within, [[(f64::INFINITY, 1), (2.0, 2), (1.0, 4)]]);
     }
 }
+
+#[test]
+fn an_index_of_bits_counts_the_differences_of_any_query() {
+    let (data, spec) = (Cloud::random(Kind::Binary, (300, 70), true, 1), named("hamming"));
+    for kind in [Kind::Binary, Kind::FewValues] {
+        let x = Cloud::random(kind, (3, 70), true, 2);
+        check_searches(Some(&x), &data, 4, &spec, &ranking(Some(&x), &data, &spec));
+    }
+}

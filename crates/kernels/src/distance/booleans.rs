@@ -18,6 +18,7 @@ fn ratio<N: Copy + Add<Output = N> + Mul<Output = N>>(metric: Metric, counts: [N
     let [both, only_x, only_y, neither] = counts;
     let (differ, crossed) = (only_x + only_y, only_x * only_y);
     match metric {
+        Metric::Hamming => (differ, both + differ + neither),
         Metric::Dice => (differ, both + both + differ),
         Metric::RussellRao => (differ + neither, both + differ + neither),
         Metric::RogersTanimoto => (differ + differ, differ + differ + (both + neither)),

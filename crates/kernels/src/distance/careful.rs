@@ -5,11 +5,11 @@
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::points::Exact;
-use super::{Formula, Metric, booleans, sphere};
+use super::{Formula, Metric, booleans, fused, sphere};
 use crate::simd::Level;
 
 /// Sums between these have lost nothing to underflow or overflow.
-const SAFE: std::ops::Range<f64> = 1e-250..1e250;
+pub(super) const SAFE: std::ops::Range<f64> = 1e-250..1e250;
 
 /// Reads pairs of rows and measures them.
 pub(super) struct Careful<'a> {
@@ -20,6 +20,8 @@ pub(super) struct Careful<'a> {
     /// Each row and its rest, then two more rows to work in.
     memory: Scratch<f64>,
     held: Option<usize>,
+    /// About how many operations it has done since it was last due.
+    work: usize,
 }
 
 impl<'a> Careful<'a> {
@@ -30,7 +32,19 @@ impl<'a> Careful<'a> {
         y: Exact<'a>,
     ) -> Result<Self> {
         let memory = cx.scratch(formula.width.saturating_mul(6))?;
-        Ok(Self { formula, level: cx.simd(), x, y, memory, held: None })
+        Ok(Self { formula, level: cx.simd(), x, y, memory, held: None, work: 0 })
+    }
+
+    /// Counts one more distance, and says whether it is time to check for cancellation.
+    #[inline]
+    pub(super) fn is_due(&mut self) -> bool {
+        self.work +=
+            self.formula.matrix.as_ref().map_or(0, |matrix| matrix.len()) + self.formula.width + 16;
+        let is_due = self.work >= 1 << 15;
+        if is_due {
+            self.work = 0;
+        }
+        is_due
     }
 
     /// The distance from row `i` of `x` to row `j` of `y`.
@@ -43,6 +57,12 @@ impl<'a> Careful<'a> {
             normalise(formula, x, self.x.rounds().then_some(x_rest), work);
         }
         self.y.read(self.level, j, y, y_rest);
+        if !self.x.rounds()
+            && !self.y.rounds()
+            && let Some(distance) = fused::distance(self.level, formula, x, y)
+        {
+            return distance;
+        }
         normalise(formula, y, self.y.rounds().then_some(y_rest), work);
         fill(gaps, x, y, |x, y| x - y);
         if (self.x.rounds() || self.y.rounds()) && !is_normalised(formula.metric) {
@@ -126,8 +146,7 @@ pub(super) fn normalise(
         update(row, weights, |value, weight| value * weight.sqrt());
         rescale(row);
     }
-    fill(work, row, row, |value, _| value * value);
-    let length = total(work).sqrt();
+    let length = fused::squared_length(row).sqrt();
     let scale = if length.is_finite() { length.recip() } else { f64::NAN };
     row.iter_mut().for_each(|value| *value *= scale);
 }

@@ -66,6 +66,14 @@ impl Formula {
         self.weights.as_deref().map_or(self.width as f64, super::careful::total)
     }
 
+    /// Whether rows of zeros and ones are worth telling from others, given this many `queries`.
+    pub(super) fn gains_from_bits(&self, queries: usize) -> bool {
+        self.metric == Metric::Hamming
+            && self.weights.is_none()
+            && self.width >= 16
+            && queries >= 16
+    }
+
     /// Whether swapping the two rows leaves the distance alone.
     pub(super) fn is_symmetric(&self) -> bool {
         self.custom.is_none() && self.metric != Metric::KlDivergence

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use quernel_queue::{Cx, Result};
 
-use super::plan::Plan;
-use super::points::Exact;
+use super::plan::{Plan, Setting};
+use super::points::{Exact, is_binary};
 use super::repair::Job;
 use super::{Distance, Formula, Points};
 use crate::pair::{Table, store};
@@ -24,7 +24,11 @@ fn plan<T: Float>(
     if formula.custom.is_none() && samples.iter().any(Exact::rounds) {
         return Ok(Plan::careful(formula));
     }
-    Plan::new(cx, formula, data, false)
+    let mut binary = formula.gains_from_bits(samples[0].table.len().min(data.len()));
+    for sample in samples {
+        binary = binary && is_binary(cx, &sample.table)?;
+    }
+    Plan::new(cx, formula, data, Setting { ranking: false, binary })
 }
 
 pub(super) fn cdist<T: Float>(

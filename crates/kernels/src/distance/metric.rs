@@ -105,7 +105,7 @@ impl FromStr for Metric {
         Self::ALL.iter().find(named).copied().ok_or_else(|| {
             let known: Vec<_> =
                 Self::ALL.iter().flat_map(|metric| metric.names()).copied().collect();
-            Fault::Unknown.of("metric", format!("{name:?} is not one of {}", known.join(", ")))
+            Fault::Value.of("metric", format!("{name:?} is not one of {}", known.join(", ")))
         })
     }
 }

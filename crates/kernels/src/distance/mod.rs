@@ -12,6 +12,7 @@ mod custom;
 mod entry;
 mod estimate;
 mod formula;
+mod fused;
 mod matrix;
 mod metric;
 mod plan;

@@ -36,6 +36,15 @@ pub(super) struct Slack {
     pub(super) absolute: f64,
 }
 
+/// What a plan may count on, and what it must provide.
+#[derive(Clone, Copy)]
+pub(super) struct Setting {
+    /// Whether small values must be told apart.
+    pub(super) ranking: bool,
+    /// Whether every coordinate is 0 or 1.
+    pub(super) binary: bool,
+}
+
 /// How to compute a formula in `T`.
 pub(super) struct Plan<T> {
     pub(super) formula: Arc<Formula>,
@@ -63,12 +72,12 @@ impl<T: Float> Plan<T> {
         Self { formula, prepare: None, kernel: None, doubt: Doubt::Redo, slack: None, effort }
     }
 
-    /// The plan for rows that lie around `data`. With `ranking`, small values must be told apart.
+    /// The plan for rows that lie around `data`.
     pub(super) fn new(
         cx: &Cx<'_>,
         formula: Arc<Formula>,
         data: &Table<'_, f64>,
-        ranking: bool,
+        Setting { ranking, binary }: Setting,
     ) -> Result<Self> {
         use Metric as M;
         if let Some(custom) = &formula.custom {
@@ -134,11 +143,17 @@ impl<T: Float> Plan<T> {
             }
             M::Canberra => (8, kernel(Canberra, weights)),
             M::BrayCurtis => (3, kernel(BrayCurtis { floor }, weights)),
-            M::Hamming => {
+            M::Hamming if !binary => {
                 slack = slack.filter(|_| weights.is_some() || width > MAX_PACKED);
                 (2, kernel(Mismatches { total: formula.total_weight(), one: 1.0 }, weights))
             }
-            M::Jaccard | M::Dice | M::RussellRao | M::RogersTanimoto | M::SokalSneath | M::Yule => {
+            M::Hamming
+            | M::Jaccard
+            | M::Dice
+            | M::RussellRao
+            | M::RogersTanimoto
+            | M::SokalSneath
+            | M::Yule => {
                 if weights.is_some() || width > MAX_PACKED {
                     (4, kernel(WeightedCounts(metric), weights))
                 } else {

@@ -9,7 +9,7 @@ use crate::{Element, Source, View};
 /// From this magnitude, not every integer is an `f64`.
 const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
 /// The elements that a scan converts at a time.
-const BLOCK: usize = 2048;
+const BLOCK: usize = 4096;
 
 /// A matrix with one point in each row, read as `T`.
 #[derive(Clone, Copy)]
@@ -78,9 +78,38 @@ pub(super) fn all_within<T: Float>(
     cx: &Cx<'_>,
     table: &Table<'_, T>,
     rows: std::ops::Range<usize>,
-    bounds: [T; 2],
+    [low, high]: [T; 2],
 ) -> Result<bool> {
-    let ([low, high], width) = (bounds, table.width());
+    none(
+        cx,
+        table,
+        rows,
+        #[inline(always)]
+        |value| {
+            let size = value.abs();
+            (size < low) & (size > T::zero()) | (size > high) & (size < T::infinity())
+        },
+    )
+}
+
+/// Whether every value of the raw `table` is 0 or 1.
+pub(super) fn is_binary<T: Float>(cx: &Cx<'_>, table: &Table<'_, T>) -> Result<bool> {
+    none(
+        cx,
+        table,
+        0..table.len(),
+        #[inline(always)]
+        |value| (value != T::zero()) & (value != T::one()),
+    )
+}
+
+fn none<T: Float>(
+    cx: &Cx<'_>,
+    table: &Table<'_, T>,
+    rows: std::ops::Range<usize>,
+    is_outside: impl Fn(T) -> bool,
+) -> Result<bool> {
+    let width = table.width();
     let step = (BLOCK / width.max(1)).clamp(1, rows.len().max(1));
     let mut buffer = cx.recycled::<T>(step * width)?;
     for first in rows.clone().step_by(step) {
@@ -89,8 +118,8 @@ pub(super) fn all_within<T: Float>(
         table.read(cx.simd(), first, values);
         let outside = dispatch!(cx.simd(), _ => {
             let mut outside = false;
-            for size in values.iter().map(|value| value.abs()) {
-                outside |= (size < low) & (size > T::zero()) | (size > high) & (size < T::infinity());
+            for &value in values.iter() {
+                outside |= is_outside(value);
             }
             outside
         });

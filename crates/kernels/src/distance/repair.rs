@@ -63,9 +63,11 @@ impl<'a, T: Float> Job<'a, T> {
         for (i, line) in piece.rows.clone().zip(out) {
             for (left, group) in piece.columns.clone().step_by(GROUP).zip(line.chunks_mut(GROUP)) {
                 if group.iter().fold(false, |any, &value| any | is_doubtful(value)) {
-                    self.cx.check()?;
                     for (j, value) in (left..).zip(group).filter(|(_, value)| is_doubtful(**value))
                     {
+                        if careful.is_due() {
+                            self.cx.check()?;
+                        }
                         *value = careful.distance(i, j).cast();
                     }
                 }

@@ -105,6 +105,7 @@ fn advance<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
         Some(weights) => SimdBase::from_slice(simd, &weights[span.clone()]),
         None => SimdBase::splat(simd, T::one()),
     };
+    prefetch(simd, bytemuck::cast_slice(x), at * size_of::<T>() + AHEAD);
     let x = SimdBase::from_slice(simd, &x[span.clone()]);
     for j in 0..y.len() {
         prefetch(simd, bytemuck::cast_slice(y[j]), at * size_of::<T>() + AHEAD);

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::panels::{MAX_LANES, transposed_square};
 use super::{Compute, GROUP, Grid, Packed, Rows, Sweep, Task, Worker};
-use crate::simd::{Float, Simd, SimdBase, dispatch};
+use crate::simd::{Float, Simd, SimdBase, dispatch, prefetch};
 
 /// The rows in a band: enough to pay for bringing each block of `y` into the cache.
 const BAND: usize = 48;
@@ -14,7 +14,7 @@ const SHORT: usize = 192;
 /// Enough tasks to keep the threads of a large machine level.
 const TASKS: usize = 128;
 
-type Lines<'a, T> = SmallVec<[&'a mut [T]; BAND]>;
+type Lines<'a, T> = SmallVec<[&'a mut [T]; 16]>;
 
 /// Fills the row-major `out` with the value of every pair.
 pub fn matrix<T: Float>(
@@ -164,6 +164,14 @@ fn mirror_band<S: Simd, T: Float>(simd: S, upper: &[&[T]], band: &mut [&mut [T]]
     let (lanes, top) = (T::Vector::<S>::LEN, band[0].len());
     let mut staged = [T::zero(); MAX_LANES * GROUP];
     for left in (0..top).step_by(lanes) {
+        // Each row is a stream of its own, and they are too many for the hardware to follow.
+        for (j, row) in upper.iter().enumerate().take(top).skip(left + 2 * lanes).take(lanes) {
+            let part: &[u8] = bytemuck::cast_slice(&row[top - j / GROUP * GROUP..]);
+            (0..=GROUP * size_of::<T>()).step_by(64).for_each(
+                #[inline(always)]
+                |ahead| prefetch(simd, part, ahead),
+            );
+        }
         for (row, staged) in upper[left..left + lanes].iter().zip(staged.chunks_exact_mut(GROUP)) {
             let part = &row[top - left / GROUP * GROUP..];
             match part.get(..GROUP) {
@@ -175,6 +183,7 @@ fn mirror_band<S: Simd, T: Float>(simd: S, upper: &[&[T]], band: &mut [&mut [T]]
             let square =
                 transposed_square(simd, Rows::new(&staged, lanes, GROUP), 0, index * lanes);
             for (line, vector) in lines.iter_mut().zip(square) {
+                prefetch(simd, bytemuck::cast_slice(&line[left..]), 192);
                 vector.store_slice(&mut line[left..left + lanes]);
             }
         }

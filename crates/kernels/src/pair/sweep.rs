@@ -130,7 +130,9 @@ impl<'a, T: Float> Sweep<'a, T> {
         let (width, lanes) = (y.width(), lanes::<T>(cx.simd()));
         let few = x.len() <= 2 || x.len() <= width / 64 && x.len() < STRIP;
         let narrow = y.len() * 4 <= lanes && width >= 4 * lanes;
-        let along = width > lanes && (few && !y.is_columnar() || narrow);
+        // A panel of such rows would outgrow the cache, and too few rows would use it to make up.
+        let long = width >= 8192 && x.len().min(y.len()) <= 32;
+        let along = width > lanes && ((few || long) && !y.is_columnar() || narrow);
         let row_bytes = width.max(1).saturating_mul(size_of::<T>());
         let block = match along {
             true if y.room(1) > 0 => (STREAM_BYTES / row_bytes).max(1),

@@ -2,11 +2,13 @@
 
 use super::kernel::{CHAIN, CHAINS, Outlet};
 use super::panels::{panel_rows, vectors};
-use super::{Panels, Rows, Step, Tiled};
-use crate::simd::{Float, Simd, SimdBase};
+use super::{GROUP, Panels, Rows, Step, Tiled};
+use crate::simd::{Float, Simd, SimdBase, prefetch};
 
 /// The most rows of `x` in a tile.
 pub(super) const STRIP: usize = 6;
+/// How many bytes ahead `x` is fetched.
+const AHEAD: usize = 8192;
 
 /// The running sums of a tile, by row of `x` and vector of the panel.
 type Sums<V, const SUMS: usize> = [[[V; SUMS]; 4]; STRIP];
@@ -32,6 +34,13 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
         let mut strip = [x.row(top); STRIP];
         for (i, row) in strip.iter_mut().enumerate().take(P::ROWS) {
             *row = x.row(top + i.min(height - 1));
+        }
+        if y.len <= GROUP && len > STRIP {
+            // So few columns leave `x` as the stream that memory must keep up with.
+            let bytes = (height * x.stride * size_of::<T>()).min(AHEAD);
+            for ahead in (AHEAD..AHEAD + bytes).step_by(64) {
+                prefetch(simd, bytemuck::cast_slice(strip[0]), ahead);
+            }
         }
         let mut left = 0;
         while left < y.len {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::searches::Prepared;
 use crate::registry::Value;
-use crate::{Array, Call, Function, IntoOperand, Placement, Result};
+use crate::{Array, Call, Function, IntoOperand, Queue, Result};
 
 /// A frozen copy of some rows, prepared for many searches under one metric.
 ///
@@ -32,11 +32,11 @@ impl Index {
     /// Copies and prepares `data` for a [`Metric`](super::Metric), its name, or a
     /// [`Distance`](super::Distance), and waits until that is done.
     pub fn new<'a>(
-        place: impl Into<Placement<'a>>,
+        queue: &'a Queue,
         data: impl IntoOperand<'a>,
         metric: impl Into<Value>,
     ) -> Result<Self> {
-        let data = Array::copy_of(place, data)?.freeze()?;
+        let data = Call::<()>::of(Function::Astype).input("x", data).on(queue).run()?.freeze()?;
         let prepared = Value::Object(Self::unprepared());
         let index = Self { data, metric: metric.into(), prepared };
         index.knn_self(0).run()?;

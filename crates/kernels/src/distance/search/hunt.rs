@@ -9,7 +9,9 @@ use super::screen::{Keys, Quantiser, Screen};
 use super::seeker::{Gauge, Goal, Seeker};
 use crate::Element;
 use crate::distance::Metric;
-use crate::distance::careful::{Careful, largest, total};
+use crate::distance::careful::{Careful, SAFE, largest, total};
+use crate::distance::fused;
+use crate::distance::prepare::squared_length;
 use crate::distance::repair::Job;
 use crate::pair::{Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
 use crate::simd::{Float, dispatch};
@@ -23,7 +25,7 @@ const CANDIDATES: usize = 1 << 17;
 /// Each span of the data has to find its own limits, so there are few.
 const TASKS: usize = 8;
 /// About how many keys cost as much as one careful distance.
-const KEYS_PER_MEASURE: usize = 256;
+const KEYS_PER_MEASURE: usize = 80;
 
 /// One call's queries, data and goal.
 pub(super) struct Hunt<'a, T> {
@@ -251,13 +253,19 @@ impl<'a, T: Float> Hunt<'a, T> {
     }
 
     fn measure(&self, careful: &mut Careful<'_>, i: usize, j: usize) -> Result<f64> {
-        self.job.cx.check()?;
+        if careful.is_due() {
+            self.job.cx.check()?;
+        }
         Ok(self.sign * careful.distance(i, j).cast::<T>().cast::<f64>())
     }
 }
 
 /// A size of `row` that bounds the terms of a metric whose terms cancel. Overwrites the row.
 pub(super) fn magnitude(metric: Metric, row: &mut [f64]) -> f64 {
+    let square = fused::squared_length(row);
+    if metric == Metric::InnerProduct && SAFE.contains(&square) {
+        return square.sqrt();
+    }
     // A row with such values has no finite distance, except where they do not count.
     row.iter_mut().for_each(|value| *value = if value.is_finite() { value.abs() } else { 0.0 });
     let unit = largest(row).max(f64::MIN_POSITIVE);
@@ -270,18 +278,32 @@ pub(super) fn magnitude(metric: Metric, row: &mut [f64]) -> f64 {
 }
 
 /// The largest [`magnitude`] among the rows of `data`, or 0 for a metric that needs none.
-pub(super) fn largest_magnitude(cx: &Cx<'_>, metric: Metric, data: &Table<'_, f64>) -> Result<f64> {
+pub(super) fn largest_magnitude<T: Float>(
+    cx: &Cx<'_>,
+    metric: Metric,
+    data: &Table<'_, T>,
+) -> Result<f64> {
     if !matches!(metric, Metric::InnerProduct | Metric::KlDivergence) {
         return Ok(0.0);
     }
-    let step = ((1 << 16) / data.width().max(1)).max(1);
+    let (level, step) = (cx.simd(), ((1 << 17) / data.width().max(1)).max(1));
     let largest = cx.map_chunks(data.len().div_ceil(step), |chunk| {
-        let mut row = cx.recycled(data.width())?;
-        let magnitudes = (chunk * step..data.len().min((chunk + 1) * step)).map(|j| {
-            data.read(cx.simd(), j, &mut row);
-            magnitude(metric, &mut row)
+        let range = chunk * step..data.len().min((chunk + 1) * step);
+        let (mut wide, mut buffer) =
+            (cx.recycled(data.width())?, cx.recycled(data.room(range.len()))?);
+        let (rows, mut most) = (data.rows(level, range.clone(), &mut [], &mut buffer), 0.0_f64);
+        let mut careful = |j| {
+            data.widened().read(level, j, &mut wide);
+            magnitude(metric, &mut wide)
+        };
+        if metric != Metric::InnerProduct {
+            return Ok(range.map(careful).fold(0.0, f64::max));
+        }
+        dispatch!(level, simd => for j in range.clone() {
+            let square = squared_length(simd, rows.row(j - range.start));
+            most = most.max(square.map_or_else(|| careful(j), f64::sqrt));
         });
-        Ok(magnitudes.fold(0.0, f64::max))
+        Ok(most)
     })?;
     Ok(largest.into_iter().fold(0.0, f64::max))
 }

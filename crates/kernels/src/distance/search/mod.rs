@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use quernel_queue::{Cx, Result};
 
-use super::plan::Plan;
+use super::plan::{Plan, Setting};
+use super::points::is_binary;
 use super::repair::Job;
 use super::{Distance, Formula, Metric, Points, Sides};
 use crate::Element;
@@ -37,6 +38,8 @@ pub struct Search<T> {
     plan: Plan<T>,
     /// Whether the data holds integers that `f64` rounds.
     rounds: bool,
+    /// Whether the plan holds only for rows of zeros and ones.
+    binary: bool,
     /// The largest [`hunt::magnitude`] of a row.
     magnitude: f64,
     descent: Option<Descent<T>>,
@@ -54,10 +57,12 @@ impl<T: Float> Search<T> {
         let exact = data.exact(cx)?;
         let formula = Arc::new(Formula::fitted(cx, distance, &[exact])?);
         let rounds = exact.rounds() && formula.custom.is_none();
-        let magnitude = hunt::largest_magnitude(cx, formula.metric, &exact.table)?;
+        let magnitude = hunt::largest_magnitude(cx, formula.metric, &data.table)?;
+        let binary =
+            formula.gains_from_bits(queries.unwrap_or(usize::MAX)) && is_binary(cx, &data.table)?;
         let plan = match rounds {
             true => Plan::careful(formula),
-            false => Plan::new(cx, formula, &exact.table, true)?,
+            false => Plan::new(cx, formula, &exact.table, Setting { ranking: true, binary })?,
         };
         let table = data.table.prepared(plan.prepare.as_deref());
         let descent = Descent::new(cx, &plan, &table, queries)?;
@@ -69,7 +74,7 @@ impl<T: Float> Search<T> {
         let keep = queries.is_none_or(|count| count >= WORTH_KEEPING && plan.prepare.is_some());
         let keep = keep && descent.is_none() && screen.is_none() && plan.kernel.is_some();
         let packed = keep.then(|| Packed::new(cx, &table)).transpose()?;
-        Ok(Self { plan, rounds, magnitude, descent, screen, packed })
+        Ok(Self { plan, rounds, binary, magnitude, descent, screen, packed })
     }
 
     pub(super) fn knn(
@@ -108,18 +113,29 @@ impl<T: Float> Search<T> {
         let y = data.exact_again(self.rounds);
         let queries = x.map_or(Ok(y), |x| x.exact(cx))?;
         let formula = &self.plan.formula;
-        let careful =
-            (queries.rounds() && formula.custom.is_none()).then(|| Plan::careful(formula.clone()));
-        let plan = careful.as_ref().unwrap_or(&self.plan);
+        // Some queries need a plan of their own, and so can use nothing that was prepared.
+        let own = if queries.rounds() && formula.custom.is_none() {
+            Some(Plan::careful(formula.clone()))
+        } else if self.binary && x.is_some() && !is_binary(cx, &queries.table)? {
+            Some(Plan::new(
+                cx,
+                formula.clone(),
+                &y.table,
+                Setting { ranking: true, binary: false },
+            )?)
+        } else {
+            None
+        };
+        let plan = own.as_ref().unwrap_or(&self.plan);
         let mut sweep = plan.sweep(cx, x.unwrap_or(data).table, data.table);
-        if let (Some(packed), None) = (&self.packed, &careful) {
+        if let (Some(packed), None) = (&self.packed, &own) {
             sweep = sweep.with_packed(packed.panels());
         }
         let largest_first = formula.metric == Metric::InnerProduct && goal.count().is_some();
         answer(&Hunt {
             job: Job { cx, plan, sweep, x: queries, y },
-            screen: self.screen.as_ref().filter(|_| careful.is_none()),
-            descent: self.descent.as_ref().filter(|_| careful.is_none()),
+            screen: self.screen.as_ref().filter(|_| own.is_none()),
+            descent: self.descent.as_ref().filter(|_| own.is_none()),
             goal,
             sign: if largest_first { -1.0 } else { 1.0 },
             magnitude: self.magnitude,

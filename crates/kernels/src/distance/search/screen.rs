@@ -53,7 +53,9 @@ impl Screen {
         let (formula, width) = (&plan.formula, data.width());
         let (factor, squared) = match formula.metric {
             _ if plan.kernel.is_none() || formula.custom.is_some() => return Ok(None),
-            _ if !WIDTHS.contains(&width) || data.len() < LEAST_ROWS => return Ok(None),
+            _ if !WIDTHS.contains(&width) || data.len() < LEAST_ROWS.max(8 * width) => {
+                return Ok(None);
+            }
             Euclidean | SEuclidean => (1.0, false),
             SqEuclidean => (1.0, true),
             Cosine | Correlation => (0.5, true),
