@@ -138,7 +138,8 @@ impl Asked {
     /// The distance with the three inputs read and checked.
     #[inline]
     pub fn read(&self, cx: &Cx<'_>, inputs: &Inputs<'_>) -> Result<Cow<'_, Distance>> {
-        let setters: [fn(Distance, Arc<[f64]>) -> Distance; 3] =
+        type Setter = fn(Distance, Arc<[f64]>) -> Distance;
+        let setters: [Setter; 3] =
             [Distance::weights, Distance::variances, Distance::inverse_covariance];
         let mut distance = Cow::Borrowed(&self.distance);
         for (position, set) in (self.first..).zip(setters) {
