@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from harness.case import Expected, Function, Peer, extended, sample, tolerance
-from harness.data import Array, f32, f64, uniform
+from harness.data import Array, dataset, f32, f64, integers, uniform
 
 from .peers import numpy_like
 
@@ -61,7 +61,29 @@ correlate = Function(
     | {"scipy": scipy_peer, "torch": torch_peer},
 )
 
+signed = partial(uniform, dtype=f64, low=-1)
+counts = partial(integers, dtype=np.int64, below=10_000)
+
+
+@dataset
+def waves(rng: np.random.Generator, size: int) -> Array:
+    return rng.normal(size=2 * size).view(np.complex128)
+
+
 CASES = [
     correlate.case("stat-correlate-short", 8, uniform(2_000_000, f32), uniform(64, f32)),
     correlate.case("stat-correlate-long", 2.5, uniform(1_000_000, f64), uniform(20_000, f64)),
+    correlate.sweep("correlate-tiny", uniform(100, f64), uniform(5, f64)),
+    correlate.sweep("correlate-three", uniform(2_000_000, f64), uniform(3, f64), mode="same"),
+    correlate.sweep("correlate-middling", uniform(1_000_000, f32), uniform(800, f32)),
+    correlate.sweep("correlate-signed", signed(1_000_000), signed(20_000)),
+    correlate.sweep("correlate-full-1e3", signed(1_000), signed(999), mode="full"),
+    correlate.sweep("correlate-full-1e5", signed(100_000), signed(99_999), mode="full"),
+    correlate.sweep("correlate-full-1e6", signed(1_000_000), signed(999_999), mode="full"),
+    correlate.sweep("correlate-few-lags", signed(1_000_000), signed(999_980)),
+    correlate.sweep("correlate-strided", uniform(2_000_000, f32)[::-2], uniform(33, f32)),
+    correlate.sweep("correlate-i64-short", counts(1_000_000), counts(5)),
+    correlate.sweep("correlate-i64-long", counts(500_000), counts(2_000)),
+    correlate.sweep("correlate-complex-short", waves(1_000_000), waves(16)),
+    correlate.sweep("correlate-complex-long", waves(500_000), waves(5_000)),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from harness.case import Expected, Function, Peer, tolerance
-from harness.data import Array, f32, f64, normal
+from harness.data import Array, dataset, f32, f64, integers, normal, uniform
 
 from .peers import bottleneck_peer, numpy_like, polars_peer
 from .reductions import BIG, CACHE, ROWS, SMALL, TALL
@@ -29,8 +29,10 @@ def torch_median(torch: Any, x: Any, axis: Any = None) -> Any:
     return isinstance(axis, int) and partial(torch.median, x, axis)
 
 
-def polars_quantile(polars: Any, x: Any, q: Any, axis: Any = None) -> Any:
-    return isinstance(x, polars.Series) and partial(x.quantile, q, "linear")
+def polars_quantile(polars: Any, x: Any, q: Any, **options: Any) -> Any:
+    if options or not isinstance(x, polars.Series):
+        return None
+    return partial(x.quantile, q.to_list() if isinstance(q, polars.Series) else q, "linear")
 
 
 median = order_statistic(
@@ -40,8 +42,24 @@ median = order_statistic(
     polars=polars_peer("median"),
     bottleneck=bottleneck_peer("median"),
 )
+nanmedian = order_statistic("nanmedian", bottleneck=bottleneck_peer("nanmedian"))
 quantile = order_statistic("quantile", polars=polars_quantile)
 nanquantile = order_statistic("nanquantile", polars=polars_quantile)
+#: NumPy's sort stands in for its own `quantile`, which is far slower at so many.
+many_quantiles = order_statistic("quantile", numpy=lambda numpy, x, q: partial(numpy.sort, x))
+
+
+@dataset
+def patterned(rng: np.random.Generator, size: int, pattern: str) -> Array:
+    """The orders that slow a plain quickselect."""
+    rising = np.arange(size, dtype=f32)
+    return {
+        "constant": np.ones(size, f32),
+        "two-valued": rng.integers(2, size=size).astype(f32),
+        "sorted": rising,
+        "organ-pipe": np.minimum(rising, rising[::-1]),
+    }[pattern]
+
 
 CASES = [
     median.case("stat-median-small", 1, normal(*SMALL)),
@@ -51,4 +69,28 @@ CASES = [
     median.case("stat-median-rows", 15, ROWS, axis=1),
     quantile.sweep("quantile-three", normal(2_000_000, f64), q=[0.05, 0.5, 0.95]),
     nanquantile.sweep("nanquantile-rows", normal((2_000, 500), f32, nan=0.05), q=0.9, axis=1),
+    *(median.sweep(f"median-1e{power}", normal(10**power, f32)) for power in (1, 2, 4, 5, 8)),
+    *(
+        median.sweep(f"median-{pattern}", patterned(CACHE[0], pattern))
+        for pattern in ("constant", "two-valued", "sorted", "organ-pipe")
+    ),
+    median.sweep("median-i64", integers(2_000_000, np.int64, 10**12)),
+    median.sweep("median-u8-frames", integers((15, 400, 600), np.uint8, 256), axis=0),
+    median.sweep("median-i32-rows", integers((4_000, 500), np.int32, 1_000), axis=1),
+    median.sweep("median-middle", normal((200, 100, 100), f32), axis=1),
+    median.sweep("median-two-axes", normal((20, 40, 50, 50), f64), axis=(1, 3)),
+    median.sweep("median-fortran", normal((100, 100, 200), f32).T, axis=1),
+    median.sweep("median-strided", normal((4_000, 900), f64)[::2, ::3], axis=0),
+    median.sweep("median-three-wide", normal((700_000, 3), f64), axis=1),
+    nanmedian.sweep("nanmedian-columns", normal((50, 40_000), f32, nan=0.05), axis=0),
+    quantile.sweep("quantile-small", normal(*SMALL), q=0.9),
+    quantile.sweep("quantile-hundred", normal(2_000_000, f64), q=uniform(100, f64)),
+    quantile.sweep(
+        "quantile-weighted",
+        normal(2_000_000, f64),
+        q=0.5,
+        method="inverted_cdf",
+        weights=uniform(2_000_000, f64),
+    ),
+    many_quantiles.case("quantile-15000", 0.5, normal(40_000, f64), q=uniform(15_000, f64)),
 ]

@@ -10,6 +10,7 @@ from quernel import _native
 from quernel import registry as registry
 from quernel._array import *
 from quernel._constants import *
+from quernel._correlate import *
 from quernel._creation import *
 from quernel._distances import *
 from quernel._moments import *
@@ -22,6 +23,7 @@ from quernel._native import Trace as Trace
 from quernel._native import __version__ as __version__
 from quernel._native import default_queue as default_queue
 from quernel._native import devices as devices
+from quernel._order import *
 from quernel._reductions import *
 
 _atexit.register(_native.stop_host_tasks)

@@ -6,6 +6,9 @@ mod devices;
 pub mod distances;
 pub mod elementwise;
 pub mod exact;
+pub mod correlate;
+pub mod layouts;
+pub mod order;
 #[cfg(doctest)]
 mod manual;
 pub mod reductions;

@@ -11,6 +11,8 @@ pages! {
     Readme: "README.md",
     Arrays: "docs/arrays.md",
     Distances: "docs/distances.md",
+    Correlate: "docs/correlate.md",
+    Order: "docs/order.md",
     Reductions: "docs/reductions.md",
     Elementwise: "docs/elementwise.md",
     Registry: "docs/registry.md",

@@ -4,6 +4,7 @@
 //! [`Source`]s, and writes every element of a row-major output slice.
 
 mod convert;
+pub mod correlate;
 pub mod density;
 pub mod distance;
 mod element;
@@ -13,6 +14,7 @@ pub mod pair;
 pub mod ramp;
 pub mod reduce;
 mod reshape;
+pub mod select;
 pub mod simd;
 mod view;
 

@@ -1,18 +1,20 @@
 //! The built-in functions, one module a family.
 
 mod copying;
+mod correlate;
 mod density;
 mod distances;
+mod elementwise;
+mod order;
 mod reductions;
 
 pub use copying::*;
+pub use correlate::*;
 pub use density::*;
 pub use distances::*;
-pub use reductions::*;
-mod elementwise;
-
-pub use copying::*;
 pub use elementwise::*;
+pub use order::*;
+pub use reductions::*;
 
 use std::str::FromStr;
 
@@ -136,10 +138,18 @@ functions! {
     Var => reductions::VAR,
 
     // Order statistics
+    Median => order::MEDIAN,
+    Nanmedian => order::NANMEDIAN,
+    Nanpercentile => order::NANPERCENTILE,
+    Nanquantile => order::NANQUANTILE,
+    Percentile => order::PERCENTILE,
+    Quantile => order::QUANTILE,
 
     // Covariance
 
     // Correlation
+    Convolve => correlate::CONVOLVE,
+    Correlate => correlate::CORRELATE,
 
     // Counts
 

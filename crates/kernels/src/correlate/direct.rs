@@ -1,0 +1,186 @@
+//! Sums of products, term by term.
+
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result};
+
+use super::extremes::faintest;
+use super::sums::Sums;
+use crate::simd::*;
+
+/// Terms added in a row before they go into the total.
+const RUN: usize = 64;
+/// The most taps, so that no term is rounded more than `2 * RUN` times.
+pub const MOST_TAPS: usize = RUN * RUN;
+/// The most vectors of outputs that are summed at once.
+const MOST_ROWS: usize = 12;
+/// Every level's tile divides this many outputs.
+const WHOLE_TILES: usize = 384;
+/// Terms in a task.
+const TASK: usize = 1 << 21;
+
+/// Vectors in a tile: as many as the registers hold.
+const fn rows<S: Simd>() -> usize {
+    if S::u8s::LEN == 64 { MOST_ROWS } else { 8 }
+}
+
+/// The outputs in a vector, and in a tile.
+pub fn widths<W: Float>(level: Level) -> (usize, usize) {
+    #[inline(always)]
+    fn at<W: Float, S: Simd>(_: S) -> (usize, usize) {
+        (W::Vector::<S>::LEN, rows::<S>() * W::Vector::<S>::LEN)
+    }
+    dispatch!(level, simd => at::<W, _>(simd))
+}
+
+impl<W: Float> Sums<'_, W> {
+    /// Takes at most [`MOST_TAPS`].
+    pub fn directly(&self, cx: &Cx<'_>, out: &mut [W]) -> Result<()> {
+        let (level, len) = (cx.simd(), self.taps.len);
+        let step = (TASK / len).clamp(512, 1 << 14).next_multiple_of(WHOLE_TILES);
+        let longest = step.min(out.len().max(WHOLE_TILES)) + len - 1;
+        cx.for_each_with(
+            out.chunks_mut(step).enumerate(),
+            || cx.recycled::<W>(len + longest),
+            |space, (task, out)| {
+                let sums = self.from(task * step);
+                let (taps, buffer) = space.split_at_mut(len);
+                let taps = sums.taps.window(level, 0, taps);
+                let (_, tile) = widths::<W>(level);
+                let by_dots = 4 * out.len() < tile && 4 * out.len() < len;
+                let count = if by_dots { out.len() } else { out.len().max(tile) };
+                let window = sums.signal.window(level, sums.first, &mut buffer[..count + len - 1]);
+                let in_range = if by_dots {
+                    dots(level, window, taps, out);
+                    false
+                } else if count == out.len() {
+                    slide(level, window, taps, out)
+                } else {
+                    let mut whole = [W::zero(); MOST_ROWS * 16];
+                    slide(level, window, taps, &mut whole[..tile]);
+                    out.copy_from_slice(&whole[..out.len()]);
+                    false
+                };
+                if in_range { Ok(()) } else { sums.mend_extremes(cx, out) }
+            },
+        )
+    }
+}
+
+/// Fills `out`, which is at least a tile long. Returns whether no output is extreme.
+#[inline(never)]
+fn slide<W: Float>(level: Level, window: &[W], taps: &[W], out: &mut [W]) -> bool {
+    dispatch!(level, simd => slide_with(simd, window, taps, out))
+}
+
+#[inline(always)]
+fn slide_with<W: Float, S: Simd>(simd: S, window: &[W], taps: &[W], out: &mut [W]) -> bool {
+    let lanes = W::Vector::<S>::LEN;
+    let zero = W::Vector::<S>::splat(simd, W::zero());
+    let (mut least, mut nan_if_not_finite) = (zero + W::infinity(), zero);
+    let (mut next, last) = (0, out.len() - rows::<S>() * lanes);
+    while next < out.len() {
+        // The last tile overlaps the one before.
+        let first = next.min(last);
+        for line in (0..rows::<S>() * lanes * size_of::<W>()).step_by(64) {
+            prefetch(simd, bytemuck::cast_slice(&window[first + taps.len()..]), 1024 + line);
+            prefetch(simd, bytemuck::cast_slice(&out[first..]), 512 + line);
+        }
+        let mut totals = [zero; MOST_ROWS];
+        for (run, taps) in taps.chunks(RUN).enumerate() {
+            let mut sums = [zero; MOST_ROWS];
+            for (group, taps) in taps.chunks(4 * lanes).enumerate() {
+                let window = &window[first + run * RUN + group * 4 * lanes..];
+                let (full, more) = (taps.len() / lanes, taps.len() % lanes);
+                let phases = |count: usize| match (count == full, count == full + 1) {
+                    (true, _) => more..lanes,
+                    (_, true) => 0..more,
+                    _ => 0..0,
+                };
+                add_phases::<4, W, S>(simd, &mut sums, window, taps, phases(4));
+                add_phases::<3, W, S>(simd, &mut sums, window, taps, phases(3));
+                add_phases::<2, W, S>(simd, &mut sums, window, taps, phases(2));
+                add_phases::<1, W, S>(simd, &mut sums, window, taps, phases(1));
+            }
+            for (total, sum) in totals.iter_mut().zip(&sums) {
+                *total += *sum;
+            }
+        }
+        let out = &mut out[first..first + rows::<S>() * lanes];
+        let (mut tile_least, mut all) = (least, zero);
+        for (i, &total) in totals[..rows::<S>()].iter().enumerate() {
+            total.store_slice(&mut out[i * lanes..(i + 1) * lanes]);
+            (tile_least, all) = (tile_least.min(total.abs()), all + total);
+        }
+        (least, nan_if_not_finite) = (tile_least, all.mul_add(zero, nan_if_not_finite));
+        next += rows::<S>() * lanes;
+    }
+    (least + nan_if_not_finite).simd_ge(faintest::<W>(taps.len())).all_true()
+}
+
+/// Adds `N` taps from each phase on. Taps a vector apart read the same vectors of the window, which
+/// saves most of the loads, and those are unaligned.
+#[inline(always)]
+fn add_phases<const N: usize, W: Float, S: Simd>(
+    simd: S,
+    sums: &mut [W::Vector<S>; MOST_ROWS],
+    window: &[W],
+    taps: &[W],
+    phases: Range<usize>,
+) {
+    let lanes = W::Vector::<S>::LEN;
+    for phase in phases {
+        let window = &window[phase..phase + (rows::<S>() + N - 1) * lanes];
+        let taps = &taps[phase..=phase + (N - 1) * lanes];
+        for tap in 0..N {
+            let weight = W::Vector::<S>::splat(simd, taps[tap * lanes]);
+            for (i, sum) in sums[..rows::<S>()].iter_mut().enumerate() {
+                let at = (tap + i) * lanes;
+                *sum =
+                    W::Vector::<S>::from_slice(simd, &window[at..at + lanes]).mul_add(weight, *sum);
+            }
+        }
+    }
+}
+
+/// Fills a few outputs, with the vectors running along the taps.
+#[inline(never)]
+fn dots<W: Float>(level: Level, window: &[W], taps: &[W], out: &mut [W]) {
+    dispatch!(level, simd => for (lag, out) in out.iter_mut().enumerate() {
+        *out = dot(simd, &window[lag..lag + taps.len()], taps);
+    });
+}
+
+#[inline(always)]
+fn dot<W: Float, S: Simd>(simd: S, window: &[W], taps: &[W]) -> W {
+    let lanes = W::Vector::<S>::LEN;
+    let zero = W::Vector::<S>::splat(simd, W::zero());
+    let whole = taps.len() - taps.len() % lanes;
+    let (mut total, mut done) = (zero, 0);
+    while done < whole {
+        let end = whole.min(done + 4 * lanes * RUN);
+        let mut sums = [zero; 4];
+        let mut groups = window[done..end].chunks_exact(4 * lanes);
+        let mut weights = taps[done..end].chunks_exact(4 * lanes);
+        for (group, weights) in (&mut groups).zip(&mut weights) {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum = add_product(&group[i * lanes..], &weights[i * lanes..], *sum);
+            }
+        }
+        let weights = weights.remainder().chunks_exact(lanes);
+        for (vector, weights) in groups.remainder().chunks_exact(lanes).zip(weights) {
+            sums[0] = add_product(vector, weights, sums[0]);
+        }
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        done = end;
+    }
+    let rest = window[whole..].iter().zip(&taps[whole..]);
+    total.reduce_sum() + rest.fold(W::zero(), |sum, (&value, &tap)| sum + value * tap)
+}
+
+#[inline(always)]
+fn add_product<S: Simd, V: SimdFloat<S>>(a: &[V::Element], b: &[V::Element], sum: V) -> V {
+    let (a, b) =
+        (V::from_slice(sum.token(), &a[..V::LEN]), V::from_slice(sum.token(), &b[..V::LEN]));
+    a.mul_add(b, sum)
+}

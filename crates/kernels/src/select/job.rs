@@ -1,0 +1,266 @@
+//! Picks a way to select by the lanes' length, and runs the two that copy their lanes.
+
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result, Scratch};
+
+use super::key::{Counter, Key, Keys, load};
+use super::lanes::{Bits, Lanes};
+use super::method::{Request, STRETCH, Targets};
+use super::network::{LARGEST_LEAF, leaf_len, sort_columns, tile_len};
+use super::place::place;
+use super::results::{Format, Results};
+use crate::simd::*;
+
+/// The longest lane that is sorted by a network, side by side with its neighbours.
+const LONGEST_COLUMN: usize = 192;
+/// Bytes in a tile of rows, which stays in the second-level cache.
+pub const ROW_TILE: usize = 128 << 10;
+/// Values in a task of short lanes.
+pub const TASK: usize = 1 << 15;
+
+/// Unweighted quantiles of every lane. Results are written lane by lane.
+pub struct Job<'a, K> {
+    pub cx: &'a Cx<'a>,
+    pub lanes: Lanes<'a, K>,
+    /// Values in each lane.
+    pub len: usize,
+    pub request: Request<'a>,
+    pub format: Format,
+}
+
+/// Splits `out` into tasks of `lanes` lanes, whose results take `lane_bytes` each.
+pub fn tasks(
+    out: &mut [u8],
+    lanes: usize,
+    lane_bytes: usize,
+) -> impl ExactSizeIterator<Item = (Range<usize>, &mut [u8])> {
+    let chunks = out.chunks_mut(lanes.saturating_mul(lane_bytes)).enumerate();
+    chunks.map(move |(task, out)| (task * lanes..task * lanes + out.len() / lane_bytes, out))
+}
+
+/// `range` in consecutive pieces of at most `len`.
+pub fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(len).map(move |start| start..end.min(start + len))
+}
+
+impl<K: Key> Job<'_, K> {
+    pub fn run(&self, out: &mut [u8]) -> Result<()> {
+        let count = self.lanes.kept.count();
+        if self.len <= LONGEST_COLUMN && count >= K::LINE / 2 {
+            self.by_columns(out)
+        } else if self.suits_brackets() {
+            self.by_brackets(out)
+        } else {
+            self.by_rows(out)
+        }
+    }
+
+    pub fn lane_bytes(&self) -> usize {
+        self.request.q.len() * self.format.size
+    }
+
+    pub fn results<'o>(&self, out: &'o mut [u8]) -> Results<'o, K> {
+        Results::new(self.lanes.level, self.lanes.bits.coding, self.format, out)
+    }
+
+    /// How many lanes to read at once as rows.
+    pub fn row_group(&self) -> usize {
+        let fitting = ROW_TILE / size_of::<K>() / self.len;
+        let group = match self.lanes.are_interleaved() {
+            true => (fitting / K::LINE).clamp(2, 4) * K::LINE,
+            false => (fitting / 8).max(1),
+        };
+        group.min(self.lanes.kept.count())
+    }
+
+    /// A whole number of groups that is worth a task.
+    fn task_lanes(&self, group: usize) -> usize {
+        (TASK / (self.len + self.request.q.len()) / group).max(1) * group
+    }
+
+    fn by_columns(&self, out: &mut [u8]) -> Result<()> {
+        let (cx, len) = (self.cx, self.len);
+        let group = (tile_len::<K>() / K::LINE / (len + 1)).min(32) * K::LINE;
+        cx.for_each_with(
+            tasks(out, self.task_lanes(group), self.lane_bytes()),
+            || Ok((cx.recycled(tile_len::<K>() + K::LINE)?, Targets::new(cx, self.request, len)?)),
+            |(tile, targets), (lanes, out)| {
+                let mut results = self.results(out);
+                for lanes in pieces(lanes, group) {
+                    self.select_columns(lanes, tile, targets, &mut results)?;
+                }
+                results.flush();
+                Ok(())
+            },
+        )
+    }
+
+    fn select_columns(
+        &self,
+        lanes: Range<usize>,
+        tile: &mut [K],
+        targets: &mut Targets<'_>,
+        results: &mut Results<'_, K>,
+    ) -> Result<()> {
+        let (level, coding, len) = (self.lanes.level, self.lanes.bits.coding, self.len);
+        let (count, width) = (lanes.len(), lanes.len().next_multiple_of(K::LINE));
+        self.lanes.read_columns(lanes, tile, width);
+        if count < width {
+            tile.chunks_mut(width).take(len).for_each(|row| row[count..].fill(K::default()));
+        }
+        let has_nan = coding.encode_all(level, &mut tile[..len * width]) > 0;
+        if !has_nan && self.request.q.len() == 1 {
+            targets.aim(self.cx, len)?;
+            for at in targets.positions() {
+                sort_columns(level, tile, len, width, at.low..at.high() + 1);
+                let row = |rank: usize| &tile[rank * width..][..count];
+                results.extend(row(at.low), row(at.high()), at.fraction);
+            }
+            return Ok(());
+        }
+        sort_columns(level, tile, len, width, 0..len);
+        // The row of padding has done its work, and now holds each column's count of NaNs.
+        let (tile, nans) = tile[..(len + 1) * width].split_at_mut(len * width);
+        dispatch!(level, simd => count_above(simd, tile, coding.top, nans));
+        for (column, &nans) in nans[..count].iter().enumerate() {
+            if self.request.q.len() > TASK {
+                self.cx.check()?;
+            }
+            match self.request.ranked(len, nans.into() as usize) {
+                0 => results.push_nans(self.request.q.len()),
+                ranked => {
+                    targets.aim(self.cx, ranked)?;
+                    results.gather(&tile[column..], width, targets.positions());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn by_rows(&self, out: &mut [u8]) -> Result<()> {
+        let (cx, group) = (self.cx, self.row_group());
+        cx.for_each_with(
+            tasks(out, self.task_lanes(group), self.lane_bytes()),
+            || self.row_space(group),
+            |(tile, targets), (lanes, out)| {
+                let mut results = self.results(out);
+                for lanes in pieces(lanes, group) {
+                    self.select_rows(lanes, tile, targets, &mut results)?;
+                }
+                results.flush();
+                Ok(())
+            },
+        )
+    }
+
+    /// What [`select_rows`](Self::select_rows) needs for up to `group` lanes.
+    #[inline]
+    pub fn row_space(&self, group: usize) -> Result<(Scratch<K>, Targets<'_>)> {
+        let keys = self.len.next_multiple_of(K::LINE).saturating_mul(group);
+        Ok((self.cx.recycled(keys)?, Targets::new(self.cx, self.request, self.len)?))
+    }
+
+    /// Copies whole lanes as keys, and selects in each.
+    pub fn select_rows(
+        &self,
+        lanes: Range<usize>,
+        tile: &mut [K],
+        targets: &mut Targets<'_>,
+        results: &mut Results<'_, K>,
+    ) -> Result<()> {
+        let (cx, len, pitch) = (self.cx, self.len, self.len.next_multiple_of(K::LINE));
+        let encode = |keys: &mut [K]| self.lanes.bits.coding.encode_all(self.lanes.level, keys);
+        if lanes.len() == 1 && len > STRETCH {
+            let mut nans = vec![0; len.div_ceil(STRETCH)];
+            let chunks = tile[..len].chunks_mut(STRETCH).zip(&mut nans).enumerate();
+            cx.for_each(chunks, |(chunk, (keys, nans))| {
+                let elements = chunk * STRETCH..chunk * STRETCH + keys.len();
+                self.lanes.read_rows(lanes.clone(), elements, keys, pitch);
+                *nans = encode(keys);
+                Ok(())
+            })?;
+            let ranked = self.request.ranked(len, nans.iter().sum());
+            return select_row(cx, &mut tile[..len], ranked, targets, results);
+        }
+        for elements in pieces(0..len, STRETCH / 8) {
+            if elements.start > 0 {
+                cx.check()?;
+            }
+            self.lanes.read_rows(
+                lanes.clone(),
+                elements.clone(),
+                &mut tile[elements.start..],
+                pitch,
+            );
+        }
+        for row in tile.chunks_mut(pitch).take(lanes.len()) {
+            let nans = row[..len].chunks_mut(STRETCH).map(encode).sum();
+            select_row(cx, &mut row[..len], self.request.ranked(len, nans), targets, results)?;
+        }
+        Ok(())
+    }
+}
+
+/// Selects among a lane's keys, of which `ranked` count.
+#[inline]
+fn select_row<K: Key>(
+    cx: &Cx<'_>,
+    keys: &mut [K],
+    ranked: usize,
+    targets: &mut Targets<'_>,
+    results: &mut Results<'_, K>,
+) -> Result<()> {
+    if ranked == 0 {
+        results.push_nans(targets.positions().len());
+        return Ok(());
+    }
+    targets.aim(cx, ranked)?;
+    place(cx, keys, targets.wanted(cx)?)?;
+    for positions in targets.positions().chunks(STRETCH) {
+        if positions.len() == STRETCH {
+            cx.check()?;
+        }
+        results.gather(keys, 1, positions);
+    }
+    Ok(())
+}
+
+/// Selects among all the elements of a short array, with none of a [`Job`]'s planning.
+pub fn select_whole<K: Key>(
+    cx: &Cx<'_>,
+    bits: &Bits<'_, K>,
+    request: Request<'_>,
+    format: Format,
+    out: &mut [u8],
+) -> Result<()> {
+    let (level, len) = (cx.simd(), bits.source.layout().len());
+    let (mut leaf, mut longer);
+    let keys: &mut [K] = if len <= leaf_len::<K>(level) {
+        leaf = [K::HIGHEST; LARGEST_LEAF];
+        &mut leaf[..leaf_len::<K>(level)]
+    } else {
+        longer = cx.recycled(len)?;
+        &mut longer
+    };
+    bits.source.gather_flat(level, 0, &mut keys[..len]);
+    let ranked = request.ranked(len, bits.coding.encode_all(level, &mut keys[..len]));
+    let mut results = Results::new(level, bits.coding, format, out);
+    select_row(cx, keys, ranked, &mut Targets::new(cx, request, len)?, &mut results)?;
+    results.flush();
+    Ok(())
+}
+
+/// Counts the keys above `limit` in each column of a tile as wide as `counts`.
+#[inline(always)]
+fn count_above<K: Key, S: Simd>(simd: S, tile: &[K], limit: K, counts: &mut [K]) {
+    let (width, lanes) = (counts.len(), Keys::<K, S>::LEN);
+    for (block, counts) in counts.chunks_exact_mut(lanes).enumerate() {
+        let mut above = Counter::<K, S>::new(simd);
+        for row in tile.chunks_exact(width) {
+            above.add(load(simd, row, block * lanes).simd_gt(limit));
+        }
+        counts.copy_from_slice(above.lanes());
+    }
+}

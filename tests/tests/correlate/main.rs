@@ -1,0 +1,5 @@
+//! Correlation and convolution against term-by-term sums.
+
+mod hard;
+mod properties;
+mod signals;

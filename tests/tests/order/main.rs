@@ -1,0 +1,5 @@
+//! Medians and quantiles against a sort.
+
+mod cases;
+mod hard;
+mod properties;
