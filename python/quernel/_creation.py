@@ -201,7 +201,7 @@ def linspace(
     queue: OnQueue = None,
     usm_type: str = "shared",
 ) -> Array:
-    """`num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`."""
+    """`num` evenly spaced values from `start` to `stop`, which is the last if `endpoint`."""
     if not 0 <= operator.index(num) < 2**63:
         raise ValueError(f"num: {num} is negative or impossibly large")
     return _native.linspace((start, stop), num, bool(endpoint), np.dtype(dtype), queue, usm_type)

@@ -142,13 +142,8 @@ impl Array {
         Err(Fault::Value.of(name, format!("the destination is read-only{why}")))
     }
 
-    /// Whether the two may share memory. Foreign memory can be adopted twice, so addresses count too.
+    /// Whether the two may share memory: whether their spans do.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let addresses = |array: &Self| {
-            let start = array.memory.as_ptr().addr();
-            (start, if start == 0 { 0 } else { start + array.memory.len() })
-        };
-        let (ours, theirs) = (addresses(self), addresses(other));
-        self.memory.overlaps(&other.memory) || ours.0.max(theirs.0) < ours.1.min(theirs.1)
+        self.memory.overlaps(&other.memory)
     }
 }
