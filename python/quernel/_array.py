@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from quernel import _native
 from quernel._binding import Operand
+from quernel._convert import as_numpy
 from quernel._native import call
 
 __all__ = ["Array"]
@@ -195,7 +196,8 @@ class Array(_native.ArrayBase):
     def __setitem__(self, key: Any, value: Operand) -> None:
         view = self._view(key)
         if view is not None:
-            call("assign", value, out=view)
+            elements = value if isinstance(value, Array) else as_numpy(value, "value", self.dtype)
+            call("assign", elements, out=view)
         else:
             from quernel import _indexing
 

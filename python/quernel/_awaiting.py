@@ -15,6 +15,6 @@ async def until_done(event: Event) -> None:
             with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
                 loop.call_soon_threadsafe(done.set)
 
-        event._when_done(wake)
+        event = event._when_done(wake)
         await done.wait()
     event.wait()

@@ -46,8 +46,8 @@ def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDA
         return np.from_dlpack(obj)
     try:
         return np.asarray(obj, dtype=None if isinstance(obj, np.ndarray) else dtype)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise type(error)(f"{name}: {error}") from None
 
 
 def as_operand(obj: Any, name: str) -> "npt.NDArray[Any] | _native.ArrayBase":

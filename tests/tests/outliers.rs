@@ -22,7 +22,8 @@ fn standardised(rows: &[Vec<f64>]) -> Vec<Vec<f64>> {
     for column in 0..rows[0].len() {
         let cells = || rows.iter().map(|row| row[column] - rows[0][column]);
         let mean = cells().sum::<f64>() / rows.len() as f64;
-        let spread = (cells().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows.len() as f64).sqrt();
+        let spread =
+            (cells().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows.len() as f64).sqrt();
         for (row, cell) in standard.iter_mut().zip(cells()) {
             row[column] = if spread == 0.0 { 0.0 } else { (cell - mean) / spread };
         }
@@ -36,10 +37,14 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 
 fn log_density_among_others(rows: &[Vec<f64>], row: usize, bandwidth: f64) -> f64 {
     let others = (0..rows.len()).filter(|&other| other != row);
-    let exponents: Vec<_> = others.map(|other| -0.5 * (distance(&rows[row], &rows[other]) / bandwidth).powi(2)).collect();
+    let exponents: Vec<_> = others
+        .map(|other| -0.5 * (distance(&rows[row], &rows[other]) / bandwidth).powi(2))
+        .collect();
     let largest = exponents.iter().copied().fold(f64::MIN, f64::max);
-    let mean = exponents.iter().map(|exponent| (exponent - largest).exp()).sum::<f64>() / exponents.len() as f64;
-    largest + mean.ln() - 0.5 * rows[0].len() as f64 * (std::f64::consts::TAU * bandwidth * bandwidth).ln()
+    let mean = exponents.iter().map(|exponent| (exponent - largest).exp()).sum::<f64>()
+        / exponents.len() as f64;
+    largest + mean.ln()
+        - 0.5 * rows[0].len() as f64 * (std::f64::consts::TAU * bandwidth * bandwidth).ln()
 }
 
 #[test]
@@ -48,7 +53,8 @@ fn scores_picks_and_neighbours_agree_with_the_plain_job_on_the_real_table() {
     rows.iter_mut().for_each(|row| row.push(0.1));
     let standard = standardised(&rows);
     let bandwidth = (rows.len() as f64).powf(-1.0 / 16.0);
-    let scores: Vec<_> = (0..rows.len()).map(|row| log_density_among_others(&standard, row, bandwidth)).collect();
+    let scores: Vec<_> =
+        (0..rows.len()).map(|row| log_density_among_others(&standard, row, bandwidth)).collect();
     let mut lowest: Vec<_> = (0..rows.len()).collect();
     lowest.sort_by(|&a, &b| scores[a].total_cmp(&scores[b]));
 
@@ -57,10 +63,15 @@ fn scores_picks_and_neighbours_agree_with_the_plain_job_on_the_real_table() {
         for (got, want) in findings.scores.iter().zip(&scores) {
             assert!((got - want).abs() <= 1e-11 * want.abs().max(1.0), "{got} against {want}");
         }
-        assert_eq!(findings.outliers.iter().map(|outlier| outlier.row).collect::<Vec<_>>(), lowest[..10]);
+        assert_eq!(
+            findings.outliers.iter().map(|outlier| outlier.row).collect::<Vec<_>>(),
+            lowest[..10]
+        );
         for outlier in &findings.outliers {
             let to = |other: usize| distance(&standard[outlier.row], &standard[other]);
-            let nearest = (0..rows.len()).filter(|&other| other != outlier.row).min_by(|&a, &b| to(a).total_cmp(&to(b)));
+            let nearest = (0..rows.len())
+                .filter(|&other| other != outlier.row)
+                .min_by(|&a, &b| to(a).total_cmp(&to(b)));
             assert_eq!(Some(outlier.nearest_row), nearest);
             assert!((outlier.distance - to(outlier.nearest_row)).abs() < 1e-11);
         }
@@ -81,7 +92,10 @@ fn planted_outliers_come_first_and_are_printed() {
     let mut printed = Vec::new();
     report::print(&mut printed, "wines", &table(&queue, &rows), &findings).unwrap();
     let printed = String::from_utf8(printed).unwrap();
-    assert!(printed.contains("1598") && printed.contains("60.00") && printed.contains("###"), "{printed}");
+    assert!(
+        printed.contains("1598") && printed.contains("60.00") && printed.contains("###"),
+        "{printed}"
+    );
     assert_eq!(printed.matches(" ms\n").count(), findings.commands.len());
 }
 

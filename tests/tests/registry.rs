@@ -1,7 +1,9 @@
 //! Looking entries up, calling their pointers, and changing them. Each test changes its own keys.
 
 use quernel::registry::{self, Entry, Signature};
-use quernel::{Array, Arrays, Backend, DType, Error, Event, Fault, Function, Params, Queue, Result};
+use quernel::{
+    Array, Arrays, Backend, DType, Error, Event, Fault, Function, Params, Queue, Result,
+};
 
 fn blame<T: std::fmt::Debug>(result: Result<T>) -> (&'static str, Fault, String) {
     match result {
@@ -14,15 +16,22 @@ fn blame<T: std::fmt::Debug>(result: Result<T>) -> (&'static str, Fault, String)
 fn an_entry_holds_the_result_type_and_a_pointer_that_returns_an_event() {
     let queue = Queue::global().unwrap();
     let entry = registry::lookup(Function::Mean, &[DType::I32], Backend::Cpu).unwrap();
-    assert_eq!(format!("{:?}", registry::lookup("mean", &[DType::I32], Backend::Cpu).unwrap()), "mean(int32) -> float64 on cpu");
+    assert_eq!(
+        format!("{:?}", registry::lookup("mean", &[DType::I32], Backend::Cpu).unwrap()),
+        "mean(int32) -> float64 on cpu"
+    );
     assert_eq!(entry.result_dtype(), DType::F64);
 
     let table = Array::zeros(queue, &[2, 2], DType::I32).unwrap();
     let filled = table.assign(&[[1, 2], [3, 6]]).unwrap();
     let mut arrays = Arrays::new(&entry, queue, vec![Some(table)]).unwrap();
-    let event = entry.kernel()(queue, &mut arrays, &Params::new().with("axis", 0), &[filled]).unwrap();
+    let event =
+        entry.kernel()(queue, &mut arrays, &Params::new().with("axis", 0), &[filled]).unwrap();
     event.wait().unwrap();
-    assert_eq!(arrays.finish(event).unwrap().results().unwrap()[0].to_vec::<f64>().unwrap(), [2.0, 4.0]);
+    assert_eq!(
+        arrays.finish(event).unwrap().results().unwrap()[0].to_vec::<f64>().unwrap(),
+        [2.0, 4.0]
+    );
 
     let wrong = Array::zeros(queue, &[2], DType::F32).unwrap();
     assert_eq!(blame(Arrays::new(&entry, queue, vec![Some(wrong)]).map(drop)).0, "inputs");
@@ -45,7 +54,10 @@ fn every_builtin_is_listed_under_its_own_name() {
     for &function in Function::ALL {
         assert_eq!(function.name().parse::<Function>().unwrap(), function);
         assert!(names.contains(&function.name()));
-        assert!(entries.iter().any(|entry| entry.signature() == function.signature()), "{function:?}");
+        assert!(
+            entries.iter().any(|entry| entry.signature() == function.signature()),
+            "{function:?}"
+        );
     }
 }
 
@@ -53,20 +65,27 @@ fn scale(queue: &Queue, arrays: &mut Arrays, params: &Params, depends: &[Event])
     let by = params.get::<f64>("by")?.unwrap_or(10.0) as f32;
     let x = arrays.input("x")?.astype(DType::F32)?;
     let y = arrays.output(DType::F32, x.shape())?;
-    queue.command().after(depends).kernel((x.usm::<f32>()?.read(), y.usm::<f32>()?.write()), move |_, (x, y)| {
-        y.iter_mut().zip(x).for_each(|(y, x)| *y = x * by);
-        Ok(())
-    })
+    queue.command().after(depends).kernel(
+        (x.usm::<f32>()?.read(), y.usm::<f32>()?.write()),
+        move |_, (x, y)| {
+            y.iter_mut().zip(x).for_each(|(y, x)| *y = x * by);
+            Ok(())
+        },
+    )
 }
 
 #[test]
 fn a_users_function_is_registered_called_and_removed() {
-    static SCALE: Signature = Signature { name: "scale", inputs: &["x"], keyed: 1, params: &["by"] };
+    static SCALE: Signature =
+        Signature { name: "scale", inputs: &["x"], keyed: 1, params: &["by"] };
     static CLASH: Signature = Signature { name: "scale", inputs: &["y"], keyed: 1, params: &[] };
     let entry = Entry::new(&SCALE, DType::F32, None, DType::F32, scale);
     registry::register(entry).unwrap();
     assert_eq!(blame(registry::register(entry)).0, "entry");
-    assert_eq!(blame(registry::register(Entry::new(&CLASH, DType::F64, None, DType::F32, scale))).0, "entry");
+    assert_eq!(
+        blame(registry::register(Entry::new(&CLASH, DType::F64, None, DType::F32, scale))).0,
+        "entry"
+    );
     assert!(registry::names().contains(&"scale"));
 
     let call = || quernel::call("scale").input("x", &[1f32, 2.0]).param("by", 3);

@@ -1,11 +1,12 @@
 //! Untracked arrays in host memory: the borrowed inputs and the results of blocking calls.
 
 use quernel_kernels::{Element, Layout, Slice};
+use quernel_queue::backend;
 use smallvec::SmallVec;
 
 use crate::call::Output;
 use crate::dtype::with_dtype;
-use crate::{Cx, DType, Error, Fault, Number, Result, Scalar, Scratch};
+use crate::{DType, Device, Error, Fault, Number, Result, Scalar, Scratch};
 
 /// A strided array that borrows or owns plain memory. No queue tracks it.
 ///
@@ -24,7 +25,7 @@ pub struct HostArray<'a> {
 
 pub(crate) enum Memory<'a> {
     Borrowed(&'a [u8]),
-    /// Words align every element type, and a few of them need no allocation.
+    /// Always row-major. Words align every element type, and a few of them need no allocation.
     Words(SmallVec<[u64; INLINE_WORDS]>),
     Pool(Scratch<u8>),
 }
@@ -33,9 +34,10 @@ const INLINE_WORDS: usize = 2;
 
 impl<'a> HostArray<'a> {
     /// Borrows `data` as a row-major array of this shape.
-    #[inline]
+    #[inline(always)]
     pub fn new<T: Scalar>(data: &'a [T], shape: &[usize]) -> Result<Self> {
-        Self::from_bytes(bytemuck::cast_slice(data), T::DTYPE, exact_layout(data.len(), shape)?)
+        let layout = exact_layout(data.len(), shape)?;
+        Ok(Self { dtype: T::DTYPE, layout, memory: Memory::Borrowed(bytemuck::cast_slice(data)) })
     }
 
     /// Borrows `data` under any layout that stays within it.
@@ -44,7 +46,7 @@ impl<'a> HostArray<'a> {
     }
 
     /// Borrows aligned bytes as elements of `dtype`, in the machine's byte order.
-    #[inline]
+    #[inline(always)]
     pub fn from_bytes(bytes: &'a [u8], dtype: DType, layout: Layout) -> Result<Self> {
         let len = check_memory(bytes.as_ptr().addr(), bytes.len(), dtype, &layout)?;
         Ok(Self { dtype, layout, memory: Memory::Borrowed(&bytes[..len]) })
@@ -72,10 +74,17 @@ impl<'a> HostArray<'a> {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.memory {
+            Memory::Words(_) => &self.whole_bytes()[..self.layout.len() * self.dtype.size()],
+            _ => self.whole_bytes(),
+        }
+    }
+
+    /// As [`bytes`](Self::bytes), with any padding after the last element.
+    #[inline]
+    fn whole_bytes(&self) -> &[u8] {
+        match &self.memory {
             Memory::Borrowed(bytes) => bytes,
-            Memory::Words(words) => {
-                &bytemuck::cast_slice(words)[..self.layout.span().end * self.dtype.size()]
-            }
+            Memory::Words(words) => bytemuck::cast_slice(words),
             Memory::Pool(bytes) => bytes,
         }
     }
@@ -85,9 +94,9 @@ impl<'a> HostArray<'a> {
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         match &mut self.memory {
             Memory::Borrowed(_) => None,
-            Memory::Words(words) => Some(
-                &mut bytemuck::cast_slice_mut(words)[..self.layout.span().end * self.dtype.size()],
-            ),
+            Memory::Words(words) => {
+                Some(&mut bytemuck::cast_slice_mut(words)[..self.layout.len() * self.dtype.size()])
+            }
             Memory::Pool(bytes) => Some(bytes),
         }
     }
@@ -99,10 +108,14 @@ impl<'a> HostArray<'a> {
     }
 
     /// The only element. It may be read as any type that it [fits](DType::fits).
-    #[inline]
+    #[inline(always)]
     pub fn item<T: Scalar>(&self) -> Result<T> {
         check_item::<T>(self.dtype, &self.layout)?;
-        Ok(self.number_at(self.layout.offset()).cast::<T::Stored>().into())
+        Ok(match self.dtype == T::DTYPE {
+            true => elements::<T::Stored>(self.whole_bytes())[self.layout.offset()],
+            false => self.number_at(self.layout.offset()).cast(),
+        }
+        .into())
     }
 
     /// The part that `slices` picks, with no copy.
@@ -115,15 +128,15 @@ impl<'a> HostArray<'a> {
         self.with_layout(self.layout.transposed())
     }
 
+    #[inline(always)]
     pub(crate) fn with_layout(&self, layout: Layout) -> HostArray<'_> {
         HostArray { dtype: self.dtype, layout, memory: Memory::Borrowed(self.bytes()) }
     }
 
-    pub(crate) fn to_row_major(&self, cx: &Cx<'_>) -> Result<HostArray<'static>> {
-        let mut copy =
-            Output::Owned(HostArray::recycled(cx, self.dtype, Layout::row_major(self.shape())?)?);
-        copy.copy_from(cx, self.into())?;
-        Ok(copy.into_host())
+    pub(crate) fn to_row_major(&self, device: &Device) -> Result<HostArray<'static>> {
+        let mut copy = HostArray::recycled(device, self.dtype, self.shape())?;
+        device.direct(|cx| Output::Owned(&mut copy).copy_from(cx, self.into()))?;
+        Ok(copy)
     }
 
     pub(crate) fn number_at(&self, position: usize) -> Number {
@@ -140,14 +153,21 @@ impl HostArray<'static> {
     }
 
     /// A row-major array with stale contents, for a kernel that writes every element.
-    #[inline]
-    pub(crate) fn recycled(cx: &Cx<'_>, dtype: DType, layout: Layout) -> Result<Self> {
-        let bytes = byte_len(dtype, &layout)?;
+    #[inline(always)]
+    pub(crate) fn recycled(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::row_major(shape)?;
+        let bytes = byte_len(dtype, shape.iter().product())?;
         let memory = match bytes <= 8 * INLINE_WORDS {
             true => Memory::Words([0; INLINE_WORDS].into()),
-            false => Memory::Pool(cx.recycled(bytes)?),
+            false => Memory::Pool(backend::recycled(device, bytes)?),
         };
         Ok(Self { dtype, layout, memory })
+    }
+
+    /// No elements.
+    pub(crate) fn empty(dtype: DType) -> Self {
+        let layout = Layout::row_major(&[0]).expect("it is small");
+        Self { dtype, layout, memory: Memory::Words(SmallVec::new()) }
     }
 
     /// A row-major copy of `elements`.
@@ -157,7 +177,7 @@ impl HostArray<'static> {
         shape: &[usize],
     ) -> Result<Self> {
         let layout = Layout::row_major(shape)?;
-        let bytes = byte_len(T::DTYPE, &layout)?;
+        let bytes = byte_len(T::DTYPE, layout.len())?;
         let mut words = bytemuck::try_zeroed_vec::<u64>(bytes.div_ceil(8))
             .map_err(|()| Error::OutOfMemory { bytes })?;
         let slots =
@@ -181,12 +201,15 @@ pub(crate) fn elements_mut<T: Element>(bytes: &mut [u8]) -> &mut [T] {
 
 /// The bytes in a dense array.
 #[inline]
-pub(crate) fn byte_len(dtype: DType, layout: &Layout) -> Result<usize> {
-    layout.len().checked_mul(dtype.size()).ok_or(Error::OutOfMemory { bytes: usize::MAX })
+pub(crate) fn byte_len(dtype: DType, len: usize) -> Result<usize> {
+    match len.checked_mul(dtype.size()) {
+        Some(bytes) => Ok(bytes),
+        None => Err(Error::OutOfMemory { bytes: usize::MAX }),
+    }
 }
 
 /// The row-major layout of `shape`, which must hold exactly `len` elements.
-#[inline]
+#[inline(always)]
 pub(crate) fn exact_layout(len: usize, shape: &[usize]) -> Result<Layout> {
     let layout = Layout::row_major(shape)?;
     if layout.len() != len {
@@ -199,7 +222,7 @@ pub(crate) fn exact_layout(len: usize, shape: &[usize]) -> Result<Layout> {
 }
 
 /// Checks that `len` bytes at `address` can hold the array, and returns how many it needs.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_memory(
     address: usize,
     len: usize,
@@ -240,7 +263,7 @@ pub(crate) fn check_fits<T: Scalar>(dtype: DType) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn check_item<T: Scalar>(dtype: DType, layout: &Layout) -> Result<()> {
     if layout.len() != 1 {
         return Err(

@@ -56,7 +56,7 @@ impl Array {
         };
         let layout = layout.map_err(|error| malformed(error.to_string()))?;
 
-        let len = byte_len(dtype, &layout)?;
+        let len = byte_len(dtype, layout.len())?;
         let cut_short = || malformed(format!("it ends before all of its {shape:?} elements"));
         if file.get_ref().metadata().is_ok_and(|file| file.is_file() && file.len() < len as u64) {
             return Err(cut_short());

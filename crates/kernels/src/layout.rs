@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use quernel_queue::{Fault, Result};
+use quernel_queue::{Error, Fault, Result};
 use smallvec::SmallVec;
 
 /// Lengths or axis numbers, one per dimension.
@@ -13,11 +13,28 @@ pub type Strides = SmallVec<[isize; 4]>;
 /// A shape, strides in elements (negative and zero too), and the position of the first element.
 ///
 /// Sizes and positions fit `isize`, and no position is negative.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
     shape: Dims,
     strides: Strides,
     offset: usize,
+}
+
+impl Clone for Layout {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
+}
+
+/// A copy that stays in registers when it is short. `from_slice` calls `memcpy`, which small calls feel.
+#[inline(always)]
+fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    if items.len() > 4 {
+        return SmallVec::from_vec(items.to_vec());
+    }
+    let item = |index| items.get(index).copied().unwrap_or_default();
+    SmallVec::from_buf_and_len([item(0), item(1), item(2), item(3)], items.len())
 }
 
 impl Layout {
@@ -25,20 +42,10 @@ impl Layout {
     pub const MAX_DIMS: usize = 64;
 
     /// Checks and makes any layout.
-    #[inline]
+    #[inline(always)]
     pub fn new(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
-        Self::count(shape)?;
-        if strides.len() != shape.len() {
-            let cause = format!("{} strides for {} dimensions", strides.len(), shape.len());
-            return Err(Fault::Shape.of("strides", cause));
-        }
-        let (low, high) = reach(shape, strides);
-        if offset as i128 + low < 0 || offset as i128 + high >= isize::MAX as i128 {
-            let cause =
-                format!("{strides:?} from offset {offset} leave the data at shape {shape:?}");
-            return Err(Fault::OutOfRange.of("strides", cause));
-        }
-        Ok(Self { shape: Dims::from_slice(shape), strides: Strides::from_slice(strides), offset })
+        let offset = place(shape, strides, Some(offset))?;
+        Ok(Self { shape: copied(shape), strides: copied(strides), offset })
     }
 
     /// The layout of a 0-d array.
@@ -48,35 +55,31 @@ impl Layout {
     }
 
     /// The layout with these strides whose lowest position is 0.
-    #[inline]
+    #[inline(always)]
     pub fn from_strides(shape: &[usize], strides: &[isize]) -> Result<Self> {
-        Self::count(shape)?;
-        let offset = usize::try_from(-reach(shape, strides).0).unwrap_or(usize::MAX);
-        Self::new(shape, strides, offset)
+        let offset = place(shape, strides, None)?;
+        Ok(Self { shape: copied(shape), strides: copied(strides), offset })
     }
 
     /// The dense layout whose last axis varies fastest.
-    #[inline]
+    #[inline(always)]
     pub fn row_major(shape: &[usize]) -> Result<Self> {
         Self::count(shape)?;
-        let mut strides = Strides::from_elem(1, shape.len());
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
-        }
-        Ok(Self { shape: Dims::from_slice(shape), strides, offset: 0 })
+        let strides = match shape {
+            [] | [_] => copied(&[1][..shape.len()]),
+            _ => row_major_strides(shape),
+        };
+        Ok(Self { shape: copied(shape), strides, offset: 0 })
     }
 
     /// The number of elements of `shape`, if an array may have that shape.
-    #[inline]
+    #[inline(always)]
     pub fn count(shape: &[usize]) -> Result<usize> {
-        if shape.len() > Self::MAX_DIMS {
-            let cause = format!("{} dimensions, and the limit is {}", shape.len(), Self::MAX_DIMS);
-            return Err(Fault::Shape.of("shape", cause));
+        let bound = shape.iter().fold(1, |count: usize, &len| count.saturating_mul(len.max(1)));
+        if shape.len() > Self::MAX_DIMS || bound >= isize::MAX as usize {
+            return Err(too_large(shape));
         }
-        match shape.iter().try_fold(1, |count: usize, &len| count.checked_mul(len.max(1))) {
-            Some(count) if count < isize::MAX as usize => Ok(shape.iter().product()),
-            _ => Err(Fault::Shape.of("shape", format!("{shape:?} has too many elements"))),
-        }
+        Ok(if is_empty(shape) { 0 } else { bound })
     }
 
     /// The length of each axis.
@@ -112,17 +115,17 @@ impl Layout {
     /// Whether there are no elements.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.shape.contains(&0)
+        is_empty(&self.shape)
     }
 
     /// The smallest range of positions that holds every element.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self) -> Range<usize> {
         if self.is_empty() {
             return 0..0;
         }
-        let (low, high) = reach(&self.shape, &self.strides);
-        (self.offset as i128 + low) as usize..(self.offset as i128 + high + 1) as usize
+        let (below, above) = reach(&self.shape, &self.strides);
+        self.offset - below..self.offset + above + 1
     }
 
     /// Whether the elements fill [`span`](Self::span) in row-major order.
@@ -143,16 +146,68 @@ impl Layout {
     }
 }
 
-/// How far below and above the first element the others lie.
-#[inline]
-fn reach(shape: &[usize], strides: &[isize]) -> (i128, i128) {
-    if shape.contains(&0) {
-        return (0, 0);
+#[inline(always)]
+#[expect(clippy::manual_contains, reason = "`contains` is built for long slices")]
+fn is_empty(shape: &[usize]) -> bool {
+    shape.iter().any(|&len| len == 0)
+}
+
+fn row_major_strides(shape: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
     }
-    shape.iter().zip(strides).fold((0, 0), |(low, high), (&len, &stride)| {
-        let far = (len - 1) as i128 * stride as i128;
-        (low + far.min(0), high + far.max(0))
+    strides
+}
+
+/// How far below and above the first element the others lie, in an array that has elements.
+#[inline(always)]
+fn reach(shape: &[usize], strides: &[isize]) -> (usize, usize) {
+    shape.iter().zip(strides).fold((0, 0), |(below, above): (usize, usize), (&len, &stride)| {
+        let far = (len - 1).saturating_mul(stride.unsigned_abs());
+        if stride < 0 {
+            (below.saturating_add(far), above)
+        } else {
+            (below, above.saturating_add(far))
+        }
     })
+}
+
+/// Checks a layout, and returns its offset: the one given, or else the lowest that will do.
+#[inline(always)]
+fn place(shape: &[usize], strides: &[isize], offset: Option<usize>) -> Result<usize> {
+    let (below, above) = if Layout::count(shape)? == 0 { (0, 0) } else { reach(shape, strides) };
+    let offset = offset.unwrap_or(below);
+    if strides.len() != shape.len()
+        || offset < below
+        || offset.saturating_add(above) >= isize::MAX as usize
+    {
+        return Err(misplaced(shape, strides, offset));
+    }
+    Ok(offset)
+}
+
+#[cold]
+fn too_large(shape: &[usize]) -> Error {
+    let cause = match shape.len() {
+        ndim if ndim > Layout::MAX_DIMS => {
+            format!("{ndim} dimensions, and the limit is {}", Layout::MAX_DIMS)
+        }
+        _ => format!("{shape:?} has too many elements"),
+    };
+    Fault::Shape.of("shape", cause)
+}
+
+#[cold]
+fn misplaced(shape: &[usize], strides: &[isize], offset: usize) -> Error {
+    if strides.len() != shape.len() {
+        return Fault::Shape
+            .of("strides", format!("{} strides for {} dimensions", strides.len(), shape.len()));
+    }
+    Fault::OutOfRange.of(
+        "strides",
+        format!("{strides:?} from offset {offset} leave the data at shape {shape:?}"),
+    )
 }
 
 /// An odometer over the positions of some axes, in row-major order.

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
-    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, UsmKind, backend,
+    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, Status, UsmKind, backend,
 };
 use smallvec::SmallVec;
 
@@ -63,7 +63,7 @@ pub enum Held<'py> {
 }
 
 impl<'py> Held<'py> {
-    #[inline]
+    #[inline(always)]
     pub fn new(name: &str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
         match Self::as_it_is(object)? {
             Some(held) => Ok(held),
@@ -71,7 +71,7 @@ impl<'py> Held<'py> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_it_is(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         if let Some(plain) = Plain::new(object) {
             return Ok(Some(Self::NumPy(plain)));
@@ -104,7 +104,7 @@ pub struct Arguments<'py> {
 }
 
 impl<'py> Arguments<'py> {
-    #[inline]
+    #[inline(always)]
     pub fn new(py: Python<'py>, name: Name<'static>, signature: &'static Signature) -> Self {
         let (inputs, params) = (SmallVec::new(), Params::new());
         Self {
@@ -121,7 +121,7 @@ impl<'py> Arguments<'py> {
     }
 
     /// Binds one argument. `None` always means that it is absent.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, role: Role, value: &Bound<'py, PyAny>) -> PyResult<()> {
         match role {
             _ if value.is_none() => {}
@@ -141,14 +141,16 @@ impl<'py> Arguments<'py> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self) -> PyResult<Bound<'py, PyAny>> {
         let tracked = self.kind.is_some()
             || self.inputs.iter().any(|(_, held)| matches!(held, Held::Array(_)));
         let allows_direct = self.queue.as_ref().is_none_or(Queue::allows_direct);
         if !tracked && self.out.is_none() && self.depends.is_empty() && allows_direct {
             let mut call = Invocation::new(self.name).or_raise()?;
-            std::mem::swap(&mut call.params, &mut self.params);
+            if !self.params.is_empty() {
+                std::mem::swap(&mut call.params, &mut self.params);
+            }
             call.queue = self.queue.as_ref();
             let mut elements = 0usize;
             for (position, held) in &self.inputs {
@@ -179,11 +181,12 @@ impl<'py> Arguments<'py> {
             }
             std::mem::swap(&mut call.params, &mut self.params);
         }
-        self.submit(tracked)
+        self.submit()
     }
 
     /// The road for quernel arrays, `out`, dependencies, traces and users' own entries.
-    fn submit(&mut self, tracked: bool) -> PyResult<Bound<'py, PyAny>> {
+    #[inline(never)]
+    fn submit(&mut self) -> PyResult<Bound<'py, PyAny>> {
         let (py, out) = (self.py, self.out.as_ref().map(output).transpose()?);
         let mut arrays = SmallVec::<[&Array; 4]>::new();
         for held in self.inputs.iter().map(|(_, held)| held).chain(&out) {
@@ -199,30 +202,35 @@ impl<'py> Arguments<'py> {
             .or_raise()?;
         // Borrowed memory yields to the kind of any quernel array beside it.
         let borrowed_kind = if arrays.is_empty() { UsmKind::Shared } else { UsmKind::Host };
-        let mut exposed = false;
-        let mut operand = |held: &Held<'py>| -> PyResult<Operand<'static>> {
+        let (mut exposed, mut elements) = (false, 0usize);
+        let mut operand = |held: &Held<'py>, is_input: bool| -> PyResult<Operand<'static>> {
             let array = match held {
                 Held::Number(number) => return Ok(Operand::Number(*number)),
                 // A NumPy scalar beside a quernel array should not make the call wait.
-                Held::NumPy(plain) if plain.len() == 1 && tracked && out.is_none() => {
+                Held::NumPy(plain) if plain.len() == 1 && is_input && !arrays.is_empty() => {
                     Array::copy_of((queue, borrowed_kind), plain.borrow()?).or_raise()?
                 }
                 Held::NumPy(plain) => plain.adopt(queue, borrowed_kind)?,
                 Held::Array(array) => array.get().array(py)?.clone(),
             };
+            elements = elements.saturating_add(array.len());
             exposed |= backend::is_exposed(array.memory());
             Ok(Operand::Array(Cow::Owned(array)))
         };
-        let out_operand = out.as_ref().map(&mut operand).transpose()?;
+        let out_operand = out.as_ref().map(|out| operand(out, false)).transpose()?;
         let mut call = Invocation::new(self.name).or_raise()?;
         (call.params, call.depends, call.kind) =
             (std::mem::take(&mut self.params), &self.depends, self.kind);
         for (position, held) in &self.inputs {
-            call.set_input_at(*position, operand(held)?);
+            call.set_input_at(*position, operand(held, true)?);
         }
         call.queue = Some(queue);
         call.out = out_operand.as_ref().and_then(Operand::array);
         let submitted = Arc::new(call.submit().or_raise()?);
+        // A tiny command is done sooner here than a worker can wake for it.
+        if elements <= MOST_ELEMENTS_UNDER_GIL && submitted.event().status() == Status::Ready {
+            submitted.event().help();
+        }
 
         let gives_numpy = arrays.is_empty() && self.kind.is_none();
         if gives_numpy || exposed {
@@ -252,7 +260,7 @@ fn output<'py>(object: &Bound<'py, PyAny>) -> PyResult<Held<'py>> {
 }
 
 /// Runs a blocking call, checking for Ctrl-C between its chunks.
-#[inline]
+#[inline(always)]
 fn run_interruptibly(call: &mut Invocation<'_>, results: &mut HostResults) -> PyResult<bool> {
     let raised = RefCell::new(None);
     let interrupt = || {

@@ -133,12 +133,13 @@ impl PyEvent {
             .map(|times| (seconds(times.submit), seconds(times.start), seconds(times.end)))
     }
 
-    /// Calls `callback()` on another thread once the command is done, however it ends.
-    fn _when_done(&self, callback: Py<PyAny>) {
-        let waker = Waker::from(Arc::new(Callback(callback)));
-        if Pin::new(&mut self.0.clone()).poll(&mut Context::from_waker(&waker)).is_ready() {
+    /// Calls `callback()` on another thread once the command is done, while the handle returned lives.
+    fn _when_done(&self, callback: Py<PyAny>) -> Self {
+        let (mut handle, waker) = (self.0.clone(), Waker::from(Arc::new(Callback(callback))));
+        if Pin::new(&mut handle).poll(&mut Context::from_waker(&waker)).is_ready() {
             waker.wake();
         }
+        Self(handle)
     }
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {

@@ -57,7 +57,7 @@ pub struct Plain<'py> {
 
 impl<'py> Plain<'py> {
     /// `object`, if it is exactly an `ndarray`, of one of our types, aligned and in native byte order.
-    #[inline]
+    #[inline(always)]
     pub fn new(object: &Bound<'py, PyAny>) -> Option<Self> {
         // SAFETY: the pointer is a live object's.
         if unsafe { npyffi::PyArray_CheckExact(object.py(), object.as_ptr()) } == 0 {
@@ -93,19 +93,28 @@ impl<'py> Plain<'py> {
     }
 
     /// The layout, and the address and size of the smallest range that holds every element.
-    #[inline]
+    #[inline(always)]
     fn extent(&self) -> PyResult<(Layout, *mut u8, usize)> {
         let size = self.dtype.size();
-        let mut strides = SmallVec::<[isize; 4]>::from_slice(self.array.strides());
-        strides.iter_mut().for_each(|stride| *stride >>= size.trailing_zeros());
-        let layout = Layout::from_strides(self.array.shape(), &strides).or_raise()?;
+        let in_elements = |stride: &isize| stride >> size.trailing_zeros();
+        let layout = match (self.array.shape(), self.array.strides()) {
+            (&[len], [stride]) => Layout::from_strides(&[len], &[in_elements(stride)]),
+            (&[rows, columns], [down, across]) => {
+                Layout::from_strides(&[rows, columns], &[in_elements(down), in_elements(across)])
+            }
+            (shape, strides) => Layout::from_strides(
+                shape,
+                &strides.iter().map(in_elements).collect::<SmallVec<[_; 4]>>(),
+            ),
+        };
+        let layout = layout.or_raise()?;
         let (start, bytes) =
             (self.data().wrapping_sub(layout.offset() * size), layout.span().end * size);
         Ok((layout, start, bytes))
     }
 
     /// Borrows the elements for a blocking call.
-    #[inline]
+    #[inline(always)]
     pub fn borrow(&self) -> PyResult<HostArray<'_>> {
         let (layout, start, len) = self.extent()?;
         // SAFETY: the range lies in the array's buffer, which `self.array` keeps alive and NumPy

@@ -11,9 +11,18 @@ const LONGEST_BAR: f64 = 50.0;
 
 pub fn print(out: &mut impl Write, source: &str, table: &Array, findings: &Findings) -> Result<()> {
     let Findings { bandwidth, scores, outliers, commands } = findings;
-    writeln!(out, "{source}: {} rows, {} columns, bandwidth {bandwidth:.3}", table.shape()[0], table.shape()[1])?;
+    writeln!(
+        out,
+        "{source}: {} rows, {} columns, bandwidth {bandwidth:.3}",
+        table.shape()[0],
+        table.shape()[1]
+    )?;
 
-    writeln!(out, "\n{:>8} {:>12} {:>8} {:>9}  values", "row", "log density", "nearest", "distance")?;
+    writeln!(
+        out,
+        "\n{:>8} {:>12} {:>8} {:>9}  values",
+        "row", "log density", "nearest", "distance"
+    )?;
     for outlier in outliers {
         let (row, nearest, distance) = (outlier.row, outlier.nearest_row, outlier.distance);
         let values = table.slice(s![row as isize])?;
@@ -27,7 +36,9 @@ pub fn print(out: &mut impl Write, source: &str, table: &Array, findings: &Findi
     scores.iter().for_each(|score| counts[(((score - low) / width) as usize).min(BINS - 1)] += 1);
     let bins = if width > 0.0 { BINS } else { 1 };
     for (bin, &count) in counts[..bins].iter().enumerate() {
-        let bar = "#".repeat((LONGEST_BAR * (count as f64).ln_1p() / (scores.len() as f64).ln_1p()).ceil() as usize);
+        let bar = "#"
+            .repeat((LONGEST_BAR * (count as f64).ln_1p() / (scores.len() as f64).ln_1p()).ceil()
+                as usize);
         let from = low + bin as f64 * width;
         writeln!(out, "{from:>10.2} to {:>9.2} {count:>8} {bar}", from + width)?;
     }

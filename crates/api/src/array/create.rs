@@ -76,7 +76,7 @@ impl Array {
         let (Placement { queue, kind }, layout) = (place.into(), Layout::row_major(shape)?);
         Self::from_bytes(
             queue,
-            &Usm::zeroed(queue.device(), byte_len(dtype, &layout)?, kind)?,
+            &Usm::zeroed(queue.device(), byte_len(dtype, layout.len())?, kind)?,
             dtype,
             &layout,
         )
@@ -195,7 +195,7 @@ impl Array {
         dtype: DType,
         layout: Layout,
     ) -> Result<Self> {
-        let memory = backend::lazy(queue.device(), byte_len(dtype, &layout)?, kind)?;
+        let memory = backend::lazy(queue.device(), byte_len(dtype, layout.len())?, kind)?;
         Ok(Self { memory, dtype, layout, queue: queue.clone() })
     }
 
@@ -210,7 +210,7 @@ impl Array {
 
     /// Copies borrowed memory now, whatever the queue is waiting for.
     pub(crate) fn copy_host(queue: &Queue, kind: UsmKind, host: &HostArray<'_>) -> Result<Self> {
-        Self::from_host(queue, kind, queue.device().direct(|cx| host.to_row_major(cx))?)
+        Self::from_host(queue, kind, host.to_row_major(queue.device())?)
     }
 
     /// A queued copy of [`memory`](Self::memory), for a command that overwrites the original.

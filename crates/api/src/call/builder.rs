@@ -31,12 +31,12 @@ pub fn call<'a, 'n>(name: impl Into<Name<'n>>) -> Call<'a, (), Vec<Array>> {
 }
 
 impl<'a, F, R> Call<'a, F, R> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of<'n>(name: impl Into<Name<'n>>) -> Self {
         Self { invocation: Invocation::new(name), marker: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with(mut self, change: impl FnOnce(&mut Invocation<'a>) -> Result<()>) -> Self {
         if let Ok(invocation) = &mut self.invocation
             && let Err(error) = change(invocation)
@@ -47,13 +47,13 @@ impl<'a, F, R> Call<'a, F, R> {
     }
 
     /// Sets an array argument by name.
-    #[inline]
+    #[inline(always)]
     pub fn input(self, name: &str, value: impl IntoOperand<'a>) -> Self {
         self.with(|call| call.set_input(name, value.into_operand()?))
     }
 
     /// Sets a parameter by name.
-    #[inline]
+    #[inline(always)]
     pub fn param(self, name: &str, value: impl Into<Value>) -> Self {
         self.with(|call| call.set_param(name, value.into()))
     }
@@ -90,7 +90,7 @@ impl<'a, F, R> Call<'a, F, R> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn ready(&mut self) -> Result<&mut Invocation<'a>> {
         self.invocation.as_mut().map_err(|error| error.clone())
     }
@@ -98,6 +98,7 @@ impl<'a, F, R> Call<'a, F, R> {
 
 impl<F, R: Results> Call<'_, F, R> {
     /// Makes the call and waits for it. Borrowed inputs are read in place.
+    #[inline(always)]
     pub fn run(mut self) -> Result<R> {
         R::from_arrays(self.ready()?.run()?)
     }
@@ -117,7 +118,7 @@ impl<F, R: Results> Call<'_, F, R> {
 
 impl<F> Call<'_, F> {
     /// As [`run`](Self::run), for a result of one element. This allocates nothing.
-    #[inline]
+    #[inline(always)]
     pub fn item<T: Scalar>(mut self) -> Result<T> {
         self.ready()?.item()
     }

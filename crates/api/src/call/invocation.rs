@@ -31,7 +31,7 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     /// A call of this function with no arguments yet.
-    #[inline]
+    #[inline(always)]
     pub fn new<'n>(name: impl Into<Name<'n>>) -> Result<Self> {
         let name = name.into();
         let signature = registry::signature(name)?;
@@ -53,7 +53,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Sets an array argument by name.
-    #[inline]
+    #[inline(always)]
     pub fn set_input(&mut self, name: &str, operand: Operand<'a>) -> Result<()> {
         let position = self.position("inputs", self.signature.inputs, name)?;
         self.set_input_at(position, operand);
@@ -61,7 +61,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Sets an array argument by its place in the signature.
-    #[inline]
+    #[inline(always)]
     pub fn set_input_at(&mut self, position: usize, operand: Operand<'a>) {
         assert!(position < self.signature.inputs.len());
         while self.inputs.len() < position {
@@ -81,14 +81,12 @@ impl<'a> Invocation<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&self, group: &'static str, names: &[&str], name: &str) -> Result<usize> {
-        names.iter().position(|&known| known == name).ok_or_else(|| {
-            Fault::Type.of(
-                group,
-                format!("{} takes no {name:?}, only [{}]", self.signature.name, listed(names)),
-            )
-        })
+        match names.iter().position(|&known| known == name) {
+            Some(position) => Ok(position),
+            None => Err(not_taken(self.signature, group, names, name)),
+        }
     }
 
     #[inline]
@@ -106,7 +104,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Finds the entry, and gives plain numbers their element types.
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self) -> Result<Entry> {
         if self.inputs.iter().any(|input| matches!(input, Some(Operand::Number(_)))) {
             self.type_numbers()?;
@@ -132,6 +130,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// NumPy's rule: a keyed number takes the other keyed input's type if it is of that kind.
+    #[inline(never)]
     fn type_numbers(&mut self) -> Result<()> {
         let keyed = self.inputs.iter().take(self.signature.keyed).flatten();
         let array_dtype =
@@ -187,7 +186,7 @@ impl<'a> Invocation<'a> {
     ///
     /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it has an
     /// `out`, or its entry is not built in. `interrupt` is asked between chunks whether to stop.
-    #[inline]
+    #[inline(always)]
     pub fn run_on_host(
         &mut self,
         interrupt: Option<&dyn Fn() -> bool>,
@@ -219,7 +218,7 @@ impl<'a> Invocation<'a> {
         submitted.results()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn item<T: Scalar>(&mut self) -> Result<T> {
         let mut results = HostResults::new();
         match self.run_on_host(None, &mut results)? {
@@ -231,6 +230,11 @@ impl<'a> Invocation<'a> {
     fn result_kind(&self) -> UsmKind {
         self.kind.unwrap_or_else(|| common_kind(self.arrays()))
     }
+}
+
+#[cold]
+fn not_taken(signature: &Signature, group: &'static str, names: &[&str], name: &str) -> Error {
+    Fault::Type.of(group, format!("{} takes no {name:?}, only [{}]", signature.name, listed(names)))
 }
 
 /// Device over shared over host.

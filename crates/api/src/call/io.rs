@@ -7,7 +7,7 @@ use quernel_kernels::{Element, Layout, Source, View, map};
 use smallvec::SmallVec;
 
 use crate::dtype::with_dtype;
-use crate::host_array::{Memory, elements, elements_mut, exact_layout};
+use crate::host_array::{Memory, byte_len, elements, elements_mut, exact_layout};
 use crate::{Cx, DType, HostArray, Number, Result, Scalar, Scratch};
 
 /// One input's memory.
@@ -76,17 +76,15 @@ impl<'a> Index<usize> for Inputs<'a> {
 pub(crate) enum Output<'a> {
     /// Tracked memory: row-major, unless it is the target of an update.
     Tracked { dtype: DType, layout: &'a Layout, bytes: &'a mut [u8] },
-    /// Memory that the call hands to its caller.
-    Owned(HostArray<'static>),
-    /// A result whose shape the body has yet to find.
-    Unshaped(DType),
+    /// Memory that the call hands to its caller. It is empty if the body has yet to find its shape.
+    Owned(&'a mut HostArray<'static>),
 }
 
 impl Output<'_> {
     #[inline]
     pub fn dtype(&self) -> DType {
         match self {
-            Self::Tracked { dtype, .. } | Self::Unshaped(dtype) => *dtype,
+            Self::Tracked { dtype, .. } => *dtype,
             Self::Owned(host) => host.dtype(),
         }
     }
@@ -103,7 +101,7 @@ impl Output<'_> {
             Self::Owned(HostArray { memory: Memory::Words(words), layout, .. }) => {
                 (&mut bytemuck::cast_slice_mut(words)[..layout.len()], layout)
             }
-            _ => unreachable!("a result is allocated before it is written"),
+            Self::Owned(_) => unreachable!("a result owns its memory"),
         }
     }
 
@@ -124,9 +122,10 @@ impl Output<'_> {
             return write(self.slice());
         }
         let layout = with_dtype!(self.dtype(), T => self.parts::<T>().1.clone());
-        let mut working = Output::Owned(HostArray::recycled(cx, W::DTYPE, layout)?);
-        write(working.slice())?;
-        self.copy_from(cx, (&working.into_host()).into())
+        let memory = Memory::Pool(cx.recycled(byte_len(W::DTYPE, layout.len())?)?);
+        let mut working = HostArray { dtype: W::DTYPE, layout, memory };
+        write(Output::Owned(&mut working).slice())?;
+        self.copy_from(cx, (&working).into())
     }
 
     /// Converts and copies an input of the same shape.
@@ -139,27 +138,21 @@ impl Output<'_> {
 
     /// Gives a value-shaped result its shape and memory.
     pub fn allocate(&mut self, cx: &Cx<'_>, shape: &[usize]) -> Result<&mut Self> {
-        *self = Self::Owned(HostArray::recycled(cx, self.dtype(), Layout::row_major(shape)?)?);
+        let layout = Layout::row_major(shape)?;
+        let memory = cx.recycled(byte_len(self.dtype(), layout.len())?)?;
+        self.replace(layout, memory);
         Ok(self)
     }
 
     /// Makes wholly written working memory a value-shaped result, with no copy.
     pub fn adopt<T: Element>(&mut self, memory: Scratch<T>, shape: &[usize]) -> Result<()> {
         assert_eq!(size_of::<T>(), self.dtype().size());
-        let layout = exact_layout(memory.len(), shape)?;
-        *self = Self::Owned(HostArray {
-            dtype: self.dtype(),
-            layout,
-            memory: Memory::Pool(memory.into_bytes()),
-        });
+        self.replace(exact_layout(memory.len(), shape)?, memory.into_bytes());
         Ok(())
     }
 
-    #[inline]
-    pub fn into_host(self) -> HostArray<'static> {
-        match self {
-            Self::Owned(host) => host,
-            _ => unreachable!("a body that succeeds has allocated its results"),
-        }
+    fn replace(&mut self, layout: Layout, memory: Scratch<u8>) {
+        let Self::Owned(host) = self else { unreachable!("a value-shaped result is owned") };
+        (host.layout, host.memory) = (layout, Memory::Pool(memory));
     }
 }

@@ -58,7 +58,7 @@ pub trait IntoOperand<'a> {
 macro_rules! into_operand {
     ($([$($generics:tt)*] $ty:ty: |$value:ident| $operand:expr;)*) => {$(
         impl<'a, $($generics)*> IntoOperand<'a> for $ty {
-            #[inline]
+            #[inline(always)]
             fn into_operand(self) -> Result<Operand<'a>> {
                 let $value = self;
                 Ok($operand)

@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 use super::arrays::{Made, Outputs, no_out};
 use super::invocation::check_device;
 use super::{Arrays, HostResults, Input, Inputs, Invocation, Operand, Output};
-use crate::host_array::byte_len;
 use crate::registry::{self, Entry, Params, Signature};
 use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result, Write};
 
@@ -52,7 +51,8 @@ pub(crate) struct Request<'a> {
     depends: &'a [Event],
     inputs: &'a [Option<Operand<'a>>],
     params: &'a Params,
-    declared: SmallVec<[Declared; 1]>,
+    /// The results of a submitted call. A blocking one allocates them as they are declared.
+    declared: Vec<Declared>,
     road: Road<'a>,
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn launch(
     let inputs: SmallVec<[_; 4]> =
         inputs.iter().map(|input| input.as_ref().map(Cow::Borrowed).map(Operand::Array)).collect();
     let mut event = Event::done();
-    let (declared, road) = (SmallVec::new(), Road::Submit { outputs, event: &mut event });
+    let (declared, road) = (Vec::new(), Road::Submit { outputs, event: &mut event });
     let result_dtype = *result_dtype;
     (function.builtin().body)(&mut Request {
         signature,
@@ -103,7 +103,7 @@ impl<'a> Request<'a> {
             depends: call.depends,
             inputs: call.inputs.as_slice(),
             params: &call.params,
-            declared: SmallVec::new(),
+            declared: Vec::new(),
             road: Road::Block { interrupt, results },
         }
     }
@@ -138,17 +138,35 @@ impl<'a> Request<'a> {
     }
 
     /// Declares the next result, which is row-major.
-    #[inline]
+    #[inline(always)]
     pub fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
-        let layout = Layout::row_major(shape)?;
-        byte_len(dtype, &layout)?;
-        self.declared.push(Declared::Shaped(dtype, layout));
+        match &mut self.road {
+            Road::Block { results, .. } if shape.is_empty() => {
+                results.push(HostArray::recycled(self.queue.device(), dtype, &[])?);
+                Ok(())
+            }
+            _ => self.shaped_output(dtype, shape),
+        }
+    }
+
+    fn shaped_output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        match &mut self.road {
+            Road::Block { results, .. } => {
+                results.push(HostArray::recycled(self.queue.device(), dtype, shape)?)
+            }
+            Road::Submit { .. } => {
+                self.declared.push(Declared::Shaped(dtype, Layout::row_major(shape)?))
+            }
+        }
         Ok(())
     }
 
     /// Declares the next result, whose shape depends on the values. The body allocates it.
     pub fn unshaped_output(&mut self, dtype: DType) {
-        self.declared.push(Declared::Unshaped(dtype));
+        match &mut self.road {
+            Road::Block { results, .. } => results.push(HostArray::empty(dtype)),
+            Road::Submit { .. } => self.declared.push(Declared::Unshaped(dtype)),
+        }
     }
 
     /// Declares that the body changes the call's `out` in place, and returns its type and shape.
@@ -176,36 +194,12 @@ impl<'a> Request<'a> {
 
     fn block(&mut self, body: &Body<'_>) -> Result<()> {
         let Road::Block { interrupt, results } = &mut self.road else { unreachable!() };
-        let (operands, declared) = (self.inputs, &mut self.declared);
-        let mut execute = |cx: &Cx<'_>, tracked: &[&[u8]]| {
-            let (mut tracked, mut inputs) = (tracked.iter(), Inputs::default());
-            for operand in operands {
-                inputs.0.push(operand.as_ref().map(|operand| match operand {
-                    Operand::Host(host) => host.into(),
-                    _ => Input {
-                        dtype: operand.dtype(),
-                        layout: operand.layout(),
-                        bytes: tracked.next().expect("one read an array"),
-                    },
-                }));
-            }
-            let mut outputs = SmallVec::<[Output<'_>; 1]>::new();
-            for declared in declared.drain(..) {
-                outputs.push(match declared {
-                    Declared::Shaped(dtype, layout) => {
-                        Output::Owned(HostArray::recycled(cx, dtype, layout)?)
-                    }
-                    Declared::Unshaped(dtype) => Output::Unshaped(dtype),
-                    Declared::Target { .. } => unreachable!("a call with `out` is submitted"),
-                });
-            }
-            body(cx, &inputs, &mut outputs)?;
-            outputs.drain(..).for_each(|output| results.push(output.into_host()));
-            Ok(())
-        };
+        let operands = self.inputs;
         let untracked = operands.iter().flatten().all(|operand| operand.array().is_none());
         if untracked && self.depends.is_empty() && self.queue.allows_direct() {
-            return self.queue.direct(*interrupt, |cx| execute(cx, &[]));
+            return self
+                .queue
+                .direct(*interrupt, |cx| run_on_host(cx, body, operands, &[], results));
         }
         let mut reads = SmallVec::<[_; 4]>::new();
         for (name, operand) in self.signature.inputs.iter().zip(operands) {
@@ -215,7 +209,8 @@ impl<'a> Request<'a> {
             }
         }
         let command = self.queue.run().after(self.depends).named(self.signature.name);
-        command.builtin_once(reads, |cx, tracked| execute(cx, &tracked))
+        command
+            .builtin_once(reads, |cx, tracked| run_on_host(cx, body, operands, &tracked, results))
     }
 
     fn submit(&mut self, body: Box<Body<'static>>) -> Result<()> {
@@ -275,6 +270,34 @@ impl<'a> Request<'a> {
 
 type Body<'a> = dyn Fn(&Cx<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()> + Send + Sync + 'a;
 
+/// Runs a blocking call's body. `tracked` is the memory of the operands that are arrays.
+#[inline(always)]
+fn run_on_host(
+    cx: &Cx<'_>,
+    body: &Body<'_>,
+    operands: &[Option<Operand<'_>>],
+    tracked: &[&[u8]],
+    results: &mut HostResults,
+) -> Result<()> {
+    let (mut tracked, mut inputs) = (tracked.iter(), Inputs::default());
+    for operand in operands {
+        inputs.0.push(operand.as_ref().map(|operand| match operand {
+            Operand::Host(host) => host.into(),
+            _ => Input {
+                dtype: operand.dtype(),
+                layout: operand.layout(),
+                bytes: tracked.next().expect("one read an array"),
+            },
+        }));
+    }
+    match results.as_mut_slice() {
+        [only] => body(cx, &inputs, &mut [Output::Owned(only)]),
+        results => {
+            body(cx, &inputs, &mut results.iter_mut().map(Output::Owned).collect::<Vec<_>>())
+        }
+    }
+}
+
 /// Where a queued command puts one result.
 enum Place {
     Tracked(DType, Layout),
@@ -298,23 +321,29 @@ fn run_tracked<'a>(
             .map(|found| found.as_ref().map(|(dtype, layout)| input((*dtype, layout))))
             .collect(),
     );
+    let unshaped = |place: &Place| match place {
+        Place::Tracked(..) => None,
+        Place::Later { dtype, .. } => Some(HostArray::empty(*dtype)),
+    };
+    let mut owned: Vec<_> = places.iter().filter_map(unshaped).collect();
+    let mut spare = owned.iter_mut();
     let outputs = places.iter().map(|place| match place {
         Place::Tracked(dtype, layout) => Output::Tracked {
             dtype: *dtype,
             layout,
             bytes: writes.next().expect("one write a result"),
         },
-        Place::Later { dtype, .. } => Output::Unshaped(*dtype),
+        Place::Later { .. } => Output::Owned(spare.next().expect("one was made for each")),
     });
-    let mut outputs: SmallVec<[_; 2]> = outputs.collect();
-    body(cx, &inputs, &mut outputs)?;
-    for (place, output) in places.iter().zip(outputs) {
+    body(cx, &inputs, &mut outputs.collect::<SmallVec<[_; 2]>>())?;
+    let later = places.iter().filter(|place| matches!(place, Place::Later { .. }));
+    for (place, result) in later.zip(owned) {
         if let Place::Later { slot, queue, kind, .. } = place {
             let again = |_| {
                 crate::Fault::Unsupported
                     .of("graph", "a result whose shape depends on the values cannot be replayed")
             };
-            slot.set(Array::from_host(queue, *kind, output.into_host())?).map_err(again)?;
+            slot.set(Array::from_host(queue, *kind, result)?).map_err(again)?;
         }
     }
     Ok(())

@@ -52,6 +52,12 @@ impl Params {
         self
     }
 
+    /// Whether none is given.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The names given.
     #[inline]
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
