@@ -137,6 +137,15 @@ def case(name: str, target: float, x: Data, metric: str, **params: Any) -> Case:
 
 LOW, MID, FEW = (2_000, 3), (2_000, 128), uniform((500, 128), f32)
 
+BITS = integers((1_000, 1_024), np.bool_, 2)
+SHAPES = [
+    (2_000, 2_000, 1),
+    (500, 500, 4_096),
+    (200_000, 10, 128),
+    (8, 200_000, 128),
+    (1_000_000, 8, 3),
+]
+
 CASES = [
     case("dist-euclidean-low-f32", 2, uniform(LOW, f32), "euclidean"),
     case("dist-euclidean-f32", 1.3, uniform(MID, f32), "euclidean").bounded_by(2_000**2 * 128),
@@ -154,4 +163,12 @@ CASES = [
     case("dist-jensenshannon", 50, FEW, "jensenshannon"),
     case("dist-hamming", 2, integers((500, 128), f32, 3), "hamming"),
     case("sweep-dist-fortran", 1, uniform((64, 1_500), f32).T, "euclidean"),
+    *(
+        cdist.sweep(
+            f"dist-{m}x{n}x{width}", uniform((m, width), f32), uniform((n, width), f32).reseeded()
+        )
+        for m, n, width in SHAPES
+    ),
+    *(case(f"sweep-dist-{metric}", 1, FEW, metric) for metric in ("braycurtis", "correlation")),
+    *(case(f"sweep-dist-{metric}", 1, BITS, metric) for metric in ("hamming", "jaccard", "yule")),
 ]

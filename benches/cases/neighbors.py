@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from harness.case import Expected, Function, sample, tolerance
+from harness.case import Case, Expected, Function, sample, tolerance
 from harness.data import Array, f32, f64, uniform
 
 
@@ -51,7 +51,19 @@ knn = Function(
     rust_peers=("faer",),
 )
 
+
+def sweep(name: str, m: int, n: int, width: int, **params: Any) -> Case:
+    x, data = uniform((m, width), f32), uniform((n, width), f32).reseeded()
+    return knn.sweep(f"knn-{name}", x, data, **params)
+
+
 CASES = [
     knn.case("knn-high", 2.2, uniform((1_000, 128), f32), uniform((100_000, 128), f32), k=10),
     knn.case("knn-low", 4, uniform((1_000, 16), f32), uniform((100_000, 16), f32), k=10),
+    sweep("k1000", 1_000, 100_000, 16, k=1_000),
+    sweep("argmin", 200_000, 256, 32, k=1),
+    sweep("one-query", 1, 100_000, 128, k=10),
+    sweep("3d", 20_000, 40_000, 3, k=10),
+    sweep("wide", 100, 5_000, 4_096, k=10),
+    sweep("cosine", 1_000, 20_000, 768, k=10, metric="cosine"),
 ]

@@ -231,17 +231,48 @@ step! {
     fn finish(self, [sum], _) { sum / sum.constant(self.total) }
 }
 
+/// `((1 + t) ln(1 + t) - t) / t²` on `[0, 1]`, interpolated at Chebyshev nodes.
+const CURVE_SINGLE: [f64; 7] = [
+    0.499_999_804,
+    -0.166_647_333,
+    0.083_011_637,
+    -0.047_912_721,
+    0.026_474_256,
+    -0.010_821_587,
+    0.002_190_418,
+];
+const CURVE_DOUBLE: [f64; 16] = [
+    0.49999999999999345,
+    -0.16666666666330332,
+    0.08333333304501968,
+    -0.049999990160873024,
+    0.03333315562707769,
+    -0.023807565240705715,
+    0.017842813393896494,
+    -0.013815388091948013,
+    0.010836638796949242,
+    -0.008323797627962615,
+    0.005934968173806779,
+    -0.0036665665418237816,
+    0.0018145517953236272,
+    -0.0006556647670713078,
+    0.00015098244679172712,
+    -1.6443065283810396e-05,
+];
+
 /// The Jensen-Shannon distance between rows that sum to 1.
 pub(super) struct JensenShannon;
 
 step! {
     JensenShannon, rows: 1, sums: 1;
     fn step(self, [sum], x, y, _) {
-        // Both logarithms see exactly the same t, so their linear terms cancel cleanly.
+        // The term is (1 + t) ln(1 + t) + (1 - t) ln(1 - t). Both halves see exactly the same t, so
+        // their linear parts cancel cleanly.
         let (one, size) = (x.constant(1.0), x + y);
-        let up = one + (x - y).abs() / size.at_least(V::splat(x.token(), T::min_positive_value()));
-        let down = x.constant(2.0) - up;
-        [up.mul_add(ln_normal(up), down * ln_normal(down)).mul_add(size, sum)]
+        let down = one - (x - y).abs() / size.at_least(V::splat(x.token(), T::min_positive_value()));
+        let t = one - down;
+        let curve = t.polynomial(if V::SINGLE { &CURVE_SINGLE } else { &CURVE_DOUBLE });
+        [(t * t).mul_add(curve, down.mul_add(ln_normal(down), t)).mul_add(size, sum)]
     }
     fn finish(self, [sum], _) { (sum * sum.constant(0.25)).at_least(sum.constant(0.0)).sqrt() }
 }

@@ -176,7 +176,7 @@ fn pack_rows<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
 ///
 /// Rows past the last repeat it, and columns past the last hold anything.
 #[inline(always)]
-pub(super) fn transposed_square<S: Simd, T: Float>(
+fn transposed_square<S: Simd, T: Float>(
     simd: S,
     rows: Rows<'_, T>,
     first: usize,
@@ -194,6 +194,14 @@ pub(super) fn transposed_square<S: Simd, T: Float>(
         prefetch(simd, bytemuck::cast_slice(values), lanes * stride * size_of::<T>());
         *vector = SimdBase::from_slice(simd, values);
     }
+    transposed::<S, T>(square)
+}
+
+/// Swaps the roles of vectors and lanes, in as many vectors as there are lanes.
+#[inline(always)]
+pub(super) fn transposed<S: Simd, T: Float>(
+    square: [T::Vector<S>; MAX_LANES],
+) -> [T::Vector<S>; MAX_LANES] {
     shuffled::<S, T, 16>(shuffled::<S, T, 8>(shuffled::<S, T, 4>(shuffled::<S, T, 2>(square))))
 }
 

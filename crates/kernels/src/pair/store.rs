@@ -3,9 +3,9 @@
 use quernel_queue::{Cx, Result};
 use smallvec::SmallVec;
 
-use super::panels::{MAX_LANES, transposed_square};
-use super::{Compute, GROUP, Grid, Packed, Rows, Sweep, Task, Worker};
-use crate::simd::{Float, Simd, SimdBase, dispatch, prefetch};
+use super::panels::{MAX_LANES, transposed};
+use super::{Compute, GROUP, Grid, Packed, Piece, Sweep, Task, Worker};
+use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
 
 /// The rows in a band: enough to pay for bringing each block of `y` into the cache.
 const BAND: usize = 48;
@@ -48,18 +48,6 @@ pub fn matrix<T: Float>(
     })
 }
 
-/// Fills `out` with the pairs `i < j` of a table with itself, row after row.
-pub fn condensed<T: Float>(
-    cx: &Cx<'_>,
-    sweep: &Sweep<'_, T>,
-    compute: &Compute<'_, T>,
-    mut out: &mut [T],
-) -> Result<()> {
-    let mut lines =
-        (0..sweep.y.len()).rev().map(|len| out.split_off_mut(..len).unwrap_or_default());
-    triangle(cx, sweep, compute, &mut lines)
-}
-
 /// As [`matrix`] for a table with itself and a symmetric step, at half the work.
 pub fn symmetric<T: Float>(
     cx: &Cx<'_>,
@@ -68,9 +56,34 @@ pub fn symmetric<T: Float>(
     out: &mut [T],
 ) -> Result<()> {
     let n = sweep.y.len();
-    let mut lines = out.chunks_mut(n.max(1)).enumerate().map(|(i, row)| &mut row[i..]);
-    triangle(cx, sweep, compute, &mut lines)?;
-    mirror(cx, n, out)
+    let packed = sweep.packs().then(|| Packed::new(cx, &sweep.y)).transpose()?;
+    let sweep = &packed.as_ref().map_or(*sweep, |packed| sweep.with_packed(packed.panels()));
+    // A band takes what is left of its own rows, and its own columns of every later row.
+    let mut rests: Vec<_> = out.chunks_mut(n.max(1)).collect();
+    let bands = (0..n).step_by(GROUP).map(|top| {
+        let (own, later) = rests[top..].split_at_mut(GROUP.min(n - top));
+        let lines: Vec<_> = own.iter_mut().map(std::mem::take).collect();
+        let below = later.iter_mut().map(|rest| rest.split_off_mut(..GROUP).unwrap_or_default());
+        (top..top + lines.len(), lines, below.collect::<Vec<_>>())
+    });
+    let worker = || sweep.worker(cx, GROUP, false);
+    cx.for_each_with(bands, worker, |worker, (rows, mut lines, mut below)| {
+        let task = Task { columns: rows.start..n, rows };
+        sweep.pieces(cx, worker, &task, &mut |piece| {
+            compute_into(&task, piece, compute, &mut lines)?;
+            let (start, end) = (piece.columns.start.max(task.rows.end), piece.columns.end);
+            if piece.rows.end == task.rows.end && start < end {
+                let fresh = std::array::from_fn(|i| &lines[i][start - task.rows.start..]);
+                transpose(
+                    cx.simd(),
+                    &fresh,
+                    &mut below[start - task.rows.end..end - task.rows.end],
+                    0,
+                );
+            }
+            Ok(())
+        })
+    })
 }
 
 fn pack_if_shared<T: Float>(
@@ -90,32 +103,41 @@ fn fill<T: Float>(
     compute: &Compute<'_, T>,
     lines: &mut [&mut [T]],
 ) -> Result<()> {
-    sweep.pieces(cx, worker, task, &mut |piece| {
-        let lines = &mut lines[piece.rows.start - task.rows.start..][..piece.rows.len()];
-        let (remaining, count) = (task.columns.end - piece.columns.start, piece.columns.len());
-        if lines[0].len() == count {
-            return compute(piece, lines);
-        }
-        let parts = lines.iter_mut().map(|line| {
-            let skipped = line.len() - remaining;
-            &mut line[skipped..skipped + count]
-        });
-        compute(piece, &mut parts.collect::<Lines<_>>())
-    })
+    sweep.pieces(cx, worker, task, &mut |piece| compute_into(task, piece, compute, lines))
 }
 
-/// Fills one line for each row with its last values, from the diagonal or just after it.
-fn triangle<T: Float>(
+/// As [`fill`], for one piece of the task.
+fn compute_into<T: Float>(
+    task: &Task,
+    piece: &Piece<'_, T>,
+    compute: &Compute<'_, T>,
+    lines: &mut [&mut [T]],
+) -> Result<()> {
+    let lines = &mut lines[piece.rows.start - task.rows.start..][..piece.rows.len()];
+    let (remaining, count) = (task.columns.end - piece.columns.start, piece.columns.len());
+    if lines[0].len() == count {
+        return compute(piece, lines);
+    }
+    let parts = lines.iter_mut().map(|line| {
+        let skipped = line.len() - remaining;
+        &mut line[skipped..skipped + count]
+    });
+    compute(piece, &mut parts.collect::<Lines<_>>())
+}
+
+/// Fills `out` with the pairs `i < j` of a table with itself, row after row.
+pub fn condensed<T: Float>(
     cx: &Cx<'_>,
     sweep: &Sweep<'_, T>,
     compute: &Compute<'_, T>,
-    lines: &mut (dyn Iterator<Item = &mut [T]> + Send),
+    mut out: &mut [T],
 ) -> Result<()> {
     let n = sweep.y.len();
     let grid = sweep.grid(BAND.min(n / 16), TASKS).with_one_span();
     let packed = pack_if_shared(cx, sweep, grid)?;
     let sweep = &packed.as_ref().map_or(*sweep, |packed| sweep.with_packed(packed.panels()));
-    let bands = grid.tasks().map(|task| (lines.take(task.rows.len()).collect(), task.rows));
+    let mut line = |i| out.split_off_mut(..n - i - 1).unwrap_or_default();
+    let bands = grid.tasks().map(|task| (task.rows.clone().map(&mut line).collect(), task.rows));
     let worker = || sweep.worker(cx, grid.band, true);
     cx.for_each_with(bands, worker, |worker, (mut lines, rows): (Vec<&mut [T]>, _)| {
         // Lines start at different columns, so those near the diagonal pass through a tile.
@@ -154,38 +176,50 @@ pub fn mirror<T: Float>(cx: &Cx<'_>, n: usize, out: &mut [T]) -> Result<()> {
         }
     }
     cx.for_each(lower.chunks_mut(GROUP).skip(1).rev(), |band| {
-        dispatch!(cx.simd(), simd => mirror_band(simd, &upper, band));
+        let top = band[0].len();
+        for left in (0..top).step_by(GROUP) {
+            cx.check()?;
+            transpose(
+                cx.simd(),
+                &std::array::from_fn(|j| &upper[left + j][top - left..]),
+                band,
+                left,
+            );
+        }
         Ok(())
     })
 }
 
+/// Sets `to[j][at + i]` to `from[i][j]`, for every line of `to`.
+fn transpose<T: Float>(level: Level, from: &[&[T]; GROUP], to: &mut [&mut [T]], at: usize) {
+    dispatch!(level, simd => transpose_squares(simd, from, to, at));
+}
+
 #[inline(always)]
-fn mirror_band<S: Simd, T: Float>(simd: S, upper: &[&[T]], band: &mut [&mut [T]]) {
-    let (lanes, top) = (T::Vector::<S>::LEN, band[0].len());
-    let mut staged = [T::zero(); MAX_LANES * GROUP];
-    for left in (0..top).step_by(lanes) {
-        // Each row is a stream of its own, and they are too many for the hardware to follow.
-        for (j, row) in upper.iter().enumerate().take(top).skip(left + 2 * lanes).take(lanes) {
-            let part: &[u8] = bytemuck::cast_slice(&row[top - j / GROUP * GROUP..]);
-            (0..=GROUP * size_of::<T>()).step_by(64).for_each(
-                #[inline(always)]
-                |ahead| prefetch(simd, part, ahead),
-            );
-        }
-        for (row, staged) in upper[left..left + lanes].iter().zip(staged.chunks_exact_mut(GROUP)) {
-            let part = &row[top - left / GROUP * GROUP..];
-            match part.get(..GROUP) {
-                Some(whole) => staged.copy_from_slice(whole),
-                None => staged[..part.len()].copy_from_slice(part),
+fn transpose_squares<S: Simd, T: Float>(
+    simd: S,
+    from: &[&[T]; GROUP],
+    to: &mut [&mut [T]],
+    at: usize,
+) {
+    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
+    let whole = to.len() / lanes * lanes;
+    for j in (0..whole).step_by(lanes) {
+        for i in (0..GROUP).step_by(lanes) {
+            // Each line is a stream of its own, and they are too many for the hardware to follow.
+            for line in to[j + lanes..].iter().take(lanes) {
+                prefetch(simd, bytemuck::cast_slice(line), (at + i + lanes - 1) * size_of::<T>());
+            }
+            let mut square = [zero; MAX_LANES];
+            for (vector, row) in square[..lanes].iter_mut().zip(&from[i..i + lanes]) {
+                *vector = SimdBase::from_slice(simd, &row[j..j + lanes]);
+            }
+            for (vector, line) in transposed::<S, T>(square).iter().zip(&mut to[j..j + lanes]) {
+                vector.store_slice(&mut line[at + i..][..lanes]);
             }
         }
-        for (index, lines) in band.chunks_mut(lanes).enumerate() {
-            let square =
-                transposed_square(simd, Rows::new(&staged, lanes, GROUP), 0, index * lanes);
-            for (line, vector) in lines.iter_mut().zip(square) {
-                prefetch(simd, bytemuck::cast_slice(&line[left..]), 192);
-                vector.store_slice(&mut line[left..left + lanes]);
-            }
-        }
+    }
+    for (j, line) in to.iter_mut().enumerate().skip(whole) {
+        line[at..].iter_mut().zip(from).for_each(|(cell, row)| *cell = row[j]);
     }
 }

@@ -269,15 +269,24 @@ impl Seeker {
     fn settle(&mut self, measure: &mut Measure<'_>) -> Result<()> {
         let before = self.found.len() + self.pending.len();
         reserve(&mut self.found, self.pending.len())?;
+        let known = self.found.len();
+        let bound = match self.goal {
+            Goal::Within(radius) => radius,
+            Goal::Nearest(k) if known < k => f64::INFINITY,
+            Goal::Nearest(k) if self.gauge.rising => self.found[k - 1].0.next_down(),
+            Goal::Nearest(k) => self.found[k - 1].0,
+        };
         for (key, row) in self.pending.drain(..) {
             let distance = if self.gauge.slack.is_some() { measure(row)? } else { key };
-            let bound = if let Goal::Within(radius) = self.goal { radius } else { f64::INFINITY };
+
             if distance <= bound {
                 self.found.push((distance, row));
             }
         }
         if let Goal::Nearest(k) = self.goal {
-            keep_nearest(&mut self.found, k);
+            if self.found.len() > known {
+                keep_nearest(&mut self.found, k);
+            }
             // If rows yet to come lose ties, they must be strictly nearer than the k-th.
             self.limit = match self.found.get(k - 1) {
                 Some(&(kth, _)) if !self.gauge.rising => self.limit.min(self.gauge.reach(kth)),
