@@ -2,15 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+pub mod correlate;
 mod devices;
 pub mod distances;
 pub mod elementwise;
 pub mod exact;
-pub mod correlate;
 pub mod layouts;
-pub mod order;
 #[cfg(doctest)]
 mod manual;
+pub mod order;
 pub mod reductions;
 
 pub use devices::{config, device_per_level, device_with_threads};

@@ -65,6 +65,17 @@ fn a_result_too_large_to_allocate_is_an_error() {
 }
 
 #[test]
+fn rows_too_wide_to_prepare_are_an_error() {
+    let wide = HostArray::strided(&[1.0], Layout::new(&[2, 1 << 50], &[0, 0], 0).unwrap()).unwrap();
+    for metric in ["euclidean", "seuclidean", "mahalanobis", "cosine", "jaccard"] {
+        assert!(
+            matches!(pdist(&wide).metric(metric).run(), Err(Error::OutOfMemory { .. })),
+            "{metric}"
+        );
+    }
+}
+
+#[test]
 fn squareform_takes_only_distance_matrices() {
     assert_refused(squareform(&[1.0, 2.0]).run(), "x", Fault::Shape);
     assert_refused(squareform(X).run(), "x", Fault::Shape);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quernel_queue::{Cx, Fault, Result};
+use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::careful::update;
 use super::points::Exact;
@@ -52,14 +52,15 @@ struct Columns<'a> {
     cx: &'a Cx<'a>,
     samples: &'a [Exact<'a>],
     count: usize,
-    units: Vec<f64>,
-    means: Vec<f64>,
+    units: Scratch<f64>,
+    means: Scratch<f64>,
 }
 
 impl<'a> Columns<'a> {
     fn new(cx: &'a Cx<'a>, samples: &'a [Exact<'a>]) -> Result<Self> {
         let width = samples[0].table.width();
-        let mut units = vec![f64::MIN_POSITIVE; width];
+        let mut units = cx.recycled(width)?;
+        units.fill(f64::MIN_POSITIVE);
         batches(cx, samples, &mut |batch| {
             for row in batch.chunks_exact(width) {
                 update(
@@ -71,7 +72,7 @@ impl<'a> Columns<'a> {
             Ok(())
         })?;
         let count = samples.iter().map(|sample| sample.table.len()).sum();
-        let mut columns = Self { cx, samples, count, units, means: vec![0.0; width] };
+        let mut columns = Self { cx, samples, count, units, means: cx.scratch(width)? };
         columns.means = columns.sums(|value| value / count as f64)?;
         Ok(columns)
     }
@@ -88,9 +89,9 @@ impl<'a> Columns<'a> {
     }
 
     /// The sum of `term` down each centred column.
-    fn sums(&self, term: impl Fn(f64) -> f64) -> Result<Vec<f64>> {
+    fn sums(&self, term: impl Fn(f64) -> f64) -> Result<Scratch<f64>> {
         let width = self.units.len();
-        let (mut totals, mut sums) = (vec![0.0; width], vec![0.0; width]);
+        let (mut totals, mut sums) = (self.cx.scratch(width)?, self.cx.recycled(width)?);
         self.centred(&mut |batch| {
             sums.fill(0.0);
             for row in batch.chunks_exact(width) {
@@ -103,7 +104,8 @@ impl<'a> Columns<'a> {
     }
 
     /// The standard deviations in the data's units, from the centred sums of squares.
-    fn deviations(&self, mut squares: Vec<f64>) -> Vec<f64> {
+    fn deviations(&self, squares: &[f64]) -> Vec<f64> {
+        let mut squares = squares.to_vec();
         let freedom = self.count as f64 - 1.0;
         update(&mut squares, &self.units, |sum, unit| 2.0 * (sum / freedom).sqrt() * unit);
         squares
@@ -113,7 +115,7 @@ impl<'a> Columns<'a> {
 /// The standard deviation of each column, with one degree of freedom taken.
 pub(super) fn deviations(cx: &Cx<'_>, samples: &[Exact<'_>]) -> Result<Vec<f64>> {
     let columns = Columns::new(cx, samples)?;
-    Ok(columns.deviations(columns.sums(|value| value * value)?))
+    Ok(columns.deviations(&columns.sums(|value| value * value)?))
 }
 
 /// The [`deviations`], and the inverse of the columns' correlation matrix.
@@ -144,12 +146,12 @@ pub(super) fn inverse_correlation(
     let squares: Vec<_> = products.iter().step_by(width + 1).copied().collect();
     if squares.iter().any(|square| square.is_nan()) {
         products.fill(f64::NAN);
-        return Ok((columns.deviations(squares), products[..].into()));
+        return Ok((columns.deviations(&squares), products[..].into()));
     }
     for (row, own) in products.chunks_exact_mut(width.max(1)).zip(&squares) {
         update(row, &squares, |product, other| product / (own * other).sqrt());
     }
     let factor = Factor::new(cx, &products, width)?;
     let factor = factor.ok_or_else(|| singular("the rows' covariance is singular".into()))?;
-    Ok((columns.deviations(squares), factor.inverse(cx)?[..].into()))
+    Ok((columns.deviations(&squares), factor.inverse(cx)?[..].into()))
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::pair::Step;
 use crate::simd::math::{Floats, exp, exp2_quick, ln, ln_normal, pow};
-use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdMask};
+use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdInt, SimdMask};
 
 /// Implements [`Step`], sparing each metric the signatures.
 macro_rules! step {
@@ -100,7 +100,10 @@ step! {
     Largest, rows: 5, sums: 1;
     fn step(self, [most], x, y, _) { [self.merge(most, (x - y).abs())] }
     // As integers, magnitudes keep their order and NaN is above them all.
-    fn merge(a, b) { a.bitcast::<V::Bits>().max(b.bitcast::<V::Bits>()).bitcast() }
+    fn merge(a, b) {
+        let (a, b) = (a.bitcast::<V::Bits>().cast_signed(), b.bitcast::<V::Bits>().cast_signed());
+        a.max(b).bitcast()
+    }
     fn finish(self, [most], _) { most }
 }
 
@@ -224,9 +227,14 @@ pub(super) struct Mismatches {
 }
 
 step! {
-    Mismatches, rows: 5, sums: 1;
+    Mismatches, rows: 4, sums: 1;
     fn step(self, [sum], x, y, weight) {
-        [x.simd_ne(y).select(weight.mul_add(x.constant(self.one), sum), sum)]
+        let (differs, one) = (x.simd_ne(y), x.constant(self.one));
+        // Only AVX-512 masks an operation for free.
+        match size_of::<V::Array>() {
+            64 => [differs.select(weight.mul_add(one, sum), sum)],
+            _ => [differs.select(weight, x.constant(0.0)).mul_add(one, sum)],
+        }
     }
     fn finish(self, [sum], _) { sum / sum.constant(self.total) }
 }

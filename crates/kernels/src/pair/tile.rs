@@ -46,6 +46,18 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
         while left < y.len {
             let room = panel_rows::<S, T>(left, y.len);
             let panel = &y.data[left * y.width..][..room * y.width];
+            if depth >= CHAIN / 4 {
+                // There is time for the result's memory to arrive while the sums run.
+                for line in &out[top..top + height] {
+                    for at in (left..left + room).step_by(64 / size_of::<T>()) {
+                        prefetch(
+                            simd,
+                            bytemuck::cast_slice(line),
+                            (at + lanes - 1) * size_of::<T>(),
+                        );
+                    }
+                }
+            }
             let mut start = 0;
             loop {
                 let end = depth.min(start + CHAIN);
