@@ -200,6 +200,7 @@ impl Future for Event {
         };
         node.check_alive()?;
         if node.life.subscribe(slot, context.waker()) {
+            node.queue.runtime.pace.hurry();
             Poll::Pending
         } else {
             Poll::Ready(node.observe())

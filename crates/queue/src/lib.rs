@@ -15,6 +15,8 @@
 //! ```
 
 mod command;
+#[cfg(doctest)]
+mod compile_fail;
 mod cx;
 mod device;
 mod error;

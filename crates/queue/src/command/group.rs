@@ -6,7 +6,6 @@
 use std::marker::PhantomData;
 
 use super::extent::{Dims, Stretch, Stretches, flatten, unflatten, volume};
-use super::reduce::Lanes;
 use super::{Combine, Command, Extent, Mode, PerGroup};
 use crate::{Fault, Result, dispatch};
 
@@ -144,13 +143,18 @@ impl<E: Extent> Group<E> {
     /// Combines `values`, in an order that depends only on their number.
     #[inline(always)]
     pub fn reduce<T: Copy>(&self, values: &[T], operation: impl Combine<T>) -> T {
-        let mut lanes = Lanes::new(&operation);
-        lanes.absorb(
-            values.len(),
-            #[inline(always)]
-            |index| values[index],
-        );
-        lanes.total()
+        const LANES: usize = 16;
+        let (vectors, rest) = values.as_chunks::<LANES>();
+        let mut lanes = [operation.identity(); LANES];
+        for vector in vectors {
+            for lane in 0..LANES {
+                lanes[lane] = operation.combine(lanes[lane], vector[lane]);
+            }
+        }
+        lanes
+            .iter()
+            .chain(rest)
+            .fold(operation.identity(), |total, &value| operation.combine(total, value))
     }
 
     /// Replaces each value by the combination of it and those before. Returns the total.
@@ -252,7 +256,7 @@ impl<'env, M: Mode> Command<'_, 'env, M> {
         let grid = Grid::new(&range)?;
         access.check_fit(&grid)?;
         self.reusable("groups", access, move |cx, access| {
-            cx.paced(grid.groups, &|spans| {
+            cx.paced(grid.groups, grid.groups, &|spans| {
                 let mut state = access.state(cx)?;
                 while let Some(span) = spans.next()? {
                     dispatch!(cx.simd(), _simd => for position in span {

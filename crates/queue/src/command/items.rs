@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
+use fearless_simd::Simd;
 
 use super::extent::{Dims, Stretches, volume};
 use super::{Command, Extent, Mode};
@@ -41,6 +42,22 @@ pub trait PerItem: Declare {
     /// `position` must be under a count that passed `check_fit`, and in use by nobody else for `'a`.
     #[doc(hidden)]
     unsafe fn item<'a>(raw: Self::Raw, position: usize) -> Self::Item<'a>;
+
+    /// Calls `visit` with a `Raw` whose position 0 is the start of `span`, having told the compiler
+    /// that nothing else points to what it writes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`item`](Self::item), for every position of `span`.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn narrow<R>(
+        raw: Self::Raw,
+        _span: &Range<usize>,
+        visit: impl FnOnce(Self::Raw) -> R,
+    ) -> R {
+        visit(raw)
+    }
 }
 
 /// A read of which each item sees its own element, from [`Read::each`].
@@ -140,6 +157,15 @@ impl<T: Pod + Send + Sync> PerItem for Each<T> {
         // SAFETY: there is an element for each position, and the claim keeps writers out.
         unsafe { &*raw.add(position) }
     }
+
+    #[inline(always)]
+    unsafe fn narrow<R>(
+        raw: *const T,
+        span: &Range<usize>,
+        visit: impl FnOnce(*const T) -> R,
+    ) -> R {
+        visit(raw.wrapping_add(span.start))
+    }
 }
 
 impl<T: Pod + Send + Sync> PerItem for Write<T> {
@@ -159,6 +185,15 @@ impl<T: Pod + Send + Sync> PerItem for Write<T> {
     unsafe fn item<'a>(raw: *mut T, position: usize) -> &'a mut T {
         // SAFETY: there is an element for each position, and the position is the caller's alone.
         unsafe { &mut *raw.add(position) }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow<R>(raw: *mut T, span: &Range<usize>, visit: impl FnOnce(*mut T) -> R) -> R {
+        // SAFETY: the span's elements are in the buffer, and the caller's alone.
+        exclusively(
+            unsafe { std::slice::from_raw_parts_mut(raw.add(span.start), span.len()) },
+            visit,
+        )
     }
 }
 
@@ -180,6 +215,48 @@ impl<T: Pod + Send + Sync> PerItem for Rows<T> {
         // SAFETY: there is a run for each position, and the position is the caller's alone.
         unsafe { std::slice::from_raw_parts_mut(first.add(position * len), len) }
     }
+
+    #[inline(always)]
+    unsafe fn narrow<R>(
+        (first, len): Self::Raw,
+        span: &Range<usize>,
+        visit: impl FnOnce(Self::Raw) -> R,
+    ) -> R {
+        let elements = span.start * len..span.end * len;
+        // SAFETY: the span's runs are these elements.
+        unsafe {
+            Write::narrow(
+                first,
+                &elements,
+                #[inline(always)]
+                |first| visit((first, len)),
+            )
+        }
+    }
+}
+
+/// Calls `visit` with a pointer that the optimiser knows to be the only one to `values`.
+///
+/// Without that, a store might change what the body captured by reference, and its loop does not
+/// vectorise. Only a `&mut` argument of a function says so, and only if rustc leaves that function
+/// for LLVM to inline, which the function pointer sees to.
+#[inline(always)]
+fn exclusively<T, R, F: FnOnce(*mut T) -> R>(values: &mut [T], visit: F) -> R {
+    // Not `always`, which would inline this before `visit` is inlined into it.
+    #[inline]
+    fn call<T, R, F: FnOnce(*mut T) -> R>(values: &mut [T], visit: F) -> R {
+        visit(values.as_mut_ptr())
+    }
+    let call: fn(&mut [T], F) -> R = call;
+    call(values, visit)
+}
+
+/// Nests a call of `narrow` for each member, whose variable has the name of its type.
+macro_rules! narrow_each {
+    ($span:ident, => $visit:expr) => { $visit };
+    ($span:ident, $first:ident $($rest:ident)* => $visit:expr) => {
+        $first::narrow($first, $span, #[inline(always)] |$first| narrow_each!($span, $($rest)* => $visit))
+    };
 }
 
 macro_rules! tuple {
@@ -205,6 +282,14 @@ macro_rules! tuple {
                 // SAFETY: the caller's promise covers each member.
                 unsafe { ($($member::item(raw.$index, position),)*) }
             }
+
+            #[inline(always)]
+            #[allow(non_snake_case)]
+            unsafe fn narrow<R>(raw: Self::Raw, span: &Range<usize>, visit: impl FnOnce(Self::Raw) -> R) -> R {
+                let ($($member,)*) = raw;
+                // SAFETY: the caller's promise covers each member.
+                unsafe { narrow_each!(span, $($member)* => visit(($($member,)*))) }
+            }
         }
     };
 }
@@ -225,10 +310,11 @@ impl<'env, M: Mode> Command<'_, 'env, M> {
         let items = volume(dims)?;
         access.check_fit(items)?;
         self.reusable("parallel_for", access, move |cx, access| {
-            cx.paced(items, &|spans| {
+            cx.paced(items, items, &|spans| {
                 while let Some(span) = spans.next()? {
+                    let nothing = &mut vec![(); span.len()];
                     // SAFETY: the claims are held, they fit `items`, and the span is ours alone.
-                    dispatch!(cx.simd(), _simd => unsafe { visit::<E, A>(access, dims, span, &body) });
+                    dispatch!(cx.simd(), simd => unsafe { map::<E, A, ()>(simd, access, dims, span.start, nothing, &body) });
                 }
                 Ok(())
             })
@@ -236,23 +322,48 @@ impl<'env, M: Mode> Command<'_, 'env, M> {
     }
 }
 
+/// Sets `results` to what `body` returns for as many positions, from `start` on.
+///
+/// The SIMD token makes a copy for each level. That leaves each copy of `exclusively` with one
+/// caller, into which LLVM always inlines it.
+///
 /// # Safety
 ///
-/// As for [`PerItem::raw`], and for [`PerItem::item`] on every position of `span`.
+/// As for [`PerItem::raw`], and for [`PerItem::item`] on each of those positions.
 #[inline(always)]
-unsafe fn visit<E: Extent, A: PerItem>(
+pub(super) unsafe fn map<E: Extent, A: PerItem, T>(
+    _: impl Simd,
     access: &A,
     dims: Dims,
-    span: Range<usize>,
-    body: &impl for<'v> Fn(E, A::Item<'v>),
+    start: usize,
+    results: &mut [T],
+    body: &impl for<'v> Fn(E, A::Item<'v>) -> T,
 ) {
-    // SAFETY: the caller's promise.
-    let raw = unsafe { access.raw() };
-    for stretch in Stretches::new(span, dims) {
-        for offset in 0..stretch.len {
-            // SAFETY: the position is in `span`, and is visited once.
-            let item = unsafe { A::item(raw, stretch.position + offset) };
-            body(E::from_dims(stretch.index(offset)), item);
-        }
+    for stretch in Stretches::new(start..start + results.len(), dims) {
+        let span = stretch.position..stretch.position + stretch.len;
+        let results = &mut results[span.start - start..span.end - start];
+        // SAFETY: the caller's promise. Each offset is in the stretch, and is visited once.
+        exclusively(
+            results,
+            #[inline(always)]
+            |results| unsafe {
+                A::narrow(
+                    access.raw(),
+                    &span,
+                    #[inline(always)]
+                    |raw| {
+                        // One call ahead of the loop lets the compiler hoist the body's loads over its
+                        // bounds checks. It takes the last item, which keeps the loop aligned.
+                        let last = stretch.len - 1;
+                        *results.add(last) =
+                            body(E::from_dims(stretch.index(last)), A::item(raw, last));
+                        for offset in 0..last {
+                            *results.add(offset) =
+                                body(E::from_dims(stretch.index(offset)), A::item(raw, offset));
+                        }
+                    },
+                );
+            },
+        );
     }
 }

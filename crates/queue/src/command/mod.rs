@@ -24,11 +24,11 @@ pub use items::{Each, PerItem, Rows};
 pub use reduce::{Combine, Max, Min, Product, Sum};
 use scope::Members;
 pub use scope::Scope;
+use task::Body;
 pub(crate) use task::Repeatable;
-use task::{Once, Reusable};
 
 use crate::graph::Recorder;
-use crate::memory::{Declare, Tracked};
+use crate::memory::{Claims, Declare, Tracked};
 use crate::scheduler::{self, Kind, Node, Task, forbid_in_body};
 use crate::{Access, Cx, Event, Graph, Queue, Result};
 
@@ -242,7 +242,7 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
     ) -> Result<M::Output> {
         // SAFETY: a task's body is called while its claims are held, and makes this one view.
         let body = move |cx: &Cx<'_>, access: &A| body(cx, unsafe { access.view() });
-        self.submit(name, Once::new(access, body))
+        self.submit(name, Body { access, body })
     }
 
     #[inline]
@@ -266,9 +266,9 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
         body: impl Fn(&Cx<'_>, &A) -> Result<()> + Send + Sync + 'env,
     ) -> Result<M::Output> {
         if !self.spec.records(M::WAITS) {
-            return self.submit(name, Once::new(access, body));
+            return self.submit(name, Body { access, body });
         }
-        let step: Box<dyn Repeatable + 'env> = Box::new(Reusable { access, body });
+        let step: Box<dyn Repeatable + 'env> = Box::new(Body { access, body });
         // SAFETY: a command that is neither run nor in a scope has `'env = 'static`.
         let step =
             unsafe { std::mem::transmute::<Box<dyn Repeatable + 'env>, Box<dyn Repeatable>>(step) };
@@ -278,15 +278,14 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
 
     #[inline]
     fn submit(self, name: &str, task: impl Task + 'env) -> Result<M::Output> {
-        let Spec { queue, kind, .. } = self.spec;
-        self.spec.check(M::WAITS)?;
-        let record = queue.open_record(self.spec.name.unwrap_or(name));
-        let node: Arc<Node<dyn Task + 'env>> =
-            Node::new(queue.live()?.shared.clone(), kind, record, task);
-        // SAFETY: a task drops its body before its node is done, and is not touched afterwards.
-        // Where `'env` is not `'static`, `launch` or the scope waits for that, and neither unwinds.
-        let node = unsafe { std::mem::transmute::<Arc<Node<dyn Task + 'env>>, Arc<Node>>(node) };
-        self.spec.launch(node, M::WAITS).map(M::output)
+        let (mut claims, mut tracked) = (Claims::default(), Tracked::default());
+        task.claims(&mut claims);
+        let node = self.spec.enter(name, M::WAITS, &mut claims, &mut tracked)?;
+        drop(claims);
+        // SAFETY: the node is new. Where `'env` is not `'static`, `launch` or the scope waits until
+        // it is done, and nothing unwinds before that.
+        unsafe { node.install(task) };
+        self.spec.launch(node, M::WAITS, &mut tracked).map(M::output)
     }
 }
 
@@ -311,10 +310,25 @@ impl<'a> Spec<'a> {
         self.after.iter().filter_map(|event| event.node()).try_for_each(|node| node.check_alive())
     }
 
-    fn launch(&self, node: Arc<Node>, waits: bool) -> Result<Event> {
-        let (live, mut tracked) = (self.queue.live()?, Tracked::default());
-        // SAFETY: the node is launched only below.
-        unsafe { node.with_claims(|claims| self.queue.enter(live, &node, claims, &mut tracked)) }?;
+    /// Gives the command its place in the queue and in its memory's ledgers, or changes nothing.
+    fn enter(
+        &self,
+        name: &str,
+        waits: bool,
+        claims: &mut Claims<'_>,
+        tracked: &mut Tracked<Arc<Node>>,
+    ) -> Result<Arc<Node>> {
+        self.check(waits)?;
+        claims.validate()?;
+        self.queue.enter(self.name.unwrap_or(name), self.kind, claims, tracked)
+    }
+
+    fn launch(
+        &self,
+        node: Arc<Node>,
+        waits: bool,
+        tracked: &mut Tracked<Arc<Node>>,
+    ) -> Result<Event> {
         if let Some(scope) = self.scope {
             scope.add(&node, &mut tracked.spent);
         }

@@ -1,23 +1,21 @@
 //! Reductions whose result does not depend on the number of threads.
 //!
-//! The range is cut into blocks by its size alone. Each block is folded in a fixed set of lanes,
-//! which vectorises, and the blocks are combined as a fixed tree.
-
-use std::ops::Range;
+//! The range is cut into blocks by its size alone. The values of each block are combined as a
+//! fixed tree, which vectorises, and so are the blocks' totals.
 
 use bytemuck::Pod;
 
-use super::extent::{Dims, Stretches, volume};
+use super::extent::volume;
+use super::items::map;
 use super::{Command, Extent, Mode, PerItem};
 use crate::memory::backend::produce;
 use crate::{Access, Fault, Result, Usm, dispatch};
 
-const LANES: usize = 32;
-
 /// A range is cut into about this many blocks, so that a few costly items still spread.
 const BLOCKS: usize = 32;
 
-const MAX_BLOCK: usize = 4096;
+/// A block's values should stay in the innermost cache.
+const MAX_BLOCK_BYTES: usize = 8 << 10;
 
 /// An associative and commutative operation with an identity.
 ///
@@ -94,38 +92,6 @@ macro_rules! floats {
 }
 floats!(f32, f64);
 
-/// Running results side by side, which a compiler can keep in vectors.
-pub(super) struct Lanes<'a, T, C> {
-    values: [T; LANES],
-    operation: &'a C,
-}
-
-impl<'a, T: Copy, C: Combine<T>> Lanes<'a, T, C> {
-    #[inline(always)]
-    pub fn new(operation: &'a C) -> Self {
-        Self { values: [operation.identity(); LANES], operation }
-    }
-
-    /// Takes in `value(0)` to `value(len - 1)`, each called once.
-    #[inline(always)]
-    pub fn absorb(&mut self, len: usize, mut value: impl FnMut(usize) -> T) {
-        let whole = len - len % LANES;
-        for start in (0..whole).step_by(LANES) {
-            for (lane, total) in self.values.iter_mut().enumerate() {
-                *total = self.operation.combine(*total, value(start + lane));
-            }
-        }
-        for (offset, total) in (whole..len).zip(&mut self.values) {
-            *total = self.operation.combine(*total, value(offset));
-        }
-    }
-
-    #[inline(always)]
-    pub fn total(mut self) -> T {
-        fold_tree(&mut self.values, self.operation)
-    }
-}
-
 /// Combines `values` by halves, which keeps rounding errors small. It overwrites them.
 #[inline(always)]
 fn fold_tree<T: Copy>(mut values: &mut [T], operation: &impl Combine<T>) -> T {
@@ -172,16 +138,22 @@ impl<'env, M: Mode> Command<'_, 'env, M> {
         if result.len() != 1 {
             return Err(Fault::Shape.of("result", format!("has {} elements, not 1", result.len())));
         }
-        let block_len = (items / BLOCKS).next_power_of_two().min(MAX_BLOCK);
+        let block_len =
+            (items / BLOCKS).next_power_of_two().min(MAX_BLOCK_BYTES.div_ceil(size_of::<T>()));
         self.reusable("reduce", (access, produce(result)), move |cx, (access, result)| {
             let mut totals = cx.recycled::<T>(items.div_ceil(block_len))?;
             let (blocks, partials) = (totals.len(), Partials(totals.as_mut_ptr()));
-            cx.paced(blocks, &|spans| {
+            cx.paced(blocks, items, &|spans| {
+                let mut values = cx.recycled::<T>(block_len)?;
                 while let Some(span) = spans.next()? {
-                    dispatch!(cx.simd(), _simd => for block in span {
-                        let span = block * block_len..items.min((block + 1) * block_len);
+                    dispatch!(cx.simd(), simd => for block in span {
+                        let (start, end) = (block * block_len, items.min((block + 1) * block_len));
+                        let values = &mut values[..end - start];
                         // SAFETY: the claims are held, they fit `items`, and the block is ours alone.
-                        unsafe { partials.set(block, fold::<E, A, T>(access, dims, span, &operation, &body)) };
+                        unsafe {
+                            map::<E, A, T>(simd, access, dims, start, values, &body);
+                            partials.set(block, fold_tree(values, &operation));
+                        }
                     });
                 }
                 Ok(())
@@ -192,32 +164,4 @@ impl<'env, M: Mode> Command<'_, 'env, M> {
             Ok(())
         })
     }
-}
-
-/// # Safety
-///
-/// As for [`PerItem::raw`], and for [`PerItem::item`] on every position of `span`.
-#[inline(always)]
-unsafe fn fold<E: Extent, A: PerItem, T: Copy>(
-    access: &A,
-    dims: Dims,
-    span: Range<usize>,
-    operation: &impl Combine<T>,
-    body: &impl for<'v> Fn(E, A::Item<'v>) -> T,
-) -> T {
-    // SAFETY: the caller's promise.
-    let raw = unsafe { access.raw() };
-    let mut lanes = Lanes::new(operation);
-    for stretch in Stretches::new(span, dims) {
-        lanes.absorb(
-            stretch.len,
-            #[inline(always)]
-            |offset| {
-                // SAFETY: the position is in `span`, and is visited once.
-                let item = unsafe { A::item(raw, stretch.position + offset) };
-                body(E::from_dims(stretch.index(offset)), item)
-            },
-        );
-    }
-    lanes.total()
 }

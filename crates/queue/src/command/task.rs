@@ -7,25 +7,21 @@ use crate::memory::{Claims, Declare};
 use crate::scheduler::{Execution, Node, Task, perform};
 use crate::{Cx, Result};
 
-/// The task of a submitted command.
-pub(super) struct Once<A, F>(Option<(A, F)>);
-
-impl<A, F> Once<A, F> {
-    #[inline]
-    pub fn new(access: A, body: F) -> Self {
-        Self(Some((access, body)))
-    }
+/// The task of a command, or if it can be called again, a step of a graph.
+pub(super) struct Body<A, F> {
+    pub access: A,
+    pub body: F,
 }
 
-impl<A: Declare, F: FnOnce(&Cx<'_>, &A) -> Result<()> + Send> Task for Once<A, F> {
+impl<A: Declare, F: FnOnce(&Cx<'_>, &A) -> Result<()> + Send> Task for Body<A, F> {
+    #[inline]
     fn claims<'a>(&'a self, claims: &mut Claims<'a>) {
-        if let Some((access, _)) = &self.0 {
-            access.declare(claims);
-        }
+        self.access.declare(claims);
     }
 
-    fn run(&mut self, _: &Arc<Node>, execution: &Execution<'_>) -> Option<Outcome> {
-        let Some((access, body)) = self.0.take() else { return Some(Ok(())) };
+    #[inline]
+    fn run(self, _: &Arc<Node>, execution: &Execution<'_>) -> Option<Outcome> {
+        let Self { access, body } = self;
         let (mut body, mut claims) = (Some(body), Claims::default());
         access.declare(&mut claims);
         let call = &mut |cx: &Cx<'_>| body.take().map_or(Ok(()), |body| body(cx, &access));
@@ -46,12 +42,7 @@ pub(crate) trait Repeatable: Send + Sync {
     fn run(&self, execution: &Execution<'_>) -> Outcome;
 }
 
-pub(super) struct Reusable<A, F> {
-    pub access: A,
-    pub body: F,
-}
-
-impl<A: Declare, F: Fn(&Cx<'_>, &A) -> Result<()> + Send + Sync> Repeatable for Reusable<A, F> {
+impl<A: Declare, F: Fn(&Cx<'_>, &A) -> Result<()> + Send + Sync> Repeatable for Body<A, F> {
     fn claims<'a>(&'a self, claims: &mut Claims<'a>) {
         self.access.declare(claims);
     }

@@ -30,13 +30,16 @@ pub(crate) trait Spans {
 
 impl Cx<'_> {
     /// Covers `0..count` with spans, each given to just one of the calls of `work`.
+    ///
+    /// `items` is how often the user's body is called in all.
     pub(crate) fn paced(
         &self,
         count: usize,
+        items: usize,
         work: &(dyn Fn(&mut dyn Spans) -> Result<()> + Sync),
     ) -> Result<()> {
         let (mut start, mut len) = (0, 1);
-        if count >= FEW_ITEMS * self.threads() {
+        if items >= FEW_ITEMS * self.threads() {
             let mut alone = Alone { count, span: 0..0, began: Instant::now() };
             work(&mut alone)?;
             (start, len) = (alone.span.end, alone.span.len());
@@ -76,7 +79,7 @@ impl Spans for Alone {
                 return Ok(None);
             }
         }
-        let len = whole_vectors((self.span.len() * GROWTH).clamp(1, self.count / 4));
+        let len = whole_vectors((self.span.len() * GROWTH).min(self.count / 4).max(1));
         self.span = done..done + len.min(left);
         Ok(Some(self.span.clone()))
     }

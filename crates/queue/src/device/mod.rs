@@ -65,7 +65,7 @@ pub struct Cache {
 
 /// A CPU with its own workers. Clones are handles to the same device.
 ///
-/// The workers end when the device, its queues and their commands are all gone.
+/// The workers end when the device, its queues and events, and the memory they used are all gone.
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 

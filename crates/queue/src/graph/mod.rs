@@ -83,7 +83,7 @@ impl Graph {
 
     /// The task of one replay.
     pub(crate) fn task(&self, queue: &Queue) -> impl Task + 'static {
-        replay::Launch { plan: Some(self.0.clone()), tracer: queue.tracer() }
+        replay::Launch { plan: self.0.clone(), tracer: queue.tracer() }
     }
 }
 

@@ -18,20 +18,20 @@ use crate::trace::{Record, Tracer};
 
 /// The task of the command that stands for a whole replay.
 pub(super) struct Launch {
-    pub plan: Option<Arc<Plan>>,
+    pub plan: Arc<Plan>,
     pub tracer: Option<Tracer>,
 }
 
 impl Task for Launch {
     fn claims<'a>(&'a self, claims: &mut Claims<'a>) {
-        for (allocation, range, intent) in self.plan.iter().flat_map(|plan| &plan.memory) {
+        for (allocation, range, intent) in &self.plan.memory {
             claims.add(allocation, range.clone(), *intent);
         }
     }
 
-    fn run(&mut self, node: &Arc<Node>, execution: &Execution<'_>) -> Option<Outcome> {
-        let plan = self.plan.take()?;
-        let records = self.tracer.take().map(|tracer| plan.records(&tracer));
+    fn run(self, node: &Arc<Node>, execution: &Execution<'_>) -> Option<Outcome> {
+        let Self { plan, tracer } = self;
+        let records = tracer.map(|tracer| plan.records(&tracer));
         let replay = Arc::new(Replay {
             node: node.clone(),
             holds: plan.holds.iter().map(|&holds| holds.into()).collect(),

@@ -5,15 +5,15 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use super::hazards::Hazards;
 use super::pool::{Block, Fill};
 use super::range_map::RangeMap;
 use crate::failure::Failure;
-use crate::protocol::lock;
+use crate::protocol::{BriefGuard, BriefLock};
 use crate::scheduler::Node;
 use crate::{Device, Error, Result, UsmKind, fork};
 
@@ -36,6 +36,7 @@ pub(super) struct Reserved {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Ledger {
     pub hazards: Hazards<Arc<Node>>,
     pub reserved: Vec<Reserved>,
@@ -73,7 +74,12 @@ pub(super) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
 }
 
 /// A run of bytes that commands and host guards take turns on.
+///
+/// What submitters write comes first, beside the reference count, and what workers read comes last,
+/// so that the two do not share a cache line.
+#[repr(C)]
 pub struct Allocation {
+    ledger: BriefLock<Ledger>,
     /// Null while a lazy allocation has no memory.
     base: AtomicPtr<u8>,
     pub(super) bytes: usize,
@@ -89,7 +95,6 @@ pub struct Allocation {
     /// Whether the ledger has any poison.
     poisoned: AtomicBool,
     generation: AtomicU32,
-    ledger: Mutex<Ledger>,
 }
 
 impl Allocation {
@@ -105,7 +110,7 @@ impl Allocation {
             viewers: 0.into(),
             poisoned: false.into(),
             generation: fork::generation().into(),
-            ledger: Mutex::new(Ledger { storage, ..Ledger::default() }),
+            ledger: BriefLock::new(Ledger { storage, ..Ledger::default() }),
         }
     }
 
@@ -116,11 +121,11 @@ impl Allocation {
 
     /// Locks the ledger, unless a fork caught the allocation in use.
     #[inline]
-    pub(super) fn ledger(&self) -> Result<MutexGuard<'_, Ledger>> {
+    pub(super) fn ledger(&self) -> Result<BriefGuard<'_, Ledger>> {
         if self.generation.load(Acquire) != fork::generation() {
             self.rebind()?;
         }
-        Ok(lock(&self.ledger))
+        Ok(self.ledger.lock())
     }
 
     #[cold]
@@ -130,11 +135,7 @@ impl Allocation {
                 return Ok(());
             }
             // No thread of this process has locked it yet, so a holder is one that the fork lost.
-            let ledger = match self.ledger.try_lock() {
-                Ok(ledger) => ledger,
-                Err(TryLockError::Poisoned(ledger)) => ledger.into_inner(),
-                Err(TryLockError::WouldBlock) => return Err(Error::Forked),
-            };
+            let ledger = self.ledger.try_lock().ok_or(Error::Forked)?;
             if !ledger.hazards.conflicts(0..self.bytes, true).all(|node| node.life.is_done()) {
                 return Err(Error::Forked);
             }

@@ -244,6 +244,10 @@ impl<T: Pod + Send + Sync> Usm<T> {
     ///
     /// Fails with [`Error::Shared`] if there is any other handle to the allocation.
     pub fn freeze(mut self) -> Result<Self> {
+        // Commands on an empty range are not tracked, so there would be no waiting for their handles.
+        if self.is_empty() {
+            self = Self::whole(Allocation::new(ptr::null_mut(), 0, self.kind(), Storage::None));
+        }
         if !self.is_frozen() {
             drop(self.reserve(false)?.wait()?);
             self.with_range::<u8>(0..self.allocation.bytes)

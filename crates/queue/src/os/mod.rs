@@ -61,3 +61,23 @@ pub(crate) unsafe fn initialise_anyhow(start: *mut u8, bytes: usize) {
         start.write_bytes(0xff, bytes);
     }
 }
+
+/// Starts fetching some cache lines for writing. The addresses need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(start: *const u8, bytes: usize) {
+    const LINE: usize = 64;
+    for offset in (0..bytes + LINE).step_by(LINE) {
+        let line = start.wrapping_add(offset.min(bytes));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a hint, which never faults or changes memory.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a hint, which never faults or changes memory.
+        unsafe {
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+        }
+        let _ = line;
+    }
+}

@@ -1,11 +1,13 @@
 //! The life of a command: waiting for predecessors, ready, claimed by one thread, done.
 
-use std::task::Waker;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
 use super::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use super::sync::{AtomicU32, Mutex, lock};
+use super::sync::{AtomicU32, BriefLock, thread};
 use super::wakers::{Slot, Wakers};
 
 const READY: u32 = 0;
@@ -44,14 +46,14 @@ pub struct Lifecycle<S> {
     /// The number of holds on a waiting command, or one of the named states.
     state: AtomicU32,
     /// `DONE` is stored under this lock, so a follower is either heard or sees it.
-    followers: Mutex<Followers<S>>,
+    followers: BriefLock<Followers<S>>,
 }
 
 impl<S> Lifecycle<S> {
     /// A command with one hold, its submitter's, so it cannot start while it is being linked.
     #[inline]
     pub fn new() -> Self {
-        Self { state: AtomicU32::new(1), followers: Mutex::new(Followers::default()) }
+        Self { state: AtomicU32::new(1), followers: BriefLock::new(Followers::default()) }
     }
 
     /// Adds a hold for each predecessor. Comes before any of them is given the edge.
@@ -66,10 +68,11 @@ impl<S> Lifecycle<S> {
         self.state.fetch_sub(holds, AcqRel) == holds
     }
 
-    /// Claims a command on which the submitter has every hold, so that it is never seen ready.
+    /// Drops every hold of a command that was given to no predecessor. If `claimed`, it is the
+    /// caller's to run, and is never seen ready.
     #[inline]
-    pub fn claim_unshared(&self) {
-        self.state.store(RUNNING, Relaxed);
+    pub fn release_unshared(&self, claimed: bool) {
+        self.state.store(if claimed { RUNNING } else { READY }, Release);
     }
 
     /// Tries to become the one thread that runs the command.
@@ -80,10 +83,11 @@ impl<S> Lifecycle<S> {
 
     /// Publishes the end of a claimed command, and everything that it wrote.
     #[inline]
-    pub fn complete(&self) -> Followers<S> {
-        let mut followers = lock(&self.followers);
+    pub fn complete(&self) -> Option<Followers<S>> {
+        let mut followers = self.followers.lock();
         self.state.store(DONE, Release);
-        std::mem::take(&mut followers)
+        let any = !followers.successors.is_empty() || followers.wakers.is_some();
+        any.then(|| std::mem::take(&mut *followers))
     }
 
     /// Adds a forward edge, unless the command is done.
@@ -106,13 +110,38 @@ impl<S> Lifecycle<S> {
         self.unless_done(|followers| followers.wakers.as_mut()?.remove(slot));
     }
 
+    /// Blocks the thread until the command is done, or says false at `deadline`.
+    pub fn park(&self, deadline: Option<Instant>) -> bool {
+        struct Unpark(thread::Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+
+        let mut slot = None;
+        self.subscribe(&mut slot, &Waker::from(Arc::new(Unpark(thread::current()))));
+        while !self.is_done() {
+            match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+                None => thread::park(),
+                Some(left) if !left.is_zero() => thread::park_timeout(left),
+                Some(_) => {
+                    slot.into_iter().for_each(|slot| self.unsubscribe(slot));
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
     #[inline]
     fn unless_done<R>(&self, change: impl FnOnce(&mut Followers<S>) -> R) -> Option<R> {
         // The first test also keeps a forked child away from the locks of finished commands.
         if self.is_done() {
             return None;
         }
-        let mut followers = lock(&self.followers);
+        let mut followers = self.followers.lock();
         (!self.is_done()).then(|| change(&mut followers))
     }
 

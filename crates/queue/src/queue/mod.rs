@@ -19,7 +19,7 @@ pub(crate) use shared::Shared;
 use crate::fork::PerProcess;
 use crate::graph::Recorder;
 use crate::memory::{Claims, Tracked};
-use crate::protocol::lock;
+use crate::protocol::BriefLock;
 use crate::scheduler::{self, Kind, Node, forbid_in_body};
 use crate::trace::{Record, Tracer};
 use crate::{Cx, Device, Error, Event, Fault, Result, Usm, UsmKind};
@@ -44,7 +44,7 @@ struct Inner {
 /// A queue's state in one process.
 pub(crate) struct Live {
     pub shared: Arc<Shared>,
-    order: Mutex<Order>,
+    order: BriefLock<Order>,
 }
 
 #[derive(Default)]
@@ -98,9 +98,9 @@ impl Queue {
 
     #[inline]
     pub(crate) fn live(&self) -> Result<&Live> {
-        self.0
-            .live
-            .get(|| Ok(Live { shared: Shared::new(&self.0.settings)?, order: Mutex::default() }))
+        self.0.live.get(|| {
+            Ok(Live { shared: Shared::new(&self.0.settings)?, order: BriefLock::default() })
+        })
     }
 
     /// The device that runs the commands.
@@ -145,7 +145,7 @@ impl Queue {
 
     /// Starts the record of a command, if the queue keeps any.
     #[inline]
-    pub(crate) fn open_record(&self, name: &str) -> Option<Arc<Record>> {
+    fn open_record(&self, name: &str) -> Option<Arc<Record>> {
         self.is_profiling().then(|| Record::new(name, self.tracer().as_ref()))
     }
 
@@ -153,19 +153,23 @@ impl Queue {
         self.0.settings.trace.clone().map(|trace| Tracer { trace, queue: self.0.id })
     }
 
-    /// Gives a command its place on this queue and in its memory's ledgers, in one atomic step.
+    /// Makes a command's node, and gives it its place on this queue and in the ledgers of its
+    /// validated claims, in one atomic step.
     #[inline]
     pub(crate) fn enter(
         &self,
-        live: &Live,
-        node: &Arc<Node>,
-        claims: &mut Claims<'_>,
+        name: &str,
+        kind: Kind,
+        claims: &Claims<'_>,
         tracked: &mut Tracked<Arc<Node>>,
-    ) -> Result<()> {
-        claims.validate()?;
-        let mut order = lock(&live.order);
+    ) -> Result<Arc<Node>> {
+        let (live, record) = (self.live()?, self.open_record(name));
+        let mut order = live.order.lock();
         live.shared.check_room()?;
-        claims.register(node, tracked)?;
+        let reused =
+            if record.is_none() { order.commands.reuse(kind, &mut tracked.spent) } else { None };
+        let node = reused.unwrap_or_else(|| Node::new(live.shared.clone(), kind, record));
+        claims.register(&node, tracked)?;
         live.shared.take_room();
         if self.is_in_order() {
             tracked.earlier.extend(order.commands.last().cloned());
@@ -174,18 +178,17 @@ impl Queue {
             tracked.spent.extend(order.gate.take_if(|gate| gate.life.is_done()));
         }
         order.commands.push(node.clone(), &mut tracked.spent);
-        Ok(())
+        Ok(node)
     }
 
     /// Submits a barrier: it follows `after` and every earlier command of this queue, and every
     /// later one follows it.
     pub(crate) fn enter_barrier(&self, name: &str, after: &[&Event]) -> Result<Arc<Node>> {
         let live = self.live()?;
-        let node: Arc<Node> =
-            Node::new(live.shared.clone(), Kind::Marker, self.open_record(name), ());
+        let node = Node::new(live.shared.clone(), Kind::Marker, self.open_record(name));
         let mut spent = Vec::new();
         self.0.gated.store(true, Relaxed);
-        let mut order = lock(&live.order);
+        let mut order = live.order.lock();
         let earlier = order.commands.since_barrier();
         order.commands.push(node.clone(), &mut spent);
         spent.extend(order.gate.replace(node.clone()));
@@ -210,12 +213,12 @@ impl Queue {
         forbid_in_body()?;
         self.forbid_recording("be waited for")?;
         let live = self.live()?;
-        let unfinished = lock(&live.order).commands.unfinished();
+        let unfinished = live.order.lock().commands.unfinished();
         if !wait_for(unfinished, deadline)? {
             return Ok(false);
         }
         let mut spent = Vec::new();
-        lock(&live.order).commands.sweep(&mut spent);
+        live.order.lock().commands.sweep(&mut spent);
         live.shared.next_unobserved().map_or(Ok(true), Err)
     }
 
@@ -228,7 +231,7 @@ impl Queue {
 
     /// How many commands have been submitted and have not ended.
     pub fn pending(&self) -> usize {
-        self.live().map_or(0, |live| lock(&live.order).commands.count_unfinished())
+        self.live().map_or(0, |live| live.order.lock().commands.count_unfinished())
     }
 
     /// Ends when the queue is under its [`limit`](QueueBuilder::limit). Another thread may still
@@ -259,7 +262,7 @@ impl Queue {
 
     fn would_start_at_once(&self) -> bool {
         self.live().is_ok_and(|live| {
-            let order = lock(&live.order);
+            let order = live.order.lock();
             let before =
                 if self.is_in_order() { order.commands.last() } else { order.gate.as_ref() };
             before.is_none_or(|node| node.life.is_done()) && live.shared.check_room().is_ok()

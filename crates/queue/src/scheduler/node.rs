@@ -6,19 +6,21 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, OnceLock, Weak};
 
 use smallvec::SmallVec;
 
-use super::{Job, Runtime, thread};
+use super::task::TaskSlot;
+use super::{Execution, Job, Runtime, Task, thread};
 use crate::cx::Seat;
-use crate::failure::{Failure, Outcome, catch, contain};
-use crate::memory::{Claim, Claims, User};
-use crate::protocol::Lifecycle;
+use crate::failure::{Failure, Outcome, contain};
+use crate::memory::User;
+use crate::protocol::{Followers, Lifecycle};
 use crate::queue::Shared;
 use crate::trace::Record;
-use crate::{Cx, Error, Event, Result, fork};
+use crate::{Cx, Error, Event, Result, fork, os};
 
 /// Which threads may run a body.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,30 +35,18 @@ pub(crate) enum Kind {
     Marker,
 }
 
-/// A command's body and the memory that it names.
-pub(crate) trait Task: Send {
-    fn claims<'a>(&'a self, claims: &mut Claims<'a>);
-
-    /// Runs or skips the body and drops it, with its memory. Never unwinds.
-    ///
-    /// `None` means that the task goes on elsewhere, and will complete `node` itself.
-    fn run(&mut self, node: &Arc<Node>, execution: &Execution<'_>) -> Option<Outcome>;
-}
-
-/// The task of a marker.
-impl Task for () {
-    fn claims<'a>(&'a self, _: &mut Claims<'a>) {}
-
-    fn run(&mut self, _: &Arc<Node>, _: &Execution<'_>) -> Option<Outcome> {
-        Some(Ok(()))
-    }
-}
-
 /// Counts of the work in a command's loops.
 #[derive(Default)]
 pub(crate) struct Meter {
     pub done: AtomicU64,
     pub total: AtomicU64,
+}
+
+impl Meter {
+    /// Whether a loop has enough left for a second thread.
+    pub fn is_under_way(&self) -> bool {
+        self.total.load(Relaxed) > self.done.load(Relaxed) + 1
+    }
 }
 
 /// A forward edge.
@@ -66,69 +56,94 @@ pub(crate) struct Successor {
     shares_failure: bool,
 }
 
-/// One command, in one allocation.
-pub(crate) struct Node<T: ?Sized = dyn Task> {
+/// One command. The fields that every run touches come first, to share cache lines.
+#[repr(C)]
+pub(crate) struct Node {
     pub life: Lifecycle<Successor>,
     pub kind: Kind,
     pub cancelled: AtomicBool,
-    pub meter: Meter,
+    /// Whether any node has ever had this one among its `ancestors`.
+    is_ancestor: AtomicBool,
+    pub queue: Arc<Shared>,
+    pub record: Option<Arc<Record>>,
     /// Before the start, a dependency's failure. After the end, the command's own.
     failure: OnceLock<Arc<Failure>>,
+    task: UnsafeCell<TaskSlot>,
+    pub meter: Meter,
     /// The predecessors through which a waiter may find a leaf to run.
     pub ancestors: OnceLock<Box<SmallVec<[Weak<Node>; 2]>>>,
-    pub record: Option<Arc<Record>>,
-    pub queue: Arc<Shared>,
-    task: UnsafeCell<T>,
 }
 
-// SAFETY: `task` is touched only by the submitter before it drops its hold, and then by the one
-// thread that claims the node. Every other field is `Sync`.
-unsafe impl<T: ?Sized + Send> Sync for Node<T> {}
+// SAFETY: tasks are `Send`, and the slot is touched only by the submitter before it drops its hold,
+// and then by the one thread that claims the node. Every other field is `Sync`.
+unsafe impl Sync for Node {}
 
-impl<T> Node<T> {
+impl Node {
+    /// A node with no task yet, on which the caller has the one hold.
     #[inline]
-    pub fn new(queue: Arc<Shared>, kind: Kind, record: Option<Arc<Record>>, task: T) -> Arc<Self> {
+    pub fn new(queue: Arc<Shared>, kind: Kind, record: Option<Arc<Record>>) -> Arc<Self> {
         Arc::new(Self {
             life: Lifecycle::new(),
             kind,
             cancelled: AtomicBool::new(false),
-            meter: Meter::default(),
-            failure: OnceLock::new(),
-            ancestors: OnceLock::new(),
-            record,
+            is_ancestor: AtomicBool::new(false),
             queue,
-            task: UnsafeCell::new(task),
+            record,
+            failure: OnceLock::new(),
+            task: UnsafeCell::new(TaskSlot::EMPTY),
+            meter: Meter::default(),
+            ancestors: OnceLock::new(),
         })
     }
-}
 
-impl Node {
+    /// Makes a finished node as good as [`new`](Self::new) for its queue, if nobody else has it.
+    /// Runs no user code.
+    #[inline]
+    pub fn renew(self: &mut Arc<Self>, kind: Kind) -> bool {
+        if Arc::strong_count(self) > 1 {
+            return false;
+        }
+        // Pairs with the drops of the other handles.
+        fence(Acquire);
+        if self.failure.get().is_some() || self.record.is_some() || self.is_ancestor.load(Relaxed) {
+            return false;
+        }
+        // SAFETY: this is the only handle. A weak one is made only from a strong one, after setting
+        // `is_ancestor`, so there is none. `Arc::get_mut` would spend an atomic exchange on that.
+        let node = unsafe { &mut *Arc::as_ptr(self).cast_mut() };
+        (node.life, node.kind, node.cancelled) = (Lifecycle::new(), kind, AtomicBool::new(false));
+        if *node.meter.total.get_mut() > 0 || node.ancestors.get().is_some() {
+            (node.meter, node.ancestors) = Default::default();
+        }
+        true
+    }
+
     /// A marker that ends after `ordered` and `after`, and fails if any of `after` does.
     pub fn join(queue: &Arc<Shared>, ordered: &[Arc<Self>], after: &[&Event]) -> Arc<Self> {
-        let node: Arc<Self> = Node::new(queue.clone(), Kind::Marker, None, ());
+        let node = Self::new(queue.clone(), Kind::Marker, None);
         node.launch(ordered, after, false);
         node
     }
 
     /// A command that has failed already.
     pub fn failed(queue: &Arc<Shared>, failure: Arc<Failure>) -> Arc<Self> {
-        let node: Arc<Self> = Node::new(queue.clone(), Kind::Marker, None, ());
+        let node = Self::new(queue.clone(), Kind::Marker, None);
         node.inherit(&failure);
         node.launch(&[], &[], false);
         node
     }
 
-    /// Lends out the memory that the task names.
+    /// Gives the node its task.
     ///
     /// # Safety
     ///
-    /// The node must not have been launched.
+    /// The caller must have made the node and not yet launched it. Whatever `task` borrows must
+    /// live until the node is done.
     #[inline]
-    pub unsafe fn with_claims<R>(&self, lend: impl FnOnce(&mut Claims<'_>) -> R) -> R {
-        let mut claims = Claims::default();
-        // SAFETY: the submitter's hold keeps every other thread from claiming the task.
-        unsafe { &*self.task.get() }.claims(&mut claims);
-        lend(&mut claims)
+    pub unsafe fn install(&self, task: impl Task) {
+        // SAFETY: the caller's hold keeps every other thread from claiming the slot, and a task is
+        // run and dropped before its node is done.
+        unsafe { (*self.task.get()).put(task) };
     }
 
     /// Links the node behind its predecessors and drops the submitter's hold.
@@ -136,41 +151,54 @@ impl Node {
     /// With `here`, a leaf that turns out to be ready runs on the caller.
     #[inline]
     pub fn launch(self: &Arc<Self>, ordered: &[Arc<Self>], after: &[&Event], here: bool) {
-        let explicit = after.iter().filter_map(|event| event.node()).map(|node| (node, true));
-        let predecessors = ordered.iter().map(|node| (node, false)).chain(explicit);
+        let edges = (ordered.len() + after.len()) as u32;
+        let linked = if edges > 0 || self.record.is_some() { self.link(ordered, after) } else { 0 };
+        if linked == 0 {
+            let here = here && self.is_for_waiters();
+            self.life.release_unshared(here);
+            if here {
+                // SAFETY: claimed just above.
+                return unsafe { self.run_as_guest() };
+            }
+        } else if !self.life.release(1 + edges - linked) {
+            return;
+        }
+        match self.kind {
+            Kind::Marker => drop(self.complete(Ok(()), false)),
+            _ => self.publish(),
+        }
+    }
+
+    /// Takes a hold for each predecessor, and returns how many are unfinished and will drop theirs.
+    #[inline]
+    fn link(self: &Arc<Self>, ordered: &[Arc<Self>], after: &[&Event]) -> u32 {
+        let explicit = || after.iter().filter_map(|event| event.node());
         if let Some(record) = &self.record {
-            let earlier = predecessors.clone();
+            let earlier =
+                ordered.iter().map(|node| (node, false)).chain(explicit().map(|node| (node, true)));
             record.submitted(
                 earlier.filter_map(|(node, explicit)| Some((node.record.as_deref()?, explicit))),
             );
         }
-        let edges = (ordered.len() + after.len()) as u32;
-        self.life.expect(edges);
-        let mut linked = 0;
-        let mut ancestors = SmallVec::new();
-        for (earlier, shares_failure) in predecessors {
+        self.life.expect((ordered.len() + after.len()) as u32);
+        let (mut linked, mut ancestors) = (0, None::<Box<SmallVec<_>>>);
+        let mut follow = |earlier: &Arc<Self>, shares_failure| {
             if earlier.life.follow(|| Successor { node: self.clone(), shares_failure }) {
                 linked += 1;
                 if earlier.kind == Kind::Leaf || earlier.ancestors.get().is_some() {
-                    ancestors.push(Arc::downgrade(earlier));
+                    earlier.is_ancestor.store(true, Relaxed);
+                    ancestors.get_or_insert_default().push(Arc::downgrade(earlier));
                 }
             } else if shares_failure && let Some(failure) = earlier.failure() {
                 self.inherit(failure);
             }
+        };
+        ordered.iter().for_each(|earlier| follow(earlier, false));
+        explicit().for_each(|earlier| follow(earlier, true));
+        if let Some(ancestors) = ancestors {
+            self.ancestors.get_or_init(|| ancestors);
         }
-        if !ancestors.is_empty() {
-            self.ancestors.get_or_init(|| Box::new(ancestors));
-        }
-        if here && linked == 0 && self.is_for_waiters() {
-            self.life.claim_unshared();
-            // SAFETY: claimed just above.
-            unsafe { self.run_as_guest() };
-        } else if self.life.release(1 + edges - linked) {
-            match self.kind {
-                Kind::Marker => drop(self.complete(Ok(()), false)),
-                _ => self.publish(),
-            }
-        }
+        linked
     }
 
     fn publish(self: &Arc<Self>) {
@@ -253,12 +281,29 @@ impl Node {
     /// Publishes the end of a node whose task is spent, and releases its successors.
     ///
     /// With `keep_one`, a ready successor that the same worker may run is returned, not published.
-    pub fn complete(self: &Arc<Self>, outcome: Outcome, keep_one: bool) -> Option<Arc<Self>> {
+    #[inline]
+    pub fn complete(&self, outcome: Outcome, keep_one: bool) -> Option<Arc<Self>> {
         if let Err(failure) = outcome {
             self.inherit(&failure);
         }
-        let mut next = None;
-        let mut markers = Vec::new();
+        self.announce().and_then(|followers| self.release(followers, keep_one))
+    }
+
+    /// Publishes the end, and returns those who follow, if there are any.
+    #[inline]
+    fn announce(&self) -> Option<Followers<Successor>> {
+        if let Some(record) = &self.record {
+            record.ended(self.failure());
+        }
+        if self.kind != Kind::Marker {
+            self.queue.retire(self.failure());
+        }
+        self.life.complete()
+    }
+
+    /// Tells the followers of this node, and those of each marker that ends as a result.
+    fn release(&self, followers: Followers<Successor>, keep_one: bool) -> Option<Arc<Self>> {
+        let (mut next, mut markers) = (None, Vec::new());
         let mut ready = |node: Arc<Self>, markers: &mut Vec<_>| match node.kind {
             Kind::Marker => markers.push(node),
             Kind::Kernel | Kind::Leaf if keep_one && next.is_none() && node.shares_lane(self) => {
@@ -266,25 +311,20 @@ impl Node {
             }
             _ => node.publish(),
         };
-        self.announce(|node| ready(node, &mut markers));
+        self.tell(followers, |node| ready(node, &mut markers));
         while let Some(marker) = markers.pop() {
-            marker.announce(|node| ready(node, &mut markers));
+            if let Some(followers) = marker.announce() {
+                marker.tell(followers, |node| ready(node, &mut markers));
+            }
         }
         next
     }
 
     #[inline]
-    fn announce(&self, mut ready: impl FnMut(Arc<Self>)) {
-        let failure = self.failure.get();
-        if let Some(record) = &self.record {
-            record.ended(failure);
-        }
-        if self.kind != Kind::Marker {
-            self.queue.retire(failure);
-        }
-        let followers = self.life.complete();
+    fn tell(&self, followers: Followers<Successor>, mut ready: impl FnMut(Arc<Self>)) {
+        followers.successors.iter().take(4).for_each(|successor| successor.node.prefetch());
         for Successor { node, shares_failure } in followers.successors {
-            if shares_failure && let Some(failure) = failure {
+            if shares_failure && let Some(failure) = self.failure() {
                 node.inherit(failure);
             }
             if node.life.release(1) {
@@ -293,7 +333,15 @@ impl Node {
         }
         if let Some(mut wakers) = followers.wakers {
             wakers.take_all().for_each(|waker| contain(|| waker.wake()));
+            thread::note_wake();
         }
+    }
+
+    /// Starts bringing the node to this core. Its lines then arrive together, not one by one.
+    #[inline]
+    pub fn prefetch(self: &Arc<Self>) {
+        let counts = Arc::as_ptr(self).cast::<u8>().wrapping_sub(2 * size_of::<usize>());
+        os::prefetch_for_write(counts, 2 * size_of::<usize>() + std::mem::offset_of!(Self, task));
     }
 
     fn shares_lane(&self, other: &Self) -> bool {
@@ -338,42 +386,4 @@ impl User for Arc<Node> {
     fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(self, other)
     }
-}
-
-/// A body's turn to run.
-pub(crate) struct Execution<'a> {
-    pub cx: Cx<'a>,
-    queue: &'a Shared,
-    /// A dependency's failure, for which the body is skipped.
-    pub inherited: Option<&'a Arc<Failure>>,
-}
-
-impl Execution<'_> {
-    #[cold]
-    pub fn fail(&self, error: Error) -> Arc<Failure> {
-        Failure::new(error, self.queue.on_error.clone())
-    }
-}
-
-/// Runs `body` if all is well with its dependencies and inputs, and marks its outputs by the result.
-///
-/// `body` may take views of `claims`: it runs only once they all have memory.
-#[inline]
-pub(crate) fn perform(
-    execution: &Execution<'_>,
-    claims: &mut [Claim<'_>],
-    body: &mut dyn FnMut(&Cx<'_>) -> Result<()>,
-) -> Outcome {
-    let cx = &execution.cx;
-    let cause = execution.inherited.cloned().or_else(|| claims.iter().find_map(Claim::poison));
-    let outcome = match cause {
-        Some(failure) => Err(failure),
-        None if cx.cancelled.load(Relaxed) => Err(execution.fail(Error::Cancelled)),
-        None => {
-            let result = claims.iter_mut().try_for_each(Claim::materialise);
-            result.and_then(|()| catch(|| body(cx))).map_err(|error| execution.fail(error))
-        }
-    };
-    claims.iter().for_each(|claim| claim.settle(&outcome));
-    outcome
 }

@@ -17,7 +17,7 @@ use crossbeam::utils::CachePadded;
 
 use super::spin;
 use crate::cx::{INTERRUPT_PERIOD, Seat};
-use crate::failure::catch;
+use crate::failure::{catch, contain};
 use crate::protocol::{Door, lock};
 use crate::{Cx, Error, Priority, Result};
 
@@ -27,6 +27,9 @@ const TICKETS: u32 = 2;
 /// How many idle fans a thread keeps.
 const SPARE_FANS: usize = 8;
 
+/// Stands for the time between chunks. An error there gives way to that of any chunk.
+const NO_CHUNK: Range<usize> = usize::MAX..usize::MAX;
+
 thread_local! {
     /// Reusing a fan reuses its tickets too, so they cannot pile up while the workers are busy.
     static SPARES: RefCell<Vec<Arc<Fan>>> = const { RefCell::new(Vec::new()) };
@@ -35,8 +38,8 @@ thread_local! {
 /// How a loop hands out its chunks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
-    /// The owner from the front and helpers from the back. Each walks through adjacent memory, and
-    /// meets the data still in its cache when the loop is run again.
+    /// Some threads from the front and some from the back. With two, each walks through adjacent
+    /// memory, and meets the data still in its cache when the loop is run again.
     BothEnds,
     /// Everyone from the front, as an iterator demands.
     Forward,
@@ -75,8 +78,8 @@ pub(crate) fn share(
 struct Cursor {
     /// Chunks handed out from either end. It may overshoot the count.
     taken: AtomicUsize,
-    /// Chunks handed out from the back.
-    back: AtomicUsize,
+    /// Chunks handed out from the front, and from the back.
+    ends: [AtomicUsize; 2],
     stopped: AtomicBool,
 }
 
@@ -94,21 +97,34 @@ struct Loop<'a> {
 impl Loop<'_> {
     /// Works until the chunks run out. A helper may get true: it left early, for other work.
     fn take_part(&self, role: Role<'_>) -> bool {
-        let mut turn = Turn { shared: self, role, chunk: 0..0, stepped_out: false };
-        if let Err(error) = catch(|| (self.work)(&mut turn)) {
-            // Behind a helper that works from the back, lower chunks are still to be tried.
-            if matches!(role, Role::Owner(_)) || self.order == Order::Forward {
+        let from_back = match role {
+            _ if self.order == Order::Forward => false,
+            Role::Owner(None) => false,
+            // A guest is the owner of each of its loops, but workers take turns at that.
+            _ if self.cx.seat == Seat::Guest => matches!(role, Role::Helper),
+            _ => rayon::current_thread_index().is_some_and(|worker| worker % 2 == 1),
+        };
+        let mut turn = Turn { shared: self, role, from_back, chunk: NO_CHUNK, stepped_out: false };
+        while let Err(error) = catch(|| (self.work)(&mut turn)) {
+            self.offer_error(std::mem::replace(&mut turn.chunk, NO_CHUNK).start, error);
+            // From the front, every lower chunk has been claimed. From the back, they are still to try.
+            if !std::mem::take(&mut turn.from_back) {
                 self.cursor.stopped.store(true, Relaxed);
+                break;
             }
-            let mut loser = Some((turn.chunk.start, error));
-            let mut first = lock(&self.error);
-            if first.as_ref().is_none_or(|(chunk, _)| turn.chunk.start < *chunk) {
-                std::mem::swap(&mut *first, &mut loser);
-            }
-            drop(first);
-            crate::failure::contain(|| drop(loser));
         }
         turn.stepped_out
+    }
+
+    #[cold]
+    fn offer_error(&self, chunk: usize, error: Error) {
+        let mut loser = Some((chunk, error));
+        let mut first = lock(&self.error);
+        if first.as_ref().is_none_or(|(lowest, _)| chunk < *lowest) {
+            std::mem::swap(&mut *first, &mut loser);
+        }
+        drop(first);
+        contain(|| drop(loser));
     }
 
     fn remaining(&self) -> usize {
@@ -126,6 +142,7 @@ enum Role<'a> {
 pub(crate) struct Turn<'a> {
     shared: &'a Loop<'a>,
     role: Role<'a>,
+    from_back: bool,
     /// The chunks being worked on.
     chunk: Range<usize>,
     stepped_out: bool,
@@ -138,8 +155,7 @@ impl Turn<'_> {
         if let Some(meter) = cx.meter.filter(|_| !self.chunk.is_empty()) {
             meter.done.fetch_add(self.chunk.len() as u64, Relaxed);
         }
-        // An error from here on belongs to no chunk, and gives way to any that does.
-        let front = std::mem::replace(&mut self.chunk, usize::MAX..usize::MAX).end;
+        self.chunk = NO_CHUNK;
         cx.check_cancelled()?;
         if self.make_way() {
             self.stepped_out = true;
@@ -150,10 +166,8 @@ impl Turn<'_> {
             return Ok(None);
         }
         let len = want.min(count - taken);
-        let start = match self.role {
-            Role::Owner(_) => front,
-            Role::Helper => count - len - cursor.back.fetch_add(len, Relaxed),
-        };
+        let before = cursor.ends[usize::from(self.from_back)].fetch_add(len, Relaxed);
+        let start = if self.from_back { count - len - before } else { before };
         self.chunk = start..start + len;
         Ok(Some(self.chunk.clone()))
     }
@@ -211,7 +225,6 @@ impl Fan {
     pub fn help(self: Arc<Self>) {
         // Either the owner sees that this ticket is gone, or we see its door open.
         self.queued.fetch_sub(1, SeqCst);
-        super::thread::mark_helped();
         if !self.door.enter() {
             return;
         }
@@ -239,6 +252,7 @@ impl Fan {
         for _ in self.queued.load(SeqCst)..wanted {
             self.queue_ticket(cx);
         }
+        runtime.pace.rouse();
         // A guest takes up a core of its own.
         let workers = cx.threads() as u32 - u32::from(cx.seat == Seat::Guest);
         while runtime.crew.enlist(wanted.min(self.queued.load(Relaxed)), workers) {

@@ -1,11 +1,11 @@
 //! Starting workers, and what each thread knows about itself.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::device::Settings;
 use crate::{Error, Result, failure, os};
 
 /// As much as a main thread has, since a body runs on either.
@@ -15,14 +15,16 @@ thread_local! {
     /// Always set on workers, so it also covers the pieces of a body that rayon moves about.
     static IN_BODY: Cell<bool> = const { Cell::new(false) };
     static STACK_BASE: Cell<usize> = const { Cell::new(0) };
-    static HELPED: Cell<bool> = const { Cell::new(false) };
+    static WOKE: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) fn spawn_pool(
     role: &'static str,
     threads: usize,
-    pinned_to: Option<Arc<[usize]>>,
+    settings: &Settings,
+    equip: impl Fn(usize) + Send + Sync + 'static,
 ) -> Result<ThreadPool> {
+    let pinned_to = settings.pinned_to.clone();
     let builder = ThreadPoolBuilder::new()
         .num_threads(threads)
         .stack_size(STACK_BYTES)
@@ -30,6 +32,7 @@ pub(super) fn spawn_pool(
         // Without a handler, a panic in a body's own `rayon::spawn` would abort the process.
         .panic_handler(|payload| drop(failure::panicked(payload)))
         .start_handler(move |index| {
+            equip(index);
             IN_BODY.set(true);
             STACK_BASE.set(os::stack_position());
             if let Some(cores) = &pinned_to {
@@ -80,11 +83,14 @@ pub(crate) fn thread_token() -> usize {
     IN_BODY.with(|flag| std::ptr::from_ref(flag).addr())
 }
 
-pub(super) fn mark_helped() {
-    HELPED.set(true);
+/// Notes that this thread has just woken another.
+pub(super) fn note_wake() {
+    WOKE.set(true);
 }
 
-/// Whether this worker has helped with a loop since it last asked.
-pub(super) fn take_helped() -> bool {
-    HELPED.take()
+/// Offers the core to a thread that this one woke, which the system may have queued behind it.
+pub(super) fn yield_to_woken() {
+    if WOKE.take() {
+        std::thread::yield_now();
+    }
 }

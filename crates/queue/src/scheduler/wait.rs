@@ -4,8 +4,6 @@
 //! could bury the waiter's frame under a task that needs it.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
 use smallvec::SmallVec;
@@ -32,7 +30,26 @@ fn wait_cold(node: &Arc<Node>, deadline: Option<Instant>) -> Result<bool> {
         }
         None => help(node),
     }
-    Ok(spin(patience, || node.life.is_done()) || park(node, deadline))
+    let (runtime, is_done) = (&node.queue.runtime, || node.life.is_done());
+    if is_done() {
+        return Ok(true);
+    }
+    runtime.pace.hurry();
+    let workers_were_free = !runtime.crew.is_saturated();
+    spin(patience, || is_done() || node.meter.is_under_way());
+    // Once the command shares a loop, this core is of more use to a helper. Yielding to it is far
+    // cheaper than sleeping, unless the core would go to some other long kernel.
+    let step_aside = || {
+        std::thread::yield_now();
+        is_done() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    };
+    Ok(is_done()
+        || runtime.pace.while_parked(|| {
+            if workers_were_free && node.meter.is_under_way() {
+                spin(2 * patience, step_aside);
+            }
+            is_done() || node.life.park(deadline)
+        }))
 }
 
 /// Runs those of `node` and its ancestors that are ready leaves, the most distant first.
@@ -47,28 +64,4 @@ pub(crate) fn help(node: &Arc<Node>) {
         }
     }
     line.iter().rev().for_each(Node::try_run_as_guest);
-}
-
-fn park(node: &Node, deadline: Option<Instant>) -> bool {
-    struct Unpark(Thread);
-
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let mut slot = None;
-    node.life.subscribe(&mut slot, &Waker::from(Arc::new(Unpark(thread::current()))));
-    while !node.life.is_done() {
-        match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-            None => thread::park(),
-            Some(left) if !left.is_zero() => thread::park_timeout(left),
-            Some(_) => {
-                slot.into_iter().for_each(|slot| node.life.unsubscribe(slot));
-                return false;
-            }
-        }
-    }
-    true
 }

@@ -124,3 +124,22 @@ fn a_finished_command_holds_neither_its_body_nor_its_memory() {
         x.freeze().map(drop)
     });
 }
+
+#[test]
+fn a_new_command_has_nothing_of_an_old_one_and_a_kept_event_never_changes() {
+    on_each_size(|queue| {
+        let kept = queue.parallel_for(3, (), |_, ()| ())?;
+        for round in 0..1_000 {
+            let fails = round % 7 == 0;
+            let event = queue.leaf().kernel((), move |cx, ()| {
+                cx.for_chunks(2, |_| Ok(()))?;
+                if fails { fail("every seventh") } else { Ok(()) }
+            })?;
+            assert_eq!((event.wait().is_err(), event.progress().total), (fails, 2));
+            event.cancel();
+        }
+        kept.wait()?;
+        assert_eq!(kept.progress().total, 3);
+        Ok(())
+    });
+}

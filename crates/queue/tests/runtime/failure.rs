@@ -154,7 +154,7 @@ fn chains_of_a_million_finish_on_a_small_stack() {
         chain(2, true, false);
         let queue = Queue::new(&device(8));
         let gate = Gate::new(&queue);
-        let last = (0..200_000).map(|_| queue.barrier().unwrap()).last().unwrap();
+        let last = (0..200_000).fold(Event::done(), |_, _| queue.barrier().unwrap());
         gate.open();
         last.wait().unwrap();
     });

@@ -101,7 +101,9 @@ fn frozen_memory_is_read_everywhere_and_written_nowhere() {
         let (x, y) = (queue.zeros::<u8>(2)?, queue.zeros::<u8>(2)?);
         queue.fill(&x, 3)?;
         assert_fails!(x.clone().freeze(), Error::Shared);
-        let x = x.freeze()?;
+        let (x, empty, gate) = (x.freeze()?, queue.zeros::<u8>(0)?, Gate::new(queue));
+        queue.after([&gate.event]).fill(&empty, 1)?;
+        assert!(empty.freeze()?.is_frozen());
         assert_fails!(queue.fill(&x, 0), Error::ReadOnly);
         assert_fails!(x.host_write(), Error::ReadOnly);
         queue.copy(&x, &y)?;

@@ -74,7 +74,7 @@ fn a_scope_reports_what_its_caller_would_otherwise_miss() {
     on_each_size(|queue| {
         let unobserved = queue.scope(|scope| {
             scope.kernel((), |_, ()| fail("unobserved"))?;
-            (0..100).try_for_each(|_| scope.kernel((), |_, ()| Ok(()))?.wait())
+            (0..10_000).try_for_each(|_| scope.leaf().kernel((), |_, ()| Ok(()))?.wait())
         });
         assert_eq!(message(unobserved), "unobserved");
         queue.scope(|scope| Ok(scope.kernel((), |_, ()| fail("handled"))?.wait().is_err()))?;
