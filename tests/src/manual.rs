@@ -16,4 +16,8 @@ pages! {
     Reductions: "docs/reductions.md",
     Elementwise: "docs/elementwise.md",
     Registry: "docs/registry.md",
+    Runtime: "docs/runtime.md",
+    RuntimeMemory: "docs/runtime-memory.md",
+    RuntimeKernels: "docs/runtime-kernels.md",
+    RuntimeGraphs: "docs/runtime-graphs.md",
 }
