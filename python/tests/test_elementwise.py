@@ -79,7 +79,7 @@ def test_python_numbers_are_weak(name):
     for dtype, number in itertools.product(DTYPES, NUMBERS):
         x = edge_values(dtype)
         x = x[:6] if isinstance(number, complex) or dtype.kind in "fc" else x
-        if dtype.kind == "b" and number not in range(-(2**63), 2**63):
+        if dtype.kind == "b" and type(number) is int and not -(2**63) <= number < 2**63:
             continue
         compare(name, x, number)
         compare(name, number, x)
