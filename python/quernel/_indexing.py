@@ -80,7 +80,9 @@ class _Picked:
         items = [_as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
         named = sum(_width(item) for item in items)
         basic: list[Any] = []
-        arrays, axes, axis = [], [], 0
+        arrays: list[Any] = []
+        axes: list[int] = []
+        axis = 0
         for item in items:
             if item is Ellipsis:
                 basic.append(item)
@@ -145,13 +147,12 @@ def _width(item: Any) -> int:
 def getitem(array: Array, key: Any) -> Array:
     """`array[key]`, for a key that holds an array or a list."""
     picked = _Picked.of(array, key)
-    result: Array
     if picked.mask is not None:
-        result = call("select_mask", picked.view, picked.mask, axis=picked.axis)
-    else:
-        indices = picked.arrays[0] if len(picked.arrays) == 1 else picked.flat_indices()
-        result = call("take", picked.view, indices, axis=picked.axes)
-    return result
+        selected: Array = call("select_mask", picked.view, picked.mask, axis=picked.axis)
+        return selected
+    indices = picked.arrays[0] if len(picked.arrays) == 1 else picked.flat_indices()
+    taken: Array = call("take", picked.view, indices, axis=picked.axes)
+    return taken
 
 
 def setitem(array: Array, key: Any, value: Any) -> None:

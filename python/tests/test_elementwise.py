@@ -146,6 +146,22 @@ def test_in_place_operators_read_before_they_write():
         counts /= 2
 
 
+@given(
+    st.sampled_from(["iadd", "isub", "imul", "imod"]),
+    st.sampled_from(["u1", "i4", "f2", "f8"]),
+    st.sampled_from([np.s_[:], np.s_[:3, :5], np.s_[::-1, ::2], np.s_[:, 7]]),
+    st.sampled_from([lambda x: 3, lambda x: x, lambda x: x[::-1], lambda x: x[0], lambda x: x + 1]),
+    st.sampled_from("CF"),
+)
+def test_in_place_operators_change_only_their_view(name, dtype, key, other, order):
+    expected = (np.arange(150_000).reshape(300, 500) % 61).astype(dtype, order=order)
+    found = quernel.asarray(expected.copy(order))
+    for whole in expected, found:
+        view = whole[key]
+        getattr(operator, name)(view, other(view))
+    assert_same(np.asarray(found), expected)
+
+
 def test_out_may_be_strided_and_of_a_wider_type():
     out = np.zeros((3, 2))
     assert quernel.add(np.float32([1, 2, 3]), 1, out=out[:, 1]).base is out

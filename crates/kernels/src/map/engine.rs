@@ -5,12 +5,12 @@ use std::ops::Range;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 use smallvec::SmallVec;
 
-use super::plan::{Block, MAX_INPUTS, Plan, is_dense};
+use super::plan::{Block, MAX_INPUTS, Plan, dense_strides, is_dense};
 use super::small;
 use super::strided::{Side, copy_box};
 use super::tile::Tile;
 use crate::view::Untyped;
-use crate::{Element, Layout};
+use crate::{Dims, Element, Layout, Strides};
 
 /// Computes a dense run of results from a dense run of each input.
 pub type Body<'a> = &'a (dyn Fn(Tile<'_>) -> Result<()> + Sync);
@@ -29,6 +29,12 @@ impl<'a> Dest<'a> {
     #[inline]
     pub fn new<T: Element>(data: &'a mut [T], layout: &'a Layout) -> Self {
         Self { bytes: bytemuck::cast_slice_mut(data), size: size_of::<T>(), layout, is_read: false }
+    }
+
+    /// Has [`apply`](super::apply) take the elements that are there as its first input.
+    #[must_use]
+    pub fn updated(self) -> Self {
+        Self { is_read: true, ..self }
     }
 }
 
@@ -54,7 +60,19 @@ pub fn run(
     let layouts = [dest.layout].into_iter().chain(inputs.iter().map(|input| input.layout));
     let plan = &Plan::new(layouts, widest);
     let buffer_bytes = (plan.tile.iter().product::<usize>() * widest).next_multiple_of(64);
-    let map = Map { cx, plan, inputs, body, size, is_read: dest.is_read, buffer_bytes };
+    let turned = plan.shared_across.filter(|_| !dest.is_read);
+    let input_strides = std::array::from_fn(|input| turn(turned, &plan.strides[input + 1]));
+    let map = Map {
+        turned,
+        input_strides,
+        cx,
+        plan,
+        inputs,
+        body,
+        size,
+        is_read: dest.is_read,
+        buffer_bytes,
+    };
 
     let mut rest = Window { start: 0, bytes: dest.bytes };
     let mut band = Vec::new();
@@ -94,6 +112,15 @@ fn broadcasts(from: &Layout, to: &Layout) -> bool {
     from.ndim() <= to.ndim() && axes.all(|(&from, &to)| from == to || from == 1)
 }
 
+/// `values` with that of `axis`, if any, and the last exchanged.
+fn turn<T: Copy>(axis: Option<usize>, values: &[T]) -> SmallVec<[T; 4]> {
+    let mut turned = SmallVec::from_slice(values);
+    if let Some(axis) = axis {
+        turned.swap(axis, values.len() - 1);
+    }
+    turned
+}
+
 /// The part of the destination from position `start` on that one task may write.
 struct Window<'a> {
     start: usize,
@@ -115,13 +142,13 @@ impl<'a> Window<'a> {
 struct Buffer {
     memory: Option<Scratch<u8>>,
     /// The first position and length of the tile that it holds. Broadcast inputs repeat theirs.
-    holds: Option<(usize, crate::Dims)>,
+    holds: Option<(usize, Dims)>,
 }
 
 #[derive(Default)]
 struct Buffers {
     inputs: [Buffer; MAX_INPUTS],
-    unconverted: Buffer,
+    staging: Buffer,
     result: Buffer,
 }
 
@@ -129,6 +156,9 @@ struct Map<'a> {
     cx: &'a Cx<'a>,
     plan: &'a Plan,
     inputs: &'a [Untyped<'a>],
+    /// The axis that changes places with the last while a tile is read and computed.
+    turned: Option<usize>,
+    input_strides: [Strides; MAX_INPUTS],
     body: Option<Body<'a>>,
     size: usize,
     is_read: bool,
@@ -138,16 +168,31 @@ struct Map<'a> {
 impl Map<'_> {
     fn tile(&self, tile: &Block, windows: &mut [Window<'_>], buffers: &mut Buffers) -> Result<()> {
         let (level, bytes) = (self.cx.simd(), tile.len() * self.size);
-        let Buffers { inputs, unconverted, result } = buffers;
+        let Buffers { inputs, staging, result } = buffers;
         let strides = &self.plan.strides[0];
         let mut compute = |out: &mut [u8]| match self.body {
-            None => self.load(0, tile, unconverted, out),
+            None => self.load(0, tile, staging, out),
             Some(body) => {
+                let read = Block { starts: tile.starts, shape: turn(self.turned, &tile.shape) };
                 let mut runs: [&[u8]; MAX_INPUTS] = Default::default();
                 for (input, buffer) in inputs[..self.inputs.len()].iter_mut().enumerate() {
-                    runs[input] = self.run(input, tile, unconverted, buffer)?;
+                    runs[input] = self.run(input, &read, staging, buffer)?;
                 }
-                body(Tile { level, inputs: runs, out })
+                if self.turned.is_none() {
+                    return body(Tile { level, inputs: runs, out });
+                }
+                let memory = &mut self.room(staging)?[..bytes];
+                body(Tile { level, inputs: runs, out: memory })?;
+                let steps = turn(self.turned, &dense_strides(&read.shape));
+                let from = Side { memory: &*memory, start: 0, steps: Some(&steps[..]) };
+                copy_box(
+                    level,
+                    self.size,
+                    &tile.shape,
+                    from,
+                    Side { memory: out, start: 0, steps: None },
+                );
+                Ok(())
             }
         };
         if let [window] = windows
@@ -196,7 +241,7 @@ impl Map<'_> {
     /// A tile of an input as it is stored, if it is dense there.
     fn in_place(&self, input: usize, tile: &Block) -> Option<&[u8]> {
         let Untyped { bytes, stored, .. } = self.inputs[input];
-        is_dense(&tile.shape, &self.plan.strides[input + 1])
+        is_dense(&tile.shape, &self.input_strides[input])
             .then(|| &bytes[tile.starts[input + 1] * stored..][..tile.len() * stored])
     }
 
@@ -205,7 +250,7 @@ impl Map<'_> {
         &'b self,
         input: usize,
         tile: &Block,
-        unconverted: &mut Buffer,
+        staging: &mut Buffer,
         buffer: &'b mut Buffer,
     ) -> Result<&'b [u8]> {
         let source = &self.inputs[input];
@@ -217,22 +262,16 @@ impl Map<'_> {
         buffer.holds = wanted;
         let run = &mut self.room(buffer)?[..tile.len() * source.working];
         if stale {
-            self.load(input, tile, unconverted, run)?;
+            self.load(input, tile, staging, run)?;
         }
         Ok(run)
     }
 
     /// Fills `out` with a tile of an input, in its working type.
-    fn load(
-        &self,
-        input: usize,
-        tile: &Block,
-        unconverted: &mut Buffer,
-        out: &mut [u8],
-    ) -> Result<()> {
+    fn load(&self, input: usize, tile: &Block, staging: &mut Buffer, out: &mut [u8]) -> Result<()> {
         let (level, source) = (self.cx.simd(), &self.inputs[input]);
         let gather = |memory: &mut [u8]| {
-            let steps = Some(&self.plan.strides[input + 1][..]);
+            let steps = Some(&self.input_strides[input][..]);
             let from = Side { memory: source.bytes, start: tile.starts[input + 1], steps };
             copy_box(
                 level,
@@ -247,7 +286,7 @@ impl Map<'_> {
             (None, None) => gather(out),
             (Some(convert), Some(run)) => convert(level, run, out),
             (Some(convert), None) => {
-                let run = &mut self.room(unconverted)?[..tile.len() * source.stored];
+                let run = &mut self.room(staging)?[..tile.len() * source.stored];
                 gather(run);
                 convert(level, run, out);
             }

@@ -233,8 +233,7 @@ pub fn put_where<T: Element>(
     mask: Source<'_, Bool>,
     values: Source<'_, T>,
 ) -> Result<()> {
-    let dest = Dest { is_read: true, ..dest };
-    engine::run(cx, &[mask.untyped(), values.untyped()], Some(&blend_tile), dest)
+    engine::run(cx, &[mask.untyped(), values.untyped()], Some(&blend_tile), dest.updated())
 }
 
 fn blend_tile(tile: Tile<'_>) -> Result<()> {

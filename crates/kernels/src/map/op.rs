@@ -98,7 +98,7 @@ pub fn apply<W: Arithmetic>(
 ) -> Result<()> {
     let mut untyped: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(Source::untyped).collect();
     let mut op = op;
-    if let (Op::Power, [_, exponent]) = (op, inputs)
+    if let (Op::Power, [.., exponent]) = (op, inputs)
         && exponent.layout().span().len() == 1
     {
         let mut only = [W::default()];
@@ -129,7 +129,11 @@ fn run(
     inputs: &[Untyped<'_>],
     dest: Dest<'_>,
 ) -> Result<()> {
-    engine::run(cx, inputs, Some(&|tile| compute(op, tile)), dest)
+    let compute = |tile: Tile<'_>| compute(op, tile);
+    if dest.is_read {
+        return engine::run(cx, inputs, Some(&|tile| tile.updating(&compute)), dest);
+    }
+    engine::run(cx, inputs, Some(&compute), dest)
 }
 
 /// Compares `a` with `b` exactly, which no common type of theirs could.

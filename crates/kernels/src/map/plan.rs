@@ -16,8 +16,9 @@ const OPERANDS: usize = MAX_INPUTS + 1;
 pub const TILE_BYTES: usize = 8 << 10;
 /// A transposing tile, which is larger so that both sides are streamed in long runs.
 const TRANSPOSING_TILE_BYTES: usize = 128 << 10;
-/// How far a transposing tile reaches along the input's dense axis.
-const ACROSS_BYTES: usize = 256;
+/// How far a transposing tile reaches along the input's dense axis: the lesser of these.
+const ACROSS_BYTES: usize = 1024;
+const ACROSS_ELEMENTS: usize = 256;
 /// A task of the widest operand.
 pub const TASK_BYTES: usize = 256 << 10;
 /// Up to this size a transposing task takes whole rows, so that it can write them in place.
@@ -51,6 +52,8 @@ pub struct Plan {
     pub tile: Dims,
     /// The axis, if not the last, along which some input is best read.
     pub across: Option<usize>,
+    /// `across`, if several inputs are, so that transposing their result instead is less work.
+    pub shared_across: Option<usize>,
 }
 
 impl Plan {
@@ -66,7 +69,7 @@ impl Plan {
         let mut tile = Dims::from_elem(1, shape.len());
         if let Some(axis) = across {
             let elements = TRANSPOSING_TILE_BYTES / size;
-            tile[axis] = shape[axis].min(ACROSS_BYTES / size);
+            tile[axis] = shape[axis].min(ACROSS_ELEMENTS).min(ACROSS_BYTES / size);
             grow(&mut tile, shape, elements);
         } else {
             grow(&mut tile, shape, TILE_BYTES / size);
@@ -79,7 +82,9 @@ impl Plan {
             }
         }
         grow(&mut task, shape, TASK_BYTES / size);
-        Self { whole, strides, task, tile, across }
+        let sharing = strides[1..].iter().filter(|strides| closer_axis(shape, strides) == across);
+        let shared_across = across.filter(|_| sharing.count() > 1);
+        Self { whole, strides, task, tile, across, shared_across }
     }
 
     /// Piece `number`, in row-major order, of `block` cut into pieces of shape `step`.
@@ -160,6 +165,15 @@ fn grow(piece: &mut [usize], shape: &[usize], elements: usize) {
             return;
         }
     }
+}
+
+/// The strides that put the elements of `shape` side by side in row-major order.
+pub fn dense_strides(shape: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis] as isize;
+    }
+    strides
 }
 
 /// Whether `strides` put the elements of `shape` side by side in row-major order.

@@ -5,11 +5,8 @@ use quernel_queue::{Cx, Result};
 
 use super::engine::{Body, Dest};
 use super::plan::{MAX_INPUTS, TASK_BYTES};
-use super::tile::Tile;
+use super::tile::{STAGED_WORDS, Tile};
 use crate::view::Untyped;
-
-/// The room, in words, to repeat a single value in.
-const REPEATED_WORDS: usize = 256;
 
 #[inline]
 pub fn applies(inputs: &[Untyped<'_>], dest: &Dest<'_>) -> bool {
@@ -41,11 +38,11 @@ pub fn run(
     };
     let widest_single =
         inputs.iter().filter(|input| is_single(input)).map(|input| input.working).max();
-    let step = widest_single.map_or(len, |widest| len.min(8 * REPEATED_WORDS / widest));
+    let step = widest_single.map_or(len, |widest| len.min(8 * STAGED_WORDS / widest));
     let mut repeated = [const { None }; MAX_INPUTS];
     for (input, repeated) in inputs.iter().zip(&mut repeated).filter(|(input, _)| is_single(input))
     {
-        let room: &mut [u8] = cast_slice_mut(repeated.insert([0_u64; REPEATED_WORDS]));
+        let room: &mut [u8] = cast_slice_mut(repeated.insert([0_u64; STAGED_WORDS]));
         input.gather(level, input.layout.offset(), 0, &mut room[..step * input.working]);
     }
     let (mut out, mut first) = (out, 0);

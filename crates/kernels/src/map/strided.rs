@@ -2,14 +2,18 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Level;
-use quernel_queue::dispatch;
+use quernel_queue::{baseline_simd, dispatch};
 
+use super::plan::dense_strides;
 use super::sized::with_sized_type;
 use super::transpose;
-use crate::{Dims, Offsets, Strides};
+use crate::simd::prefetch;
+use crate::{Dims, Offsets};
 
 /// Rows shorter than this are not worth a loop of their own.
 const SHORT_ROW: usize = 12;
+/// How far ahead the starts of rows are prefetched. The hardware follows once a row is under way.
+const ROWS_AHEAD: usize = 8;
 
 /// One side of a move: memory, the position of the first element, and the steps from it.
 #[derive(Clone, Copy)]
@@ -17,6 +21,12 @@ pub struct Side<Memory, Steps> {
     pub memory: Memory,
     pub start: usize,
     pub steps: Steps,
+}
+
+/// Starts loading `bytes`.
+#[inline(always)]
+fn request(bytes: &[u8]) {
+    (0..bytes.len()).step_by(64).for_each(|at| prefetch(baseline_simd(), bytes, at));
 }
 
 /// Copies a box of elements of `size` bytes. A side with no steps is dense and row-major.
@@ -27,10 +37,7 @@ pub fn copy_box(
     from: Side<&[u8], Option<&[isize]>>,
     to: Side<&mut [u8], Option<&[isize]>>,
 ) {
-    let mut dense = Strides::from_elem(1, shape.len());
-    for axis in (1..shape.len()).rev() {
-        dense[axis - 1] = dense[axis] * shape[axis] as isize;
-    }
+    let dense = dense_strides(shape);
     let (from_steps, to_steps) = (from.steps.unwrap_or(&dense), to.steps.unwrap_or(&dense));
 
     // Two axes make a plane, and an odometer runs over the others.
@@ -119,6 +126,11 @@ fn plane<T: Pod>(
     }
     for row in 0..rows {
         let (first, start) = (from.at(row, 0), to.at(row, 0));
+        if from.steps[1] == 1 && row + ROWS_AHEAD < rows {
+            request(cast_slice(
+                &from.memory[from.at(row + ROWS_AHEAD, 0)..][..columns.min(256 / size_of::<T>())],
+            ));
+        }
         if to.steps[1] == 1 {
             line(level, from.memory, first, from.steps[1], &mut to.memory[start..][..columns]);
         } else {

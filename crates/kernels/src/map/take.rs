@@ -61,7 +61,7 @@ pub(super) fn take_bytes(
         for (block, out) in out.chunks_mut(BLOCK * run).enumerate() {
             let positions = &mut positions[..out.len() / run];
             picks.positions(level, task * per_task + block * BLOCK, positions)?;
-            request(x.bytes, size, positions);
+            request_all(x.bytes, size, positions);
             gather(x.bytes, size, positions, out);
         }
         Ok(())
@@ -116,14 +116,14 @@ fn put_bytes(
         let positions = &mut positions[..step.min(picks.len() - first)];
         picks.positions(level, first, positions)?;
         let elements = first * picks.run..(first + positions.len()) * picks.run;
-        request(bytes, size, positions);
+        request_all(bytes, size, positions);
         scatter(values.flat(level, elements, &mut buffer), size, positions, bytes);
     }
     Ok(())
 }
 
 /// Starts loading `positions` of `data`, if it is too large to be in the cache.
-fn request(data: &[u8], size: usize, positions: &[u64]) {
+fn request_all(data: &[u8], size: usize, positions: &[u64]) {
     if data.len() > CACHED_BYTES {
         positions.iter().for_each(|&at| prefetch(baseline_simd(), data, at as usize * size));
     }

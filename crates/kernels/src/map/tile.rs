@@ -2,11 +2,15 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Level;
-use quernel_queue::{Result, dispatch};
+use quernel_queue::{Result, baseline_simd, dispatch};
 
 use super::plan::MAX_INPUTS;
 use crate::Element;
 use crate::convert::convert;
+use crate::simd::prefetch;
+
+/// The room on the stack for a piece of a run.
+pub const STAGED_WORDS: usize = 256;
 
 /// Dense runs of equal length. Inputs that a function does not have are empty.
 pub struct Tile<'a> {
@@ -84,6 +88,25 @@ impl<'a> Tile<'a> {
         binary(self.input(0), self.input(1), cast_slice_mut(self.out), f);
     }
 
+    /// Has `compute` take what `out` holds as one more input, before the others.
+    pub fn updating(self, compute: &dyn Fn(Tile<'_>) -> Result<()>) -> Result<()> {
+        let mut staged = [0_u64; STAGED_WORDS];
+        let staged: &mut [u8] = cast_slice_mut(&mut staged);
+        let mut rest = self.out;
+        for block in 0..rest.len().div_ceil(staged.len()) {
+            let out;
+            (out, rest) = rest.split_at_mut(staged.len().min(rest.len()));
+            // Memory would otherwise stand idle while this piece is computed.
+            (0..staged.len()).step_by(64).for_each(|at| prefetch(baseline_simd(), rest, at));
+            let range = block * staged.len()..block * staged.len() + out.len();
+            let [second, third, _] = self.inputs.map(|run| run.get(range.clone()).unwrap_or(&[]));
+            let first = &mut staged[..out.len()];
+            first.copy_from_slice(out);
+            compute(Tile { level: self.level, inputs: [first, second, third], out })?;
+        }
+        Ok(())
+    }
+
     /// Has `compute` work on the inputs widened from `T` to `W`.
     ///
     /// It writes booleans if `predicate`, and otherwise `W`, which is narrowed to `T`.
@@ -92,7 +115,6 @@ impl<'a> Tile<'a> {
         predicate: bool,
         compute: &dyn Fn(Tile<'_>) -> Result<()>,
     ) -> Result<()> {
-        const STAGED_WORDS: usize = 256;
         let mut staged = [[0_u64; STAGED_WORDS]; MAX_INPUTS + 1];
         let [wide_out, wide_inputs @ ..] = staged.each_mut().map(|words| cast_slice_mut(words));
         let (level, step) = (self.level, wide_out.len() / size_of::<W>());
