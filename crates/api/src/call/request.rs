@@ -36,6 +36,8 @@ enum Declared {
     Target {
         whole: bool,
     },
+    /// As `Target`, where `out` is also the first input.
+    FirstInput,
 }
 
 enum Road<'a> {
@@ -180,6 +182,25 @@ impl<'a> Request<'a> {
         Ok((out.dtype(), out.shape().into()))
     }
 
+    /// If the call's `out` is its first input and has `shape`, declares it as the target.
+    ///
+    /// The body then finds that input in its result, and not among its inputs.
+    pub fn target_first_input(&mut self, shape: &[usize]) -> bool {
+        let Road::Submit { outputs: Outputs { out: Some(out), .. }, .. } = &self.road else {
+            return false;
+        };
+        let first = self.inputs.first().and_then(Option::as_ref).and_then(Operand::array);
+        let start = |array: &Array| array.memory().slice(0..1).ok();
+        let is_out = first.is_some_and(|first| {
+            (first.dtype(), first.layout(), shape) == (out.dtype(), out.layout(), out.shape())
+                && start(first).zip(start(out)).is_some_and(|(first, out)| first.overlaps(&out))
+        });
+        if is_out {
+            self.declared.push(Declared::FirstInput);
+        }
+        is_out
+    }
+
     /// Runs `body` now, or queues it, as the caller chose.
     #[inline]
     pub fn run(
@@ -218,10 +239,12 @@ impl<'a> Request<'a> {
         let mut writes = SmallVec::<[Write<u8>; 2]>::new();
         let mut places = Vec::with_capacity(self.declared.len());
         let mut target = None;
+        let skipped = usize::from(matches!(self.declared.first(), Some(Declared::FirstInput)));
         for declared in self.declared.drain(..) {
             let (array, whole) = match declared {
                 Declared::Shaped(dtype, layout) => (outputs.recycled(dtype, layout)?, true),
-                Declared::Target { whole } => {
+                Declared::Target { .. } | Declared::FirstInput => {
+                    let whole = matches!(declared, Declared::Target { whole: true });
                     let out = target.insert(outputs.out.clone().expect("a target needs `out`"));
                     outputs.made.push(Made::Now(out.clone()));
                     outputs.out_is_taken = true;
@@ -251,7 +274,10 @@ impl<'a> Request<'a> {
         }
         let mut reads = SmallVec::<[_; 4]>::new();
         let mut described = Vec::with_capacity(self.inputs.len());
-        for array in self.inputs.iter().map(|input| input.as_ref().and_then(Operand::array)) {
+        described.resize(skipped, None);
+        for array in
+            self.inputs[skipped..].iter().map(|input| input.as_ref().and_then(Operand::array))
+        {
             described.push(array.map(|array| (array.dtype(), array.layout().clone())));
             reads.extend(match array {
                 Some(array) if target.as_ref().is_some_and(|target| target.overlaps(array)) => {

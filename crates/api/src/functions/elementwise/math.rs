@@ -2,7 +2,7 @@
 
 use quernel_kernels::map::{self, Op};
 
-use super::{apply, broadcast_output, dest};
+use super::{apply, common_shape, dest};
 use crate::call::Request;
 use crate::functions::Builtin;
 use crate::registry::Signature;
@@ -31,7 +31,14 @@ fn result_dtype(op: Op, working: DType) -> DType {
 fn run(request: &mut Request<'_>, op: Op, rule: Rule) -> Result<()> {
     let (first, second) = (request.input(0)?.dtype, request.optional(1).map(|input| input.dtype));
     let working = rule(first.promote(second.unwrap_or(first))).expect("the entry has this key");
-    broadcast_output(request, request.result_dtype())?;
+    let (dtype, shape) = (request.result_dtype(), common_shape(request)?);
+    if first == working && first == dtype && request.target_first_input(&shape) {
+        return request.run(move |cx, inputs, outputs| {
+            let second = inputs.get(1).copied();
+            apply(cx, op, working, second.as_slice(), dest(&mut outputs[0]).updated())
+        });
+    }
+    request.output(dtype, &shape)?;
     // Only `uint64` beside a signed type promotes from integers to a float, which would round them.
     let mixed = first.is_integer() && second.is_some_and(DType::is_integer) && working.is_inexact();
     request.run(move |cx, inputs, outputs| {

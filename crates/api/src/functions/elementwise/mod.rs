@@ -18,13 +18,17 @@ use crate::{Cx, DType, Result};
 
 /// Declares a result of `dtype` in the shape that all the inputs given broadcast to.
 fn broadcast_output(request: &mut Request<'_>, dtype: DType) -> Result<()> {
+    request.output(dtype, &common_shape(request)?)
+}
+
+fn common_shape(request: &Request<'_>) -> Result<Dims> {
     let mut shape = Dims::from_slice(request.input(0)?.shape());
     for input in (1..3).filter_map(|position| request.optional(position)) {
         if input.shape() != shape.as_slice() {
             shape = broadcast_shapes(input.name, &shape, input.shape())?;
         }
     }
-    request.output(dtype, &shape)
+    Ok(shape)
 }
 
 fn dest<'a>(output: &'a mut Output<'_>) -> Dest<'a> {
