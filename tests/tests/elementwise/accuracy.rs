@@ -46,7 +46,7 @@ fn every_half_and_every_tie_between_halves_converts_exactly() {
     let subnormal_ties: Vec<_> = (0..4200).map(|i| i as f32 / (1 << 26) as f32).collect();
     converts(&subnormal_ties, f16::from_f32);
     // Through `f32` this would be a tie, and round down.
-    converts(&[2049.000_001_f64], |_| f16::from_f32(2050.0));
+    converts(&[2_049.000_001_f64], |_| f16::from_f32(2050.0));
 }
 
 macro_rules! float_tests {

@@ -128,6 +128,20 @@ proptest! {
     }
 
     #[test]
+    fn out_may_be_the_first_input(
+        dtype in prop::sample::select(vec![DType::U8, DType::I64, DType::F16, DType::C128]),
+        (target, other) in shapes().prop_flat_map(|shape| (layouts(&shape, false), broadcasting(&shape))),
+    ) {
+        let (x, y) = (Sample::new(dtype, target, 1), Sample::new(dtype, other, 3));
+        let (target, memory) = x.tracked(Queue::global().unwrap());
+        let mut expected = values(&memory);
+        let apart = quernel::subtract(x.host(), y.host()).run().unwrap();
+        x.layout.offsets().zip(values(&apart)).for_each(|(at, value)| expected[at] = value);
+        quernel::subtract(&target, y.host()).out(&target).run().unwrap();
+        assert_holds(&memory, expected);
+    }
+
+    #[test]
     fn where_and_clip_pick_among_their_inputs(
         dtype in dtypes(),
         layouts in shapes().prop_flat_map(|shape| [(); 3].map(|()| broadcasting(&shape))),

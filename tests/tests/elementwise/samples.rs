@@ -38,7 +38,7 @@ impl Sample {
                 (DType::F32, _) => (real as f32).to_bits().into(),
                 (DType::F64, _) => real.to_bits(),
                 (_, Kind::Bool) => random % 2 * (random >> 8),
-                _ if seed % 2 == 0 && random % 3 == 0 => random,
+                _ if seed.is_multiple_of(2) && random.is_multiple_of(3) => random,
                 _ => small as u64,
             };
             bytes.copy_from_slice(&bits.to_le_bytes()[..part.size()]);

@@ -101,6 +101,8 @@ pub fn run(
         || Ok(Buffers::default()),
         |buffers, (task, mut windows)| {
             (0..task.count(&plan.tile)).try_for_each(|number| {
+                // Only a transposing task is long enough to need this.
+                plan.across.map_or(Ok(()), |_| cx.check())?;
                 map.tile(&plan.piece(&task, &plan.tile, number), &mut windows, buffers)
             })
         },
