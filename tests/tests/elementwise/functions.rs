@@ -3,10 +3,11 @@
 use proptest::prelude::*;
 use quernel::{Array, Backend, DType, Device, Fault, Layout, Queue, call, registry};
 use quernel_tests::elementwise::{Value, evaluate};
+use quernel_tests::layouts::layouts;
 use quernel_tests::{config, device_per_level, device_with_threads};
 
-use crate::layouts::{layouts, shapes};
 use crate::samples::{Sample, assert_holds, same, values};
+use crate::shapes::shapes;
 
 const NAMES: [&str; 33] = [
     "positive",

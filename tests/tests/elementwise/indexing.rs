@@ -5,10 +5,11 @@ use std::ops::Range;
 use proptest::prelude::*;
 use quernel::{Array, DType, Fault, Layout, OutOfBounds, Queue, Slice};
 use quernel_tests::elementwise::{Value, picked};
+use quernel_tests::layouts::layouts;
 use quernel_tests::{config, device_per_level};
 
-use crate::layouts::{layouts, shapes};
 use crate::samples::{Sample, assert_holds, mix, values};
+use crate::shapes::shapes;
 
 /// An array that can be written, some neighbouring axes of it, and a layout of their shape.
 fn indexed() -> impl Strategy<Value = (Sample, Range<usize>, Layout)> {

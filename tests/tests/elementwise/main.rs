@@ -4,5 +4,5 @@ mod accuracy;
 mod copy;
 mod functions;
 mod indexing;
-mod layouts;
 mod samples;
+mod shapes;

@@ -2,10 +2,10 @@
 
 use quernel_kernels::ramp;
 
-use super::Builtin;
+use super::{Builtin, assigned_layout, fitting};
 use crate::dtype::with_dtype;
 use crate::registry::Signature;
-use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Number, Operand};
+use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Number};
 
 /// A row-major copy of `x` with elements of `dtype`.
 ///
@@ -26,11 +26,7 @@ pub(super) const ASTYPE: Builtin = Builtin {
 
 /// Writes `value`, converted and broadcast, into `target`: NumPy's `target[...] = value`.
 pub fn assign<'a>(target: &'a Array, value: impl IntoOperand<'a>) -> Call<'a> {
-    let checked = value.into_operand().and_then(|value| match value {
-        Operand::Number(number) => number.check("value", target.dtype()).map(|()| value),
-        _ => Ok(value),
-    });
-    Call::of(Function::Assign).input("value", checked).out(target)
+    Call::of(Function::Assign).input("value", fitting(value, target)).out(target)
 }
 
 pub(super) const ASSIGN: Builtin = Builtin {
@@ -39,10 +35,7 @@ pub(super) const ASSIGN: Builtin = Builtin {
     body: |request| {
         let value = request.input(0)?.layout;
         let (_, target) = request.target(true)?;
-        // NumPy lets a value have extra leading axes of length 1.
-        let extra = value.ndim().saturating_sub(target.len());
-        let squeezed = value.reshaped(&value.shape()[extra..]).ok().flatten();
-        let layout = squeezed.as_ref().unwrap_or(value).broadcast("value", &target)?;
+        let layout = assigned_layout(value, &target)?;
         request.run(move |cx, inputs, outputs| {
             outputs[0].copy_from(cx, inputs[0].with_layout(&layout))
         })
