@@ -13,6 +13,7 @@ from quernel._constants import *
 from quernel._correlate import *
 from quernel._creation import *
 from quernel._distances import *
+from quernel._matrix import *
 from quernel._moments import *
 from quernel._elementwise import *
 from quernel._indexing import *

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy.typing as npt
 
@@ -12,7 +12,14 @@ from quernel import _native
 if TYPE_CHECKING:
     from quernel._array import Array
 
+
+class SciPySparse(Protocol):
+    def tocsr(self) -> Any: ...
+
+
 Operand: TypeAlias = "npt.ArrayLike | Array"
+#: A matrix of points: dense, a sparse `Matrix`, or SciPy's sparse matrix or array.
+Rows: TypeAlias = "Operand | SciPySparse"
 Out: TypeAlias = "npt.NDArray[Any] | Array | None"
 OnQueue: TypeAlias = "_native.Queue | _native.Device | str | None"
 Depends: TypeAlias = "_native.Event | Array | Iterable[_native.Event | Array] | None"

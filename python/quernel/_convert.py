@@ -1,8 +1,10 @@
 """Other packages' containers as arrays that kernels can read."""
 
+import dataclasses
 import itertools
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -33,6 +35,11 @@ def is_scipy_sparse(obj: object) -> bool:
     return sparse is not None and bool(sparse.issparse(obj))
 
 
+def unwrapped(obj: Any) -> Any:
+    """A dense `Matrix`'s array. Anything else is returned as it is."""
+    return obj.array if isinstance(obj, _native.MatrixBase) and obj.format == "dense" else obj
+
+
 def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
     """`obj` as an `ndarray`, with no copy if it has memory to share. `dtype` is for lists."""
     if _holds_masked_array(obj):
@@ -42,6 +49,8 @@ def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDA
         )
     if is_scipy_sparse(obj):
         raise TypeError(f"{name}: this function takes dense input; use .toarray()")
+    if isinstance(obj, _native.MatrixBase) and obj.format != "dense":
+        raise TypeError(f"{name}: this function takes dense input; use .to_dense()")
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         return np.from_dlpack(obj)
     try:
@@ -52,6 +61,7 @@ def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDA
 
 def as_operand(obj: Any, name: str) -> "npt.NDArray[Any] | _native.ArrayBase":
     """`obj` as a quernel array, or as an aligned `ndarray` in native byte order."""
+    obj = unwrapped(obj)
     if isinstance(obj, _native.ArrayBase):
         return obj
     array = as_numpy(obj, name)
@@ -62,10 +72,59 @@ def as_operand(obj: Any, name: str) -> "npt.NDArray[Any] | _native.ArrayBase":
     return array
 
 
+@dataclasses.dataclass(frozen=True)
+class SparseParts:
+    """A sparse argument's arrays, NumPy's or quernel's. Calls take it as they take a matrix."""
+
+    format: Literal["csr", "csc"]
+    shape: tuple[int, int]
+    values: Any
+    indices: Any
+    indptr: Any
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self.values.dtype
+        return dtype
+
+    def map(self, convert: Callable[[Any], Any]) -> "SparseParts":
+        arrays = map(convert, (self.values, self.indices, self.indptr))
+        return SparseParts(self.format, self.shape, *arrays)
+
+
+def sparse_parts(obj: Any, name: str) -> SparseParts | None:
+    """The arrays of `obj` if it is sparse. SciPy's CSR and CSC are not copied."""
+    if isinstance(obj, _native.MatrixBase) and obj.format != "dense":
+        return SparseParts(obj.format, obj.shape, *obj._parts())
+    if not is_scipy_sparse(obj):
+        return obj if isinstance(obj, SparseParts) else None
+    if len(obj.shape) != 2:
+        raise ValueError(f"{name}: a sparse array must be 2-D, but has shape {obj.shape}")
+    if obj.format not in ("csr", "csc"):
+        obj = obj.tocsr()
+    parts = SparseParts(obj.format, obj.shape, obj.data, obj.indices, obj.indptr)
+    return parts.map(lambda part: as_operand(part, name))
+
+
+def as_input(obj: Any, name: str) -> Any:
+    """As `as_operand`. A sparse `obj` becomes a tuple of its values, indices, offsets and form."""
+    parts = sparse_parts(obj, name)
+    if parts is None:
+        return as_operand(obj, name)
+    return parts.values, parts.indices, parts.indptr, (parts.format, *parts.shape)
+
+
+def is_tracked(obj: object) -> bool:
+    """Whether `obj` is on a queue, so that a call on it returns arrays at once."""
+    held = obj.values if isinstance(obj, SparseParts) else obj
+    return isinstance(held, _native.ArrayBase | _native.MatrixBase)
+
+
 def as_output(obj: Any) -> Any:
     """The `out` argument as a quernel array or a plain `ndarray` over the same memory."""
     if isinstance(obj, tuple) and len(obj) == 1:
         (obj,) = obj
+    obj = unwrapped(obj)
     if isinstance(obj, _native.ArrayBase):
         return obj
     if not isinstance(obj, np.ndarray):

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from quernel import _native
 from quernel._array import Array, ShapeLike, as_integers
 from quernel._binding import Depends, OnQueue, Operand, Result
-from quernel._convert import as_numpy
+from quernel._convert import as_numpy, unwrapped
 from quernel._native import call
 
 __all__ = [
@@ -53,6 +53,8 @@ def asarray(
     memory borrowed from NumPy or DLPack finish before they return, so copy to work asynchronously.
     """
     source: Any
+    shared: Array | None
+    obj = unwrapped(obj)
     if isinstance(obj, Array):
         source = obj if queue is None else obj.to_queue(queue)
         usm_type = usm_type or obj.usm_type

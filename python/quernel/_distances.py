@@ -8,16 +8,16 @@ import numpy as np
 
 from quernel import _native
 from quernel._array import Array
-from quernel._binding import Depends, OnQueue, Operand, Out, Result, kernel
-from quernel._convert import as_operand
+from quernel._binding import Depends, OnQueue, Operand, Out, Result, Rows, kernel
+from quernel._convert import as_operand, is_tracked, sparse_parts
 
 __all__ = ["Index", "cdist", "knn", "pdist", "radius", "squareform"]
 
 
 @kernel
 def cdist(
-    x: Operand,
-    y: Operand,
+    x: Rows,
+    y: Rows,
     metric: str = "euclidean",
     *,
     out: Out = None,
@@ -34,7 +34,7 @@ def cdist(
 
 @kernel
 def pdist(
-    x: Operand,
+    x: Rows,
     metric: str = "euclidean",
     *,
     out: Out = None,
@@ -57,8 +57,8 @@ def squareform(
 
 @kernel
 def knn(
-    x: Operand | None,
-    data: Operand,
+    x: Rows | None,
+    data: Rows,
     k: int,
     metric: str = "euclidean",
     *,
@@ -75,8 +75,8 @@ def knn(
 
 @kernel
 def radius(
-    x: Operand | None,
-    data: Operand,
+    x: Rows | None,
+    data: Rows,
     r: float,
     metric: str = "euclidean",
     *,
@@ -98,15 +98,19 @@ class Index:
 
     def __init__(
         self,
-        data: Operand,
+        data: Rows,
         metric: str = "euclidean",
         *,
         queue: OnQueue = None,
         depends: Depends = None,
         **params: Any,
     ) -> None:
+        def copy(array: Any) -> Any:
+            return _native.call("astype", array, queue=queue, depends=depends)
+
+        parts = sparse_parts(data, "data")
         self._queue = queue
-        self._data = _native.call("astype", data, queue=queue, depends=depends)
+        self._data: Any = copy(data) if parts is None else parts.map(copy)
         self._params = {name: _copied(name, value) for name, value in params.items()}
         self._params["metric"] = metric
         self._prepared = _native.unprepared_index()
@@ -115,7 +119,7 @@ class Index:
             distances.wait()
 
     def __len__(self) -> int:
-        return len(self._data)
+        return int(self._data.shape[0])
 
     def __repr__(self) -> str:
         data, metric = self._data, self._params["metric"]
@@ -125,24 +129,24 @@ class Index:
         return _rebuild_index, (self._data, self._params)
 
     def knn(
-        self, x: Operand | None, k: int, *, queue: OnQueue = None, depends: Depends = None
+        self, x: Rows | None, k: int, *, queue: OnQueue = None, depends: Depends = None
     ) -> Result:
         """As `quernel.knn`."""
         return self._search("knn", x, queue, k=k, depends=depends)
 
     def radius(
-        self, x: Operand | None, r: float, *, queue: OnQueue = None, depends: Depends = None
+        self, x: Rows | None, r: float, *, queue: OnQueue = None, depends: Depends = None
     ) -> Result:
         """As `quernel.radius`."""
         return self._search("radius", x, queue, r=r, depends=depends)
 
-    def _search(self, name: str, x: Operand | None, queue: OnQueue, **keywords: Any) -> Result:
-        if queue is None and not isinstance(x, Array):
+    def _search(self, name: str, x: Rows | None, queue: OnQueue, **keywords: Any) -> Result:
+        if queue is None and not is_tracked(x):
             queue = self._queue
         results = _native.call(
             name, x, self._data, index=self._prepared, queue=queue, **self._params, **keywords
         )
-        if x is None or isinstance(x, Array) or not isinstance(self._data, Array):
+        if x is None or is_tracked(x) or not is_tracked(self._data):
             return results
         return tuple(result.asnumpy() for result in results)
 
@@ -155,5 +159,5 @@ def _copied(name: str, value: Any) -> Any:
     return np.array(value.asnumpy() if isinstance(value, Array) else value)
 
 
-def _rebuild_index(data: Operand, params: dict[str, Any]) -> Index:
+def _rebuild_index(data: Rows, params: dict[str, Any]) -> Index:
     return Index(data, **params)

@@ -13,6 +13,7 @@ pages! {
     Distances: "docs/distances.md",
     Correlate: "docs/correlate.md",
     Order: "docs/order.md",
+    Matrix: "docs/matrix.md",
     Reductions: "docs/reductions.md",
     Elementwise: "docs/elementwise.md",
     Registry: "docs/registry.md",
@@ -20,4 +21,5 @@ pages! {
     RuntimeMemory: "docs/runtime-memory.md",
     RuntimeKernels: "docs/runtime-kernels.md",
     RuntimeGraphs: "docs/runtime-graphs.md",
+    Sparse: "docs/sparse.md",
 }

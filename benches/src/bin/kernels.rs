@@ -7,7 +7,7 @@ use quernel::{
     DType, Function, HostArray, HostResults, IntoOperand, Invocation, Layout, Result, call,
 };
 use quernel_benches::{Dense, Job, Outcome, median_seconds};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 fn value(json: &Json) -> Option<Value> {
     Some(match json {
@@ -27,13 +27,26 @@ fn borrow(dense: &Dense) -> Result<HostArray<'_>> {
     HostArray::from_bytes(dense.data(), dense.dtype.parse::<DType>()?, layout)
 }
 
+/// The registry's arguments for one input. A CSR matrix is three arrays and a form.
+fn arguments(name: &str, input: &Json) -> Vec<(String, Json)> {
+    if input["indptr"].is_null() {
+        return vec![(name.into(), input.clone())];
+    }
+    let form = json!(["csr", input["shape"][0], input["shape"][1]]);
+    let parts = [("", "data"), ("_indices", "indices"), ("_indptr", "indptr")];
+    let parts = parts.map(|(suffix, part)| (suffix, input[part].clone()));
+    let all = parts.into_iter().chain([("_form", form)]);
+    all.map(|(suffix, json)| (format!("{name}{suffix}"), json)).collect()
+}
+
 fn main() -> Outcome {
     let job = Job::from_arguments()?;
-    let Ok(function) = job.function.parse::<Function>() else { return job.skip() };
-    if job.inputs.iter().any(|input| !input["indptr"].is_null()) {
-        return job.skip();
-    }
-    let positional = function.signature().inputs.iter().copied().zip(&job.inputs);
+    let is_sparse = job.inputs.iter().any(|input| !input["indptr"].is_null());
+    let name = format!("{}{}", if is_sparse { "sparse_" } else { "" }, job.function);
+    let Ok(function) = name.parse::<Function>() else { return job.skip() };
+    let positional = function.signature().inputs.iter().zip(&job.inputs);
+    let positional: Vec<_> = positional.flat_map(|(name, json)| arguments(name, json)).collect();
+    let positional = positional.iter().map(|(name, json)| (name.as_str(), json));
     let named = job.params.iter().map(|(name, json)| (name.as_str(), json));
     let (mut loaded, mut params) = (Vec::new(), Vec::new());
     for (name, json) in positional.chain(named) {

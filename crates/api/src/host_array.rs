@@ -171,7 +171,7 @@ impl HostArray<'static> {
     }
 
     /// A row-major copy of `elements`.
-    #[cfg(feature = "ndarray")]
+    #[cfg(any(feature = "ndarray", feature = "sprs"))]
     pub(crate) fn collect<T: Scalar>(
         elements: impl Iterator<Item = T>,
         shape: &[usize],

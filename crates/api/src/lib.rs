@@ -7,6 +7,7 @@ mod call;
 mod dtype;
 mod functions;
 mod host_array;
+mod matrix;
 #[cfg(feature = "ndarray")]
 mod ndarray_interop;
 #[cfg(feature = "npy")]
@@ -18,11 +19,12 @@ pub mod registry;
 pub use array::{Array, HostView, Placement};
 pub use call::{Arrays, Call, IntoOperand, Operand, Results, Submitted, call};
 #[doc(hidden)]
-pub use call::{HostResults, Invocation};
+pub use call::{HostResults, Invocation, SparseSlots};
 pub use dtype::{DType, Kind, Scalar};
 pub use functions::*;
 pub use half::f16;
 pub use host_array::HostArray;
+pub use matrix::{Format, Matrix, SparseParts};
 pub use num_complex::Complex;
 pub use number::Number;
 pub use quernel_kernels::{Bool, Layout, Slice};

@@ -16,6 +16,7 @@ pub mod reduce;
 mod reshape;
 pub mod select;
 pub mod simd;
+pub mod sparse;
 mod view;
 
 pub use element::{Bool, Cast, Element};

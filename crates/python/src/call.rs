@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
-    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, Status, UsmKind, backend,
+    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, SparseSlots, Status,
+    UsmKind, backend,
 };
 use smallvec::SmallVec;
 
@@ -64,14 +65,6 @@ pub enum Held<'py> {
 
 impl<'py> Held<'py> {
     #[inline(always)]
-    pub fn new(name: &str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
-        match Self::as_it_is(object)? {
-            Some(held) => Ok(held),
-            None => Self::converted(name, object),
-        }
-    }
-
-    #[inline(always)]
     fn as_it_is(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         if let Some(plain) = Plain::new(object) {
             return Ok(Some(Self::NumPy(plain)));
@@ -83,9 +76,7 @@ impl<'py> Held<'py> {
     }
 
     fn converted(name: &str, object: &Bound<'py, PyAny>) -> PyResult<Self> {
-        static AS_OPERAND: Imported = Imported::new("quernel._convert", "as_operand");
-        let converted = AS_OPERAND.get(object.py())?.call1((object, name))?;
-        Self::as_it_is(&converted)?
+        Self::as_it_is(object)?
             .ok_or_else(|| PyTypeError::new_err(format!("{name}: it cannot be read as an array")))
     }
 }
@@ -125,19 +116,44 @@ impl<'py> Arguments<'py> {
     pub fn set(&mut self, role: Role, value: &Bound<'py, PyAny>) -> PyResult<()> {
         match role {
             _ if value.is_none() => {}
-            Role::Input(position) => {
-                self.inputs.push((position, Held::new(self.signature.inputs[position], value)?))
-            }
+            Role::Input(position) => self.set_input(position, value)?,
             Role::Param(name) => self.params.set(name, values::value(name, value)?),
             Role::Either(position, name) => match values::number(value)? {
                 Some(number) => self.params.set(name, number),
-                None => self.inputs.push((position, Held::new(name, value)?)),
+                None => self.set_input(position, value)?,
             },
             Role::Out => self.out = Some(value.clone()),
             Role::Queue => self.queue = Some(PyQueue::from_argument(value)?),
             Role::Depends => self.depends = event::dependencies(value)?,
             Role::UsmType => self.kind = Some(value.extract::<&str>()?.parse().or_raise()?),
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn set_input(&mut self, position: usize, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        let Some(held) = Held::as_it_is(object)? else {
+            return self.convert_input(position, object);
+        };
+        self.inputs.push((position, held));
+        Ok(())
+    }
+
+    /// Binds an input that is no array yet. A sparse one is three, and may change the function.
+    fn convert_input(&mut self, position: usize, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        static AS_INPUT: Imported = Imported::new("quernel._convert", "as_input");
+        let name = self.signature.inputs[position];
+        let converted = AS_INPUT.get(self.py)?.call1((object, name))?;
+        let Ok(parts) = converted.cast_exact::<PyTuple>() else {
+            self.inputs.push((position, Held::converted(name, &converted)?));
+            return Ok(());
+        };
+        let slots = SparseSlots::new(self.signature, position).or_raise()?;
+        (self.name, self.signature) = (slots.signature.name.into(), slots.signature);
+        for (position, part) in slots.inputs.into_iter().zip(parts) {
+            self.inputs.push((position, Held::converted(name, &part)?));
+        }
+        self.params.set(slots.form, values::value(slots.form, &parts.get_item(3)?)?);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ mod errors;
 mod event;
 mod function;
 mod index;
+mod matrix;
 mod ndarray;
 mod queue;
 mod registry;
@@ -30,6 +31,8 @@ mod _native {
     use crate::function::Function;
     #[pymodule_export]
     use crate::index::unprepared_index;
+    #[pymodule_export]
+    use crate::matrix::MatrixBase;
     #[pymodule_export]
     use crate::queue::{PyQueue, PyTrace, default_queue, stop_host_tasks};
     #[pymodule_export]

@@ -8,7 +8,7 @@ use crate::clouds::{Cloud, Order};
 /// Each query's distances and indices.
 pub type Found = Vec<Vec<(f64, usize)>>;
 
-fn distance(spec: &Spec) -> Distance {
+pub fn distance(spec: &Spec) -> Distance {
     let mut distance = Distance::from(spec.name.parse::<Metric>().unwrap());
     if let Some(p) = spec.p {
         distance = distance.p(p);

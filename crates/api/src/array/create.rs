@@ -30,8 +30,13 @@ impl<'a> From<(&'a Queue, UsmKind)> for Placement<'a> {
 }
 
 impl<'a> Placement<'a> {
+    /// Has `call` put its result here.
+    pub(crate) fn of(self, call: Call<'a>) -> Call<'a> {
+        call.on(self.queue).usm_kind(self.kind)
+    }
+
     fn submit(self, call: Call<'a>) -> Result<Array> {
-        call.on(self.queue).usm_kind(self.kind).submit()
+        self.of(call).submit()
     }
 }
 

@@ -49,7 +49,7 @@ impl<'a, F, R> Call<'a, F, R> {
     /// Sets an array argument by name.
     #[inline(always)]
     pub fn input(self, name: &str, value: impl IntoOperand<'a>) -> Self {
-        self.with(|call| call.set_input(name, value.into_operand()?))
+        self.with(|call| value.bind(call, name))
     }
 
     /// Sets a parameter by name.

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Arrays, Operand, Request, Submitted};
+use super::{Arrays, Operand, Request, SparseSlots, Submitted};
 use crate::dtype::listed;
 use crate::registry::{self, Entry, Name, Params, Signature, Value};
-use crate::{Array, DType, Error, Event, Fault, HostArray, Number, Queue, Result, Scalar, UsmKind};
+use crate::{
+    Array, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar, UsmKind,
+};
 
 /// What a blocking call gives before it is wrapped for a language.
 pub type HostResults = SmallVec<[HostArray<'static>; 1]>;
@@ -71,6 +73,23 @@ impl<'a> Invocation<'a> {
             Some(slot) => *slot = Some(operand),
             None => self.inputs.push(Some(operand)),
         }
+    }
+
+    /// Sets a sparse argument from its values, indices and offsets. This may change the function.
+    pub(crate) fn set_sparse(
+        &mut self,
+        name: &str,
+        form: (Format, [usize; 2]),
+        parts: [Operand<'a>; 3],
+    ) -> Result<()> {
+        let slots = SparseSlots::new(
+            self.signature,
+            self.position("inputs", self.signature.inputs, name)?,
+        )?;
+        (self.name, self.signature) = (slots.signature.name.into(), slots.signature);
+        self.params.set(slots.form, super::sparse::form(form));
+        slots.inputs.into_iter().zip(parts).for_each(|(at, part)| self.set_input_at(at, part));
+        Ok(())
     }
 
     /// Sets a parameter by name.

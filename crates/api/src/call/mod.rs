@@ -11,6 +11,7 @@ mod invocation;
 mod io;
 mod operand;
 mod request;
+mod sparse;
 
 pub use arrays::{Arrays, Submitted};
 pub use builder::{Call, Results, call};
@@ -19,6 +20,8 @@ pub use invocation::{HostResults, Invocation};
 pub(crate) use io::{Input, Inputs, Output};
 pub use operand::{IntoOperand, Operand};
 pub(crate) use request::{Argument, Request, launch};
+pub use sparse::SparseSlots;
+pub(crate) use sparse::{SparseArgument, not_dense, take_apart};
 
 use crate::{Array, Fault, Result};
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use quernel_kernels::Layout;
 
-use crate::{Array, DType, HostArray, Number, Result, Scalar};
+use crate::{Array, DType, HostArray, Invocation, Number, Result, Scalar};
 
 /// An array argument.
 pub enum Operand<'a> {
@@ -50,9 +50,30 @@ impl Operand<'_> {
 
 /// Anything that a function takes as an array: an [`Array`], a [`HostArray`], a slice, a `Vec`, a
 /// fixed-size array or one of rows, a number, an ndarray array, or a `Result` of one of these.
-pub trait IntoOperand<'a> {
+///
+/// So is a dense [`Matrix`](crate::Matrix). The distance functions take sparse ones too.
+pub trait IntoOperand<'a>: Sized {
     /// Borrows or wraps it.
     fn into_operand(self) -> Result<Operand<'a>>;
+
+    /// Makes it an argument of `call`. A sparse matrix becomes several.
+    #[doc(hidden)]
+    #[inline]
+    fn bind(self, call: &mut Invocation<'a>, name: &str) -> Result<()> {
+        call.set_input(name, self.into_operand()?)
+    }
+}
+
+impl<'a, T: IntoOperand<'a>> IntoOperand<'a> for Result<T> {
+    #[inline]
+    fn into_operand(self) -> Result<Operand<'a>> {
+        self?.into_operand()
+    }
+
+    #[inline]
+    fn bind(self, call: &mut Invocation<'a>, name: &str) -> Result<()> {
+        self?.bind(call, name)
+    }
 }
 
 macro_rules! into_operand {
@@ -74,7 +95,6 @@ into_operand! {
     [] HostArray<'a>: |host| Operand::Host(host);
     [] &'a HostArray<'_>: |host| Operand::Host(host.with_layout(host.layout().clone()));
     [T: Into<Number>] T: |number| Operand::Number(number.into());
-    [T: IntoOperand<'a>] Result<T>: |result| result?.into_operand()?;
     [T: Scalar] &'a [T]: |data| Operand::Host(HostArray::new(data, &[data.len()])?);
     [T: Scalar] &'a Vec<T>: |data| data.as_slice().into_operand()?;
     [T: Scalar, const N: usize] &'a [T; N]: |data| data.as_slice().into_operand()?;

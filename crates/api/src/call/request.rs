@@ -110,6 +110,11 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// The names of the function's arguments.
+    pub fn signature(&self) -> &'static Signature {
+        self.signature
+    }
+
     /// The parameters.
     #[inline]
     pub fn params(&self) -> &'a Params {

@@ -7,6 +7,7 @@ mod distances;
 mod elementwise;
 mod order;
 mod reductions;
+mod sparse;
 
 pub use copying::*;
 pub use correlate::*;
@@ -161,6 +162,13 @@ functions! {
     Squareform => distances::SQUAREFORM,
 
     // Sparse
+    CheckSparse => sparse::CHECK_SPARSE,
+    SparseCdist => sparse::SPARSE_CDIST,
+    SparseKnn => sparse::SPARSE_KNN,
+    SparsePdist => sparse::SPARSE_PDIST,
+    SparseRadius => sparse::SPARSE_RADIUS,
+    ToDense => sparse::TO_DENSE,
+    ToSparse => sparse::TO_SPARSE,
 
     // Density
     Kde => density::KDE,

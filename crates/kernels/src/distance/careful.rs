@@ -64,28 +64,36 @@ impl<'a> Careful<'a> {
             return distance;
         }
         normalise(formula, y, self.y.rounds().then_some(y_rest), work);
-        fill(gaps, x, y, |x, y| x - y);
-        if (self.x.rounds() || self.y.rounds()) && !is_normalised(formula.metric) {
-            fill(work, x_rest, y_rest, |x, y| x - y);
-            update(gaps, work, |gap, rest| gap + rest);
-        }
-        let distance = between(formula, x, y, gaps, work);
-        let is_weighted = formula.weights.is_some() || formula.deviations.is_some();
-        let Some(degree) = degree(formula.metric).filter(|_| is_weighted || !distance.is_finite())
-        else {
-            return distance;
-        };
-        // A difference, a product or a sum may have left the range, though the result need not.
-        let shift = match largest(x).max(largest(y)) {
-            size if size >= SAFE.end && !distance.is_finite() => -64,
-            size if size < SAFE.start => 200,
-            _ => return distance,
-        };
-        self.held = None;
-        x.iter_mut().chain(y.iter_mut()).for_each(|value| *value *= two_to(shift));
-        fill(gaps, x, y, |x, y| x - y);
-        between(formula, x, y, gaps, work) * two_to(-shift * degree)
+        let rounds = self.x.rounds() || self.y.rounds();
+        let (distance, intact) = measure(formula, [x, x_rest, y, y_rest, gaps, work], rounds);
+        self.held = self.held.filter(|_| intact);
+        distance
     }
+}
+
+/// The distance between two [normalised](normalise) rows, and whether it left them intact.
+pub(super) fn measure(formula: &Formula, rooms: [&mut [f64]; 6], rounds: bool) -> (f64, bool) {
+    let [x, x_rest, y, y_rest, gaps, work] = rooms;
+    fill(gaps, x, y, |x, y| x - y);
+    if rounds && !is_normalised(formula.metric) {
+        fill(work, x_rest, y_rest, |x, y| x - y);
+        update(gaps, work, |gap, rest| gap + rest);
+    }
+    let distance = between(formula, x, y, gaps, work);
+    let is_weighted = formula.weights.is_some() || formula.deviations.is_some();
+    let Some(degree) = degree(formula.metric).filter(|_| is_weighted || !distance.is_finite())
+    else {
+        return (distance, true);
+    };
+    // A difference, a product or a sum may have left the range, though the result need not.
+    let shift = match largest(x).max(largest(y)) {
+        size if size >= SAFE.end && !distance.is_finite() => -64,
+        size if size < SAFE.start => 200,
+        _ => return (distance, true),
+    };
+    x.iter_mut().chain(y.iter_mut()).for_each(|value| *value *= two_to(shift));
+    fill(gaps, x, y, |x, y| x - y);
+    (between(formula, x, y, gaps, work) * two_to(-shift * degree), false)
 }
 
 /// The power of the rows' scale that a metric grows with, if its formula can leave the range.
@@ -100,7 +108,7 @@ fn degree(metric: Metric) -> Option<i32> {
     }
 }
 
-fn is_normalised(metric: Metric) -> bool {
+pub(super) fn is_normalised(metric: Metric) -> bool {
     use Metric::*;
     matches!(metric, Cosine | Correlation | JensenShannon | Hellinger)
 }
@@ -230,9 +238,9 @@ pub(super) fn between(
         Haversine => sphere::angle([x[0], x[1]], [y[0], y[1]]),
         NanEuclidean => {
             fill(work, x, y, |x, y| f64::from(!x.is_nan() & !y.is_nan()));
-            let present = total(work);
+            let present = weighted_total(formula, work);
             update(gaps, work, |gap, present| if present > 0.0 { gap } else { 0.0 });
-            norm(formula, gaps, work) * (x.len() as f64 / present).sqrt()
+            norm(formula, gaps, work) * (formula.total_weight() / present).sqrt()
         }
     }
 }

@@ -20,6 +20,7 @@ mod points;
 mod prepare;
 mod repair;
 mod search;
+pub mod sparse;
 mod sphere;
 mod square;
 mod steps;

@@ -17,7 +17,7 @@ use crate::pair::{Kernel, Prepare, Step, Sweep, Table, Tiled};
 use crate::simd::Float;
 
 /// Under this order, the root of a Minkowski distance magnifies the fast form's errors too much.
-const LEAST_FAST_P: f64 = 0.25;
+pub(super) const LEAST_FAST_P: f64 = 0.25;
 
 /// What becomes of a value that the kernel does not trust.
 pub(super) enum Doubt<T> {
@@ -31,7 +31,7 @@ pub(super) enum Doubt<T> {
 
 /// How far a computed value may be from the careful one.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Slack {
+pub(crate) struct Slack {
     pub(super) relative: f64,
     pub(super) absolute: f64,
 }

@@ -7,7 +7,7 @@ use crate::simd::{Float, Level, dispatch};
 use crate::{Element, Source, View};
 
 /// From this magnitude, not every integer is an `f64`.
-const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
+pub(super) const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
 /// The elements that a scan converts at a time.
 const BLOCK: usize = 4096;
 

@@ -40,7 +40,8 @@ pub struct Task {
 /// A cut of all pairs into bands of `x` and spans of `y`.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
-    shape: (usize, usize),
+    /// The rows of `x` and of `y`.
+    pub shape: (usize, usize),
     /// The rows of `x` in a band.
     pub band: usize,
     /// The rows of `y` in a span.

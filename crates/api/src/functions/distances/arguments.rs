@@ -44,11 +44,20 @@ pub(crate) fn rows(points: Argument<'_>) -> Result<(usize, usize)> {
 #[inline]
 pub(crate) fn check_width(points: Argument<'_>, other: Argument<'_>) -> Result<usize> {
     let ((len, width), (_, expected)) = (rows(points)?, rows(other)?);
+    check_same_width((points.name, width), (other.name, expected)).map(|()| len)
+}
+
+/// Checks that one argument's rows are as wide as another's.
+#[inline]
+pub(crate) fn check_same_width(
+    (name, width): (&'static str, usize),
+    (other, expected): (&str, usize),
+) -> Result<()> {
     if width != expected {
-        let cause = format!("its rows have width {width}, and those of {} {expected}", other.name);
-        return Err(Fault::Shape.of(points.name, cause));
+        let cause = format!("its rows have width {width}, and those of {other} {expected}");
+        return Err(Fault::Shape.of(name, cause));
     }
-    Ok(len)
+    Ok(())
 }
 
 /// An input that has passed [`rows`], for the pair engine.
@@ -59,7 +68,7 @@ pub(crate) fn table<'a, T: Float>(input: &Input<'a>) -> Result<Table<'a, T>> {
 
 /// As [`table`], for the distance kernels.
 #[inline]
-pub(super) fn points<'a, T: Float>(input: &Input<'a>) -> Result<Points<'a, T>> {
+pub(crate) fn points<'a, T: Float>(input: &Input<'a>) -> Result<Points<'a, T>> {
     let is_long = matches!(input.dtype, DType::I64 | DType::U64);
     Ok(Points::new(table(input)?, is_long.then(|| input.source())))
 }

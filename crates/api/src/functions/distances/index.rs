@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::searches::Prepared;
 use crate::registry::Value;
-use crate::{Array, Call, Function, IntoOperand, Queue, Result};
+use crate::{Array, Call, Function, IntoOperand, Matrix, Queue, Result};
 
-/// A frozen copy of some rows, prepared for many searches under one metric.
+/// A frozen copy of some rows, dense or sparse, prepared for many searches under one metric.
 ///
 /// It gives the same answers as [`knn`](super::knn) and [`radius`](super::radius). Clones share
 /// the data, and any number of threads may search at once.
@@ -23,7 +23,7 @@ use crate::{Array, Call, Function, IntoOperand, Queue, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Index {
-    data: Array,
+    data: Matrix,
     metric: Value,
     prepared: Value,
 }
@@ -36,7 +36,7 @@ impl Index {
         data: impl IntoOperand<'a>,
         metric: impl Into<Value>,
     ) -> Result<Self> {
-        let data = Call::<()>::of(Function::Astype).input("x", data).on(queue).run()?.freeze()?;
+        let data = Matrix::copy_of(queue, data)?.freeze()?;
         let prepared = Value::Object(Self::unprepared());
         let index = Self { data, metric: metric.into(), prepared };
         index.knn_self(0).run()?;
@@ -51,7 +51,7 @@ impl Index {
     }
 
     /// The rows that it searches.
-    pub fn data(&self) -> &Array {
+    pub fn data(&self) -> &Matrix {
         &self.data
     }
 

@@ -71,7 +71,7 @@ pub(in crate::functions) const PDIST: Builtin = Builtin {
 };
 
 /// The number of pairs among `n` points. If that overflows, a number too large to allocate.
-fn pairs(n: usize) -> usize {
+pub(crate) fn pairs(n: usize) -> usize {
     n.saturating_mul(n.saturating_sub(1)) / 2
 }
 

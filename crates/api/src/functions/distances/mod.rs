@@ -5,8 +5,10 @@ mod index;
 mod matrices;
 mod searches;
 
+pub(super) use arguments::{
+    Asked, check_same_width, check_width, float_result, points, rows, table, with_float,
+};
 pub use arguments::{CustomMetric, Distance, Measured, Metric};
-pub(super) use arguments::{check_width, float_result, rows, table, with_float};
 pub use index::Index;
 
 /// The vector types that a [`CustomMetric`] is written with.
@@ -15,7 +17,7 @@ pub mod simd {
     pub use quernel_kernels::simd::{Select, Simd, SimdBase, SimdFloat, SimdMask};
 }
 
-pub(super) use matrices::{CDIST, PDIST, SQUAREFORM};
+pub(super) use matrices::{CDIST, PDIST, SQUAREFORM, pairs};
 pub use matrices::{Squareform, cdist, pdist, squareform};
-pub(super) use searches::{KNN, RADIUS};
+pub(super) use searches::{KNN, Query, RADIUS, write_matches};
 pub use searches::{knn, knn_self, radius, radius_self};

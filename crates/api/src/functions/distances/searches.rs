@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use quernel_kernels::distance::{Measurable, Search, Sides};
+use quernel_kernels::distance::{Distance, Matches, Measurable, Search, Sides, sparse};
 
 use super::arguments::{Asked, Measured, check_width, float_result, points, rows, with_float};
-use crate::call::{Inputs, Request};
+use crate::call::{Inputs, Output, Request};
 use crate::functions::Builtin;
 use crate::registry::Signature;
 use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result};
@@ -47,14 +47,7 @@ pub(in crate::functions) const KNN: Builtin = Builtin {
     result_dtype: float_result,
     body: |request| {
         let (query, dtype) = (Query::new(request)?, request.result_dtype());
-        let k: usize = request.params().require("k")?;
-        if k > query.candidates {
-            let cause =
-                format!("is {k}, but there are only {} rows to choose from", query.candidates);
-            return Err(Fault::Value.of("k", cause));
-        }
-        request.output(dtype, &[query.count, k])?;
-        request.output(DType::I64, &[query.count, k])?;
+        let k = query.declare_nearest(request)?;
         request.run(move |cx, inputs, outputs| {
             let (distances, indices) = outputs.split_at_mut(1);
             with_float!(dtype, T => query.run::<T>(cx, inputs, |search, sides| {
@@ -94,37 +87,43 @@ pub(in crate::functions) const RADIUS: Builtin = Builtin {
     result_dtype: float_result,
     body: |request| {
         let (query, dtype) = (Query::new(request)?, request.result_dtype());
-        let r: f64 = request.params().require("r")?;
-        if r.is_nan() {
-            return Err(Fault::Value.of("r", "must not be NaN"));
-        }
-        request.output(DType::I64, &[query.count + 1])?;
-        request.unshaped_output(DType::I64);
-        request.unshaped_output(dtype);
+        let r = query.declare_within(request)?;
         request.run(move |cx, inputs, outputs| {
-            let [indptr, indices, distances] = outputs else { unreachable!("three are declared") };
             with_float!(dtype, T => query.run::<T>(cx, inputs, |search, sides| {
-                let matches = T::radius(cx, search, sides, r)?;
-                let shape = [matches.count()];
-                let (indices, distances) = (indices.allocate(cx, &shape)?, distances.allocate(cx, &shape)?);
-                matches.write(cx, indptr.slice(), indices.slice(), distances.slice())
+                write_matches(cx, &T::radius(cx, search, sides, r)?, outputs)
             }))
         })
     },
 };
 
-/// An [`Index`](super::Index)'s prepared data in each working type, made on first use.
+/// Writes the results that [`Query::declare_within`] declared.
+pub(crate) fn write_matches<T: Measurable>(
+    cx: &Cx<'_>,
+    matches: &Matches<T>,
+    outputs: &mut [Output<'_>],
+) -> Result<()> {
+    let [indptr, indices, distances] = outputs else { unreachable!("three are declared") };
+    let shape = [matches.count()];
+    let (indices, distances) = (indices.allocate(cx, &shape)?, distances.allocate(cx, &shape)?);
+    matches.write(cx, indptr.slice(), indices.slice(), distances.slice())
+}
+
+/// An [`Index`](super::Index)'s prepared data in each working type and form, made on first use.
 #[derive(Default)]
-pub(super) struct Prepared(OnceLock<Search<f32>>, OnceLock<Search<f64>>);
+pub(super) struct Prepared {
+    dense: (OnceLock<Search<f32>>, OnceLock<Search<f64>>),
+    sparse: (OnceLock<sparse::Search<f32>>, OnceLock<sparse::Search<f64>>),
+}
 
 impl Prepared {
-    fn slot<T: Measurable>(&self) -> Option<&OnceLock<Search<T>>> {
-        [&self.0 as &dyn Any, &self.1].into_iter().find_map(|slot| slot.downcast_ref())
+    fn slot<S: 'static>(&self) -> Option<&OnceLock<S>> {
+        let slots = [&self.dense.0 as &dyn Any, &self.dense.1, &self.sparse.0, &self.sparse.1];
+        slots.into_iter().find_map(|slot| slot.downcast_ref())
     }
 }
 
 /// What knn and radius both validate.
-struct Query {
+pub(crate) struct Query {
     asked: Asked,
     index: Option<Arc<Prepared>>,
     /// The number of queries, and of the rows that each may find.
@@ -135,18 +134,49 @@ struct Query {
 impl Query {
     fn new(request: &Request<'_>) -> Result<Self> {
         let data = request.input(1)?;
-        let (n, width) = rows(data)?;
-        let (count, candidates) = match request.optional(0) {
-            Some(x) => (check_width(x, data)?, n),
-            None => (n, n.saturating_sub(1)),
-        };
+        let shape = rows(data)?;
+        Self::of(request, request.optional(0).map(|x| check_width(x, data)).transpose()?, shape)
+    }
+
+    /// For this many `queries`, or else a self-join, on data of `n` rows.
+    pub fn of(
+        request: &Request<'_>,
+        queries: Option<usize>,
+        (n, width): (usize, usize),
+    ) -> Result<Self> {
+        let (count, candidates) = queries.map_or((n, n.saturating_sub(1)), |count| (count, n));
         let index = request.params().get::<&Arc<dyn Any + Send + Sync>>("index")?;
         let index = index.map(|index| index.clone().downcast()).transpose();
         let index = index.map_err(|_| Fault::Type.of("index", "only an Index sets this"))?;
         Ok(Self { asked: Asked::new(request, 2, width)?, index, count, candidates })
     }
 
-    /// Readies the data, unless an index has, and hands it to `answer` with the queries.
+    /// Checks and returns `k`, and declares the results of knn.
+    pub fn declare_nearest(&self, request: &mut Request<'_>) -> Result<usize> {
+        let k: usize = request.params().require("k")?;
+        if k > self.candidates {
+            let cause =
+                format!("is {k}, but there are only {} rows to choose from", self.candidates);
+            return Err(Fault::Value.of("k", cause));
+        }
+        request.output(request.result_dtype(), &[self.count, k])?;
+        request.output(DType::I64, &[self.count, k])?;
+        Ok(k)
+    }
+
+    /// Checks and returns `r`, and declares the results of radius.
+    pub fn declare_within(&self, request: &mut Request<'_>) -> Result<f64> {
+        let r: f64 = request.params().require("r")?;
+        if r.is_nan() {
+            return Err(Fault::Value.of("r", "must not be NaN"));
+        }
+        request.output(DType::I64, &[self.count + 1])?;
+        request.unshaped_output(DType::I64);
+        request.unshaped_output(request.result_dtype());
+        Ok(r)
+    }
+
+    /// Hands the readied data to `answer` with the queries.
     fn run<'a, T: Measurable>(
         &self,
         cx: &Cx<'_>,
@@ -154,15 +184,26 @@ impl Query {
         answer: impl FnOnce(&Search<T>, Sides<'a, T>) -> Result<()>,
     ) -> Result<()> {
         let (x, data) = (inputs.get(0).map(points).transpose()?, points(&inputs[1])?);
-        let ready = |queries| T::search(cx, data, &*self.asked.read(cx, inputs)?, queries);
+        let ready = |distance: &Distance, queries| T::search(cx, data, distance, queries);
+        self.with_search((cx, inputs), ready, |search| answer(search, (x, data)))
+    }
+
+    /// Readies the data, unless an index has, and hands it to `answer`.
+    pub fn with_search<S: 'static>(
+        &self,
+        (cx, inputs): (&Cx<'_>, &Inputs<'_>),
+        ready: impl Fn(&Distance, Option<usize>) -> Result<S>,
+        answer: impl FnOnce(&S) -> Result<()>,
+    ) -> Result<()> {
+        let ready = |queries| ready(&*self.asked.read(cx, inputs)?, queries);
         let Some(slot) = self.index.as_deref().and_then(Prepared::slot) else {
-            return answer(&ready(Some(self.count))?, (x, data));
+            return answer(&ready(Some(self.count))?);
         };
         // Two calls may both prepare the data, since a command must never wait for another.
         let search = match slot.get() {
             Some(search) => search,
             None => ready(None).map(|search| slot.get_or_init(|| search))?,
         };
-        answer(search, (x, data))
+        answer(search)
     }
 }

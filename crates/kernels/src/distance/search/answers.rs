@@ -2,11 +2,32 @@
 
 use quernel_queue::{Cx, Result};
 
-use super::hunt::Hunt;
-use super::seeker::{Entry, keep_nearest, reserve};
+use super::seeker::{Entry, Seeker, keep_nearest, reserve};
 use crate::Element;
-use crate::pair::Grid;
+use crate::pair::{Grid, Task};
 use crate::simd::Float;
+
+/// One call's search, on dense rows or sparse ones.
+pub(crate) trait Quest: Sync {
+    fn cx(&self) -> &Cx<'_>;
+
+    /// What distances are multiplied by, so that the nearest is the least.
+    fn sign(&self) -> f64;
+
+    /// Whether the queries are the data, and none meets itself.
+    fn leaves_one_out(&self) -> bool;
+
+    /// How the pairs are cut.
+    fn grid(&self) -> Grid;
+
+    /// Runs every task of `grid`, and hands its finished seekers to `take` with its own output.
+    fn run<O: Send>(
+        &self,
+        grid: Grid,
+        outputs: impl ExactSizeIterator<Item = O> + Send,
+        take: impl Fn(&Task, &mut [Seeker], O) -> Result<()> + Sync,
+    ) -> Result<()>;
+}
 
 /// The findings of one task: its queries' entries one after another, and where each query's end.
 struct Part<T> {
@@ -28,7 +49,7 @@ pub struct Matches<T> {
 }
 
 impl<T: Float> Matches<T> {
-    pub(super) fn find(hunt: &Hunt<'_, T>) -> Result<Self> {
+    pub(crate) fn find(hunt: &impl Quest) -> Result<Self> {
         let grid = hunt.grid();
         let mut parts = Vec::new();
         reserve(&mut parts, grid.tasks().len())?;
@@ -42,7 +63,7 @@ impl<T: Float> Matches<T> {
             }
             Ok(())
         })?;
-        Ok(Self { grid, queries: hunt.job.sweep.x.len(), parts })
+        Ok(Self { grid, queries: grid.shape.0, parts })
     }
 
     /// The number of pairs.
@@ -95,8 +116,8 @@ impl<T: Float> Matches<T> {
 }
 
 /// Fills a row of `distances` and of `indices` with each query's `k` nearest.
-pub(super) fn nearest<T: Float>(
-    hunt: &Hunt<'_, T>,
+pub(crate) fn nearest<T: Float>(
+    hunt: &impl Quest,
     k: usize,
     distances: &mut [T],
     indices: &mut [i64],
@@ -105,14 +126,14 @@ pub(super) fn nearest<T: Float>(
     let bands = distances.chunks_mut(grid.band * k).zip(indices.chunks_mut(grid.band * k));
     let write = |query: usize, found: &mut Vec<Entry>, distances: &mut [T], indices: &mut [i64]| {
         for (slot, &(distance, row)) in found.iter().enumerate() {
-            (distances[slot], indices[slot]) = ((hunt.sign * distance).cast(), row as i64);
+            (distances[slot], indices[slot]) = ((hunt.sign() * distance).cast(), row as i64);
         }
         if found.len() < k {
             // Every row that was not found is at a distance of NaN.
             found.sort_unstable_by_key(|entry| entry.1);
             let is_found = |row: &usize| found.binary_search_by_key(row, |entry| entry.1).is_ok();
             let others =
-                (0..).filter(|row| !(is_found(row) || hunt.leave_one_out && *row == query));
+                (0..).filter(|row| !(is_found(row) || hunt.leaves_one_out() && *row == query));
             for (slot, row) in (found.len()..k).zip(others) {
                 (distances[slot], indices[slot]) = (T::nan(), row as i64);
             }
@@ -133,8 +154,8 @@ pub(super) fn nearest<T: Float>(
             },
         );
     }
-    let matches = Matches::find(hunt)?;
-    hunt.job.cx.for_each(bands.enumerate(), |(band, (distances, indices))| {
+    let matches = Matches::<T>::find(hunt)?;
+    hunt.cx().for_each(bands.enumerate(), |(band, (distances, indices))| {
         let (rows, mut found) = (distances.chunks_mut(k).zip(indices.chunks_mut(k)), Vec::new());
         reserve(&mut found, k * grid.spans())?;
         for (query, (distances, indices)) in (band * grid.band..).zip(rows) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result};
 
+use super::answers::Quest;
 use super::descent::Descent;
 use super::screen::{Keys, Quantiser, Screen};
 use super::seeker::{Gauge, Goal, Seeker};
@@ -53,9 +54,20 @@ struct Screened<'a, T> {
     sweep: Sweep<'a, f32>,
 }
 
-impl<'a, T: Float> Hunt<'a, T> {
-    /// How the pairs are cut.
-    pub(super) fn grid(&self) -> Grid {
+impl<T: Float> Quest for Hunt<'_, T> {
+    fn cx(&self) -> &Cx<'_> {
+        self.job.cx
+    }
+
+    fn sign(&self) -> f64 {
+        self.sign
+    }
+
+    fn leaves_one_out(&self) -> bool {
+        self.leave_one_out
+    }
+
+    fn grid(&self) -> Grid {
         let room = CANDIDATES / (2 * self.goal.count().unwrap_or(0) + 64);
         let is_packed = self.screen.map_or(!self.job.sweep.packs(), Screen::is_packed);
         let band = if is_packed { PACKED_BAND } else { BAND };
@@ -63,8 +75,7 @@ impl<'a, T: Float> Hunt<'a, T> {
         if self.descent.is_some() { grid.with_one_span() } else { grid }
     }
 
-    /// Runs every task of `grid`, and hands its finished seekers to `take` with its own output.
-    pub(super) fn run<O: Send>(
+    fn run<O: Send>(
         &self,
         grid: Grid,
         outputs: impl ExactSizeIterator<Item = O> + Send,
@@ -86,7 +97,9 @@ impl<'a, T: Float> Hunt<'a, T> {
             take(&task, &mut hunter.seekers[..task.rows.len()], output)
         })
     }
+}
 
+impl<T: Float> Hunt<'_, T> {
     /// Takes a task on the quickest route, and the queries that give up there on the plain route.
     fn seek(
         &self,

@@ -5,11 +5,11 @@
 //! the pairs that their keys cannot rule out, and the careful formula decides among those. So the
 //! answer does not depend on the pass, or on how work is cut.
 
-mod answers;
+pub(super) mod answers;
 mod descent;
 mod hunt;
 mod screen;
-mod seeker;
+pub(super) mod seeker;
 
 use std::sync::Arc;
 
@@ -99,7 +99,7 @@ impl<T: Float> Search<T> {
         radius: f64,
     ) -> Result<Matches<T>> {
         let goal = Goal::Within(radius.cast::<T>().cast());
-        self.hunt(cx, x, data, goal, &mut Matches::find)
+        self.hunt(cx, x, data, goal, &mut |hunt| Matches::find(hunt))
     }
 
     fn hunt<R>(

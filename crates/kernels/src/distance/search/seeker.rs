@@ -9,20 +9,20 @@ use crate::simd::math::Floats;
 use crate::simd::{Float, Level, Simd, SimdBase, SimdMask, dispatch};
 
 /// A key or a distance, and the row that it belongs to.
-pub(super) type Entry = (f64, usize);
+pub(crate) type Entry = (f64, usize);
 
 /// The careful distance to a row of the data, rounded to the result's type.
-pub(super) type Measure<'a> = dyn FnMut(usize) -> Result<f64> + 'a;
+pub(crate) type Measure<'a> = dyn FnMut(usize) -> Result<f64> + 'a;
 
 /// What is sought.
 #[derive(Clone, Copy)]
-pub(super) enum Goal {
+pub(crate) enum Goal {
     Nearest(usize),
     Within(f64),
 }
 
 impl Goal {
-    pub(super) fn count(self) -> Option<usize> {
+    pub(crate) fn count(self) -> Option<usize> {
         match self {
             Self::Nearest(k) => Some(k),
             Self::Within(_) => None,
@@ -32,24 +32,24 @@ impl Goal {
 
 /// How a quantised squared length, less `offset`, bounds a distance of `scale length^power`.
 #[derive(Clone, Copy)]
-pub(super) struct Quantised {
-    pub(super) offset: f64,
+pub(crate) struct Quantised {
+    pub(crate) offset: f64,
     /// How far the quantised length may be from the true one.
-    pub(super) error: f64,
-    pub(super) scale: f64,
-    pub(super) squared: bool,
+    pub(crate) error: f64,
+    pub(crate) scale: f64,
+    pub(crate) squared: bool,
 }
 
 /// What a key says about a distance.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Gauge {
+pub(crate) struct Gauge {
     /// Without any, the key is the distance.
-    pub(super) slack: Option<Slack>,
-    pub(super) quantised: Option<Quantised>,
+    pub(crate) slack: Option<Slack>,
+    pub(crate) quantised: Option<Quantised>,
     /// Whether no distance is under 0.
-    pub(super) never_negative: bool,
+    pub(crate) never_negative: bool,
     /// Whether the rows come in rising order, so that later ones lose ties.
-    pub(super) rising: bool,
+    pub(crate) rising: bool,
 }
 
 impl Gauge {
@@ -85,7 +85,7 @@ impl Gauge {
 }
 
 /// The state of one query.
-pub(super) struct Seeker {
+pub(crate) struct Seeker {
     goal: Goal,
     gauge: Gauge,
     /// No pair with a larger key can matter. NaN admits nothing.
@@ -93,19 +93,19 @@ pub(super) struct Seeker {
     /// Candidates, by their keys.
     pending: Vec<Entry>,
     /// Measured pairs: the nearest so far in order, or all that are within the radius.
-    pub(super) found: Vec<Entry>,
+    pub(crate) found: Vec<Entry>,
     /// How many more pairs it may measure in vain.
     patience: usize,
 }
 
 impl Seeker {
-    pub(super) fn new(goal: Goal) -> Self {
+    pub(crate) fn new(goal: Goal) -> Self {
         let (pending, found) = (Vec::new(), Vec::new());
         Self { goal, gauge: Gauge::default(), limit: 0.0, pending, found, patience: 0 }
     }
 
     /// Starts afresh, to give up after measuring `patience` pairs in vain.
-    pub(super) fn start(&mut self, gauge: Gauge, patience: usize) -> Result<()> {
+    pub(crate) fn start(&mut self, gauge: Gauge, patience: usize) -> Result<()> {
         self.limit = match self.goal {
             Goal::Nearest(_) => f64::INFINITY,
             Goal::Within(radius) => gauge.reach(radius),
@@ -119,19 +119,19 @@ impl Seeker {
 
     /// Whether its keys proved too coarse to go on with.
     #[inline]
-    pub(super) fn gave_up(&self) -> bool {
+    pub(crate) fn gave_up(&self) -> bool {
         self.patience == 0
     }
 
     /// Stops, so that another route takes the query.
-    pub(super) fn give_up(&mut self) {
+    pub(crate) fn give_up(&mut self) {
         (self.patience, self.limit) = (0, f64::NAN);
         self.pending.clear();
     }
 
     /// The largest key that can still matter.
     #[inline]
-    pub(super) fn limit(&self) -> f64 {
+    pub(crate) fn limit(&self) -> f64 {
         self.limit
     }
 
@@ -140,7 +140,7 @@ impl Seeker {
     }
 
     /// Takes in the keys of the rows from `first`. They fill whole groups, padded with NaN.
-    pub(super) fn scan<T: Float>(
+    pub(crate) fn scan<T: Float>(
         &mut self,
         level: Level,
         keys: &[T],
@@ -151,7 +151,7 @@ impl Seeker {
     }
 
     /// Takes in one group of keys, of these `rows`, and tightens the limit at once.
-    pub(super) fn scan_group<T: Float>(
+    pub(crate) fn scan_group<T: Float>(
         &mut self,
         level: Level,
         keys: &[T; GROUP],
@@ -256,7 +256,7 @@ impl Seeker {
     }
 
     /// Measures whatever is left to decide.
-    pub(super) fn finish(&mut self, measure: &mut Measure<'_>) -> Result<()> {
+    pub(crate) fn finish(&mut self, measure: &mut Measure<'_>) -> Result<()> {
         self.prune();
         self.settle(measure)?;
         if !self.gauge.rising && self.goal.count().is_none() {
@@ -316,13 +316,13 @@ fn rounded_down<T: Float>(limit: f64) -> T {
 }
 
 /// Cuts `entries` down to the `k` least, in order of distance and then of row.
-pub(super) fn keep_nearest(entries: &mut Vec<Entry>, k: usize) {
+pub(crate) fn keep_nearest(entries: &mut Vec<Entry>, k: usize) {
     entries.sort_unstable_by_key(|&(distance, row)| (ordered(distance), row));
     entries.truncate(k);
 }
 
 /// Makes room for `more` items, or fails.
-pub(super) fn reserve<E>(items: &mut Vec<E>, more: usize) -> Result<()> {
+pub(crate) fn reserve<E>(items: &mut Vec<E>, more: usize) -> Result<()> {
     let bytes = items.len().saturating_add(more).saturating_mul(size_of::<E>());
     items.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })
 }
