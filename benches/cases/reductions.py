@@ -17,7 +17,8 @@ def reference(name: str, x: Array, axis: Any = None) -> Expected:
     wide = extended(x)
     values = function(wide, axis)
     scale = function(abs(wide), axis) if name.endswith(("sum", "mean")) else values
-    return Expected(values, tolerance(x.dtype, 1e-6, 1e-13) * scale)
+    bound = 1e-3 if x.dtype == np.float16 else tolerance(x.dtype, 1e-6, 1e-13)
+    return Expected(values, bound * scale)
 
 
 def torch_peer(name: str, **fixed: Any) -> Peer:

@@ -7,7 +7,6 @@ use super::statistics::{Extremum, Peaks, Position};
 use super::stored::Class;
 use super::{Reduction, Results};
 use crate::simd::Level;
-use crate::view::Untyped;
 use crate::{Cast, Element};
 
 /// One end of the values' order.
@@ -41,7 +40,7 @@ fn saturate_booleans(_: Level, from: &[u8], to: &mut [u8]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = if from == 0 { 0 } else { u8::MAX });
 }
 
-impl<'a> Reduction<'a> {
+impl Reduction<'_> {
     /// The least or greatest of real values and any `initial`, in their own type.
     ///
     /// Without `initial`, there must be values in each result.
@@ -52,14 +51,14 @@ impl<'a> Reduction<'a> {
         initial: Option<Cast>,
         out: Results<'_>,
     ) -> Result<()> {
-        let (storage, values) = (self.values.storage, self.comparable());
+        let (storage, values) = (self.values.storage, self.values.as_lanes());
         let initial = initial.map(|initial| match (storage.class, values.working) {
             (Class::Float, 4) => f32::narrow(initial).to_bits().into(),
             (Class::Float, _) => f64::narrow(initial).to_bits(),
             (Class::Signed, _) => i64::narrow(initial) as u64,
             _ => u64::narrow(initial),
         });
-        let sink = if values.convert.is_some() { Sink::reals(out) } else { Sink::bits(out) };
+        let sink = if values.convert.is_some() { Sink::halves(out) } else { Sink::bits(out) };
         let (job, greatest) = (self.job(values), end == End::Greatest);
         with_lane!(storage.class, values.working, T => {
             reduce(cx, &Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial), job, sink)
@@ -74,7 +73,7 @@ impl<'a> Reduction<'a> {
         let values = if storage.class == Class::Bool {
             self.values.converted(1, saturate_booleans)
         } else {
-            self.comparable()
+            self.values.as_lanes()
         };
         with_lane!(storage.class, values.working, T => {
             let extremum = Extremum::<T>::new(end == End::Greatest, storage.bias(), self.skip_nan, None);
@@ -86,7 +85,7 @@ impl<'a> Reduction<'a> {
     ///
     /// There must be values in each result, and no mask.
     pub fn range(&self, cx: &Cx<'_>, out: Results<'_>) -> Result<()> {
-        let (storage, values) = (self.values.storage, self.comparable());
+        let (storage, values) = (self.values.storage, self.values.as_lanes());
         let sink = if storage.is_integral() { Sink::integers(out) } else { Sink::reals(out) };
         with_lane!(storage.class, values.working, T => {
             reduce(cx, &Peaks::<T, 1>::new(storage.bias(), self.skip_nan), self.job(values), sink)
@@ -97,21 +96,13 @@ impl<'a> Reduction<'a> {
     ///
     /// There must be values, one result, and no mask.
     pub fn bounds(&self, cx: &Cx<'_>, out: Results<'_>) -> Result<()> {
-        let (storage, values, mut bounds) = (self.values.storage, self.comparable(), [[0_u64; 2]]);
+        let (storage, values, mut bounds) =
+            (self.values.storage, self.values.as_lanes(), [[0_u64; 2]]);
         with_lane!(storage.class, values.working, T => {
             reduce(cx, &Peaks::<T, 2>::new(storage.bias(), self.skip_nan), self.job(values), Sink::of(&mut bounds))
         })?;
         let convert = if storage.is_integral() { storage.from_i64 } else { storage.from_f64 };
         convert(cx.simd(), bytemuck::cast_slice(&bounds), out.bytes);
         Ok(())
-    }
-
-    #[inline(always)]
-    fn comparable(&self) -> Untyped<'a> {
-        if self.values.storage.is(Class::Float, 2) {
-            self.values.as_f64()
-        } else {
-            self.values.as_stored()
-        }
     }
 }

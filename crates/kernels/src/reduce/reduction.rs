@@ -65,10 +65,10 @@ impl<'a> Reduction<'a> {
     /// The values as floats that are precise enough for results of type `result`.
     #[inline(always)]
     pub(super) fn floats(&self, counting: Counting, result: &Storage) -> Untyped<'a> {
-        let single = self.values.storage.is(Class::Float, 4)
-            && result.size <= 4
-            && counting != Counting::Weighted;
-        if single { self.values.as_stored() } else { self.values.as_f64() }
+        let storage = self.values.storage;
+        let single =
+            storage.class == Class::Float && result.size <= 4 && counting != Counting::Weighted;
+        if single { self.values.as_lanes() } else { self.values.as_f64() }
     }
 
     /// How many values go into each result, masked or not.

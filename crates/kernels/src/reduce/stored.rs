@@ -128,6 +128,16 @@ impl<'a> Values<'a> {
         Untyped { working, convert: Some(convert), ..self.as_stored() }
     }
 
+    /// Read as they are stored, except that `f16` becomes `f32`.
+    #[inline(always)]
+    pub(super) fn as_lanes(&self) -> Untyped<'a> {
+        if self.storage.is(Class::Float, 2) {
+            self.converted(4, convert::<f16, f32>)
+        } else {
+            self.as_stored()
+        }
+    }
+
     #[inline(always)]
     pub(super) fn as_f64(&self) -> Untyped<'a> {
         if self.storage.is(Class::Float, 8) {

@@ -3,11 +3,14 @@
 use quernel_queue::{Cx, Result};
 
 use super::block::{Run, VECTOR};
-use super::plan::{CHUNK, SERIAL};
+use super::plan::CHUNK;
 use super::reducer::AnyReducer;
 
 /// Room for any reducer's state, at its start.
 pub type AnyState = [u128; 6];
+
+/// Up to this many bytes are reduced sooner than another core can help.
+const SERIAL: usize = 640 << 10;
 
 /// The bytes that are tried alone first, in case they settle the result.
 const PROBE: usize = 1024;
@@ -38,7 +41,7 @@ pub fn reduce(
     }
     // Handing a chunk to another core costs as much as reducing kilobytes, so they are few. Being
     // numbered, they go to the same cores on every call and find their caches warm.
-    let most = (values.len() / 64).clamp(SERIAL, CHUNK[1]);
+    let most = (values.len() / 64).clamp(2 * CHUNK[0], CHUNK[1]);
     let chunks = values.len().div_ceil(most).next_multiple_of(2);
     let chunk = values.len().div_ceil(chunks).next_multiple_of(VECTOR);
     let mut states = cx.map_chunks(values.len().div_ceil(chunk), move |number| {

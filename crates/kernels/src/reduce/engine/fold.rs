@@ -162,6 +162,23 @@ pub fn across<S: Simd, F: Fold<S>>(
     let len = S::u8s::LEN;
     let weights = if F::WEIGHTED { tile.weights } else { tile.values };
     let last = tile.width.max(len) - len;
+    if tile.height() < 2 * BAND {
+        // So few rows are read side by side anyway, and each accumulator can stay in registers.
+        for left in (0..tile.width).step_by(len) {
+            let at = left.min(last);
+            let mut fold = start(at);
+            for (&row, &weight_row) in tile.values.rows.iter().zip(weights.rows) {
+                prefetch(simd, tile.values.bytes, (row + at).wrapping_add(tile.values.ahead));
+                let values = load(simd, tile.values.bytes, row + at);
+                fold.take(
+                    [values],
+                    [if F::WEIGHTED { load(simd, weights.bytes, weight_row + at) } else { values }],
+                );
+            }
+            finish(at, &fold);
+        }
+        return;
+    }
     let mut folds = SmallVec::<[F; SWEEP]>::new();
     let mut left = 0;
     while left < tile.width {

@@ -5,7 +5,7 @@ use super::transpose::SQUARE;
 use super::{ARRAYS, Split};
 
 /// Inputs of up to this many bytes are one chunk, which runs on the caller.
-pub const SERIAL: usize = 256 << 10;
+const SERIAL: usize = 256 << 10;
 /// The bytes in a chunk of the smallest parallel input, and of the largest.
 pub const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
 /// The most bytes of states that wait to be merged.

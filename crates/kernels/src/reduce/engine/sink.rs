@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::f16;
 use num_complex::Complex;
 use quernel_queue::{Cx, Result};
 
 use super::loader::Buffer;
 use super::reducer::AnyReducer;
+use crate::convert::convert;
 use crate::reduce::Results;
 use crate::reduce::stored::Class;
 use crate::simd::Level;
@@ -41,6 +43,11 @@ impl<'a> Sink<'a> {
     pub fn reals(out: Results<'a>) -> Self {
         let convert = (!out.storage.is(Class::Float, 8)).then_some(out.storage.from_f64);
         Self { convert, ..Self::bits(out) }
+    }
+
+    /// For `f32` outputs, where the results are `f16`.
+    pub fn halves(out: Results<'a>) -> Self {
+        Self { convert: Some(convert::<f32, f16>), ..Self::bits(out) }
     }
 
     /// For 64-bit integer outputs that fit the results' type.
