@@ -9,7 +9,7 @@ use crate::simd::*;
 const BAND: usize = 8;
 
 /// How far ahead of a run its memory is asked for, in bytes.
-const AHEAD: usize = 4096;
+const AHEAD: usize = 8192;
 
 /// An accumulator with one lane for each element of a vector.
 pub trait Fold<S: Simd>: Copy {
@@ -128,7 +128,7 @@ fn along_abreast<S: Simd, F: Condense<S>>(
     let mut at = 0;
     while at <= runs.len - len {
         for i in 0..abreast {
-            prefetch(simd, group[i].values, at + 2 * AHEAD);
+            prefetch(simd, group[i].values, at + AHEAD);
             let vector = [load(simd, group[i].values, at)];
             folds[i].1.take(vector, vector);
         }
@@ -136,7 +136,7 @@ fn along_abreast<S: Simd, F: Condense<S>>(
     }
     if at < runs.len {
         for i in 0..abreast {
-            prefetch(simd, group[i].values, at + 2 * AHEAD);
+            prefetch(simd, group[i].values, at + AHEAD);
             let vector = [load_tail(simd, group[i].values, folds[i].0)];
             folds[i].1.take(vector, vector);
         }

@@ -12,7 +12,7 @@ use crate::simd::prefetch;
 use crate::view::Untyped;
 
 /// How far ahead of a tile in place its memory is asked for: at least this many rows, and bytes.
-const AHEAD: [usize; 2] = [8, 4096];
+const AHEAD: [usize; 2] = [8, 8192];
 
 /// Working memory that is only asked for once it is needed.
 #[derive(Default)]
@@ -189,7 +189,7 @@ impl Loader {
                 let outer = group.strides(array).iter().rev().nth(1).filter(|_| stride == 1);
                 let ahead = outer.map(|&outer| {
                     (outer as usize)
-                        .wrapping_mul(operand.stored * (1 + AHEAD[1] / 2 / (line * operand.stored)))
+                        .wrapping_mul(operand.stored * (1 + AHEAD[1] / 4 / (line * operand.stored)))
                 });
                 for (start, len) in group.lines(array, base, range) {
                     // The hardware does not follow a jump from one short line to the next.
