@@ -12,7 +12,9 @@ impl Random {
     pub fn new(seed: u64) -> Self {
         Self(TestRng::from_seed(
             RngAlgorithm::XorShift,
-            &(u128::from(seed) << 1 | 1).wrapping_mul(u128::MAX / 7 * 3 | 1).to_le_bytes(),
+            &(u128::from(seed) << 1 | 1)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+                .to_le_bytes(),
         ))
     }
 

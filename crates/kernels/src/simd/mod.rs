@@ -2,6 +2,7 @@
 
 pub mod math;
 mod prefetch;
+pub(crate) mod shuffle;
 
 pub use fearless_simd::{Level, prelude::*};
 pub use quernel_queue::dispatch;

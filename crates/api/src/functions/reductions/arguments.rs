@@ -46,13 +46,16 @@ pub(super) fn mean_dtype(a: DType, weights: Option<DType>) -> Option<DType> {
     weights.map_or(Some(a), |weights| (!weights.is_complex()).then(|| a.promote(weights)))
 }
 
+/// An input's place in the signature, and its layout in the values' shape.
+type Companion = (usize, Layout);
+
 /// A reduction whose common arguments are valid.
 pub(super) struct Checked {
     pub axes: Axes,
     pub keepdims: bool,
     skip_nan: bool,
-    /// The mask and the weights, each as its place among the inputs and a layout in the values' shape.
-    companions: Option<Box<[Option<(usize, Layout)>; 2]>>,
+    /// The mask and the weights.
+    companions: Option<Box<[Option<Companion>; 2]>>,
 }
 
 impl Checked {

@@ -128,6 +128,20 @@ impl<'a> Whole<'a> {
         }
     }
 
+    /// Whether one result's values, which are floats of 4 or 8 bytes, hold a NaN.
+    pub fn has_nan(self, result: usize, size: usize) -> bool {
+        let is_nan = |bytes: &[u8]| match size {
+            4 => bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).is_nan(),
+            _ => bytemuck::pod_read_unaligned::<f64>(&bytes[..8]).is_nan(),
+        };
+        match self {
+            Self::Columns(tile) => {
+                tile.values.rows.iter().any(|row| is_nan(&tile.values.bytes[row + result * size..]))
+            }
+            Self::Runs(runs) => runs.get(result).values.chunks_exact(size).any(is_nan),
+        }
+    }
+
     /// The values of one result, which have 4 or 8 bytes each. A column is copied into `room`.
     pub fn run<'b>(self, result: usize, size: usize, room: &'b mut Vec<u64>) -> Run<'b>
     where

@@ -2,54 +2,22 @@
 
 use std::ops::Range;
 
-use quernel_queue::{Cx, Result, Scratch, baseline_simd};
+use quernel_queue::{Cx, Result, baseline_simd};
 
 use super::block::{Plane, VECTOR};
+use super::buffer::Buffer;
 use super::copy::{gather_pieces, gather_tile};
+use super::region::{Region, Window, dense_rows, fill_offsets};
 use super::transpose::{SQUARE, ShortRows};
-use super::{ARRAYS, Group, Split, Task};
+use super::{ARRAYS, Group, Task};
 use crate::simd::prefetch;
 use crate::view::Untyped;
 
-/// How far ahead of a tile in place its memory is asked for: at least this many rows, and bytes.
+/// How far ahead of a tile's row memory is asked for: at least this many rows, and bytes.
 const AHEAD: [usize; 2] = [8, 8192];
 
-/// Working memory that is only asked for once it is needed.
-#[derive(Default)]
-pub struct Buffer(Option<Scratch<u8>>);
-
-impl Buffer {
-    /// `len` bytes with stale contents.
-    pub fn get(&mut self, cx: &Cx<'_>, len: usize) -> Result<&mut [u8]> {
-        let memory = match self.0.take() {
-            Some(memory) if memory.len() >= len => memory,
-            _ => cx.recycled(len)?,
-        };
-        Ok(&mut self.0.insert(memory)[..len])
-    }
-
-    /// `stored` as `len` bytes of the working type.
-    fn convert<'a>(
-        &'a mut self,
-        cx: &Cx<'_>,
-        operand: &Untyped<'_>,
-        stored: &'a [u8],
-        len: usize,
-    ) -> Result<&'a [u8]> {
-        let Some(convert) = operand.convert else { return Ok(stored) };
-        let out = self.get(cx, len)?;
-        convert(cx.simd(), stored, out);
-        Ok(out)
-    }
-}
-
-/// Some values of some results: `rows` numbers the values, and `results` the results.
-pub struct Window {
-    pub results: Range<usize>,
-    pub rows: Range<usize>,
-    /// How many rows lie side by side in one row of the tile. If several, all are in one line.
-    pub fold: usize,
-}
+/// How many bytes of short lines are asked for ahead of one that is copied.
+const LINES_AHEAD: usize = 2048;
 
 /// A part of the input, and the shape that it is wanted in.
 #[derive(Clone, Copy)]
@@ -79,60 +47,6 @@ fn request(bytes: &[u8], ahead: usize) {
     }
 }
 
-fn fill_evenly(table: &mut Vec<usize>, start: usize, step: isize, len: usize) {
-    table.extend((0..len).map(|i| start.wrapping_add_signed(step.wrapping_mul(i as isize))));
-}
-
-fn fill_offsets(
-    table: &mut Vec<usize>,
-    group: &Group<ARRAYS>,
-    array: usize,
-    base: usize,
-    range: Range<usize>,
-) {
-    for (start, len) in group.lines(array, base, range) {
-        fill_evenly(table, start, group.line_stride(array), len);
-    }
-}
-
-/// Makes `table` the starts of `height` rows of `pitch` bytes.
-pub fn dense_rows(table: &mut Vec<usize>, pitch: usize, height: usize) -> &[usize] {
-    table.clear();
-    fill_evenly(table, 0, pitch as isize, height);
-    table
-}
-
-/// The rows or the columns of a tile. An element's position is its row's plus its column's.
-struct Side<'a> {
-    group: &'a Group<ARRAYS>,
-    array: usize,
-    first: usize,
-    len: usize,
-    /// The distance between neighbours, if it is always the same.
-    step: Option<isize>,
-}
-
-impl<'a> Side<'a> {
-    fn new(group: &'a Group<ARRAYS>, array: usize, range: &Range<usize>) -> Self {
-        let step = group.is_one_line(range).then(|| group.line_stride(array));
-        Self { group, array, first: range.start, len: range.len(), step }
-    }
-
-    fn start(&self, base: usize) -> usize {
-        self.group.position(self.array, base, self.first)
-    }
-
-    fn list(&self, base: usize, table: &mut Vec<usize>) {
-        table.clear();
-        match self.step {
-            Some(step) => fill_evenly(table, self.start(base), step, self.len),
-            None => {
-                fill_offsets(table, self.group, self.array, base, self.first..self.first + self.len)
-            }
-        }
-    }
-}
-
 /// The buffers of one input array.
 #[derive(Default)]
 pub struct Loader {
@@ -159,7 +73,9 @@ impl Loader {
                     self.run(cx, operand, &task.split.reduced, (array, base), first..first + len)?;
                 Plane { bytes, rows: &[0], ahead: 0 }
             }
-            Part::Tile(window) => self.tile(cx, operand, &task.split, array, window)?,
+            Part::Tile(window) => {
+                self.tile(cx, operand, &Region::new(&task.split, array, window))?
+            }
         }))
     }
 
@@ -173,40 +89,17 @@ impl Loader {
         (array, base): (usize, usize),
         range: Range<usize>,
     ) -> Result<&'a [u8]> {
-        let (len, line, stride) = (range.len(), group.line_len(), group.line_stride(array));
-        let stored = if stride == 1 && group.is_one_line(&range) {
-            &operand.bytes[group.position(array, base, range.start) * operand.stored..]
-                [..len * operand.stored]
+        let (len, size) = (range.len(), operand.stored);
+        let stored = if group.line_stride(array) == 1 && group.is_one_line(&range) {
+            &operand.bytes[group.position(array, base, range.start) * size..][..len * size]
         } else {
-            let out = self.gathered.get(cx, len * operand.stored)?;
-            if line < SQUARE {
+            let out = self.gathered.get(cx, len * size)?;
+            if group.line_len() < SQUARE {
                 self.columns.clear();
                 fill_offsets(&mut self.columns, group, array, 0, range);
-                gather_tile(operand.stored, operand.bytes, &[base], &self.columns, 0..len, out);
+                gather_tile(size, operand.bytes, &[base], &self.columns, 0..len, out);
             } else {
-                let (raw, mut filled) =
-                    (Untyped { working: operand.stored, convert: None, ..*operand }, 0);
-                let outer = group.strides(array).iter().rev().nth(1).filter(|_| stride == 1);
-                let ahead = outer.map(|&outer| {
-                    (outer as usize)
-                        .wrapping_mul(operand.stored * (1 + AHEAD[1] / 4 / (line * operand.stored)))
-                });
-                for (start, len) in group.lines(array, base, range) {
-                    // The hardware does not follow a jump from one short line to the next.
-                    if let Some(ahead) = ahead {
-                        request(
-                            &operand.bytes[start * operand.stored..][..len * operand.stored],
-                            ahead,
-                        );
-                    }
-                    raw.gather(
-                        cx.simd(),
-                        start,
-                        stride,
-                        &mut out[filled..][..len * operand.stored],
-                    );
-                    filled += len * operand.stored;
-                }
+                copy_lines(cx, operand, group, (array, base), range, out);
             }
             out
         };
@@ -217,86 +110,65 @@ impl Loader {
         &'a mut self,
         cx: &Cx<'_>,
         operand: &Untyped<'a>,
-        split: &Split<ARRAYS>,
-        array: usize,
-        window: &Window,
+        region: &Region<'_>,
     ) -> Result<Plane<'a>> {
-        let (Untyped { bytes, stored, working, convert, .. }, fold) = (*operand, window.fold);
-        let columns = Side::new(&split.kept, array, &window.results);
-        let mut rows = Side::new(&split.reduced, array, &window.rows);
-        let stride = split.reduced.line_stride(array);
-        if fold > 1 {
-            (rows.len, rows.step) = (rows.len / fold, Some(stride * fold as isize));
-        }
-        let (width, height, origin) = (columns.len * fold, rows.len, split.origins[array]);
-        let corner = rows.start(columns.start(origin));
-        let dense = width * working >= VECTOR
-            && columns.step == Some(1)
-            && (fold == 1 || stride == columns.len as isize);
+        let (Untyped { bytes, stored, working, convert, .. }, Region { width, height, .. }) =
+            (*operand, *region);
+        let dense = region.column_step == Some(1) && width * working >= VECTOR;
         let (mut pitch, mut next) = (pitch(width, working), None);
         let staged = match convert {
             None if dense => {
-                rows.list(columns.start(origin), &mut self.rows);
-                self.rows.iter_mut().for_each(|row| *row *= stored);
-                let apart = stride * (fold * stored) as isize;
-                let ahead = AHEAD[0].max(AHEAD[1] / apart.unsigned_abs().max(1));
-                let ahead = if height < AHEAD[0] {
-                    width * stored
-                } else {
-                    ahead.wrapping_mul(apart as usize)
-                };
-                return Ok(Plane { bytes, rows: &self.rows, ahead });
+                region.list_rows(stored, &mut self.rows);
+                return Ok(Plane {
+                    bytes,
+                    rows: &self.rows,
+                    ahead: ahead(&self.rows, width * stored),
+                });
             }
-            Some(_) if dense && rows.step == Some(width as isize) => {
-                let (whole, rest) = bytes[corner * stored..].split_at(height * width * stored);
+            Some(_) if dense && region.row_step == Some(width as isize) => {
+                let (whole, rest) =
+                    bytes[region.corner() * stored..].split_at(height * width * stored);
                 (pitch, next) = (width, Some(rest));
                 self.converted.convert(cx, operand, whole, height * width * working)?
             }
             Some(convert) if dense => {
-                rows.list(columns.start(origin), &mut self.rows);
-                let out = self.converted.get(cx, height * pitch * working)?;
-                for (row, out) in self.rows.iter().zip(out.chunks_exact_mut(pitch * working)) {
-                    let row = &bytes[row * stored..][..width * stored];
-                    request(row, (stride as usize).wrapping_mul(AHEAD[0] * fold * stored));
+                region.list_rows(stored, &mut self.rows);
+                let (out, ahead) = (
+                    self.converted.get(cx, height * pitch * working)?,
+                    ahead(&self.rows, width * stored),
+                );
+                for (&row, out) in self.rows.iter().zip(out.chunks_exact_mut(pitch * working)) {
+                    let row = &bytes[row..][..width * stored];
+                    request(row, ahead);
                     convert(cx.simd(), row, &mut out[..width * working]);
                 }
                 out
             }
-            _ if split.kept.line_stride(array) == 1 && split.kept.line_len() > 2 => {
-                rows.list(origin, &mut self.rows);
-                self.rows.iter_mut().for_each(|row| *row = row.wrapping_mul(stored));
-                pitch += VECTOR / stored.min(working).min(4);
+            _ if region.piece_step() == 1 && region.piece_len() > 2 => {
+                // Room for the last piece's move to overshoot.
+                pitch += SQUARE.max(VECTOR / stored.min(working));
+                region.list_rows(stored, &mut self.rows);
                 self.pieces.clear();
-                for beside in 0..fold {
-                    let lines = split.kept.lines(
-                        array,
-                        beside.wrapping_mul(stride as usize),
-                        window.results.clone(),
-                    );
-                    self.pieces.extend(
-                        lines.map(|(start, len)| (start.wrapping_mul(stored), len * stored)),
-                    );
-                }
+                region.for_pieces(|start, len| {
+                    self.pieces.push((start.wrapping_mul(stored), len * stored))
+                });
                 let out = self.gathered.get(cx, height * pitch * stored)?;
                 gather_pieces(bytes, &self.rows, &self.pieces, pitch * stored, out);
                 self.converted.convert(cx, operand, out, height * pitch * working)?
             }
             _ => {
-                let out = self.gathered.get(cx, height * pitch * stored)?;
-                let mut done = 0;
-                if let (Some(1), Some(step @ 1..), 1, 2..) = (rows.step, columns.step, fold, height)
+                let (out, mut done) = (self.gathered.get(cx, height * pitch * stored)?, 0);
+                if let (Some(1), Some(step @ 1..), 2..) =
+                    (region.row_step, region.column_step, height)
                 {
-                    let (bytes, step) = (&bytes[corner * stored..], step as usize);
-                    let short = ShortRows { bytes, size: stored, count: width, len: height, step };
-                    (done, next) =
-                        (short.transpose(cx.simd(), out), bytes.get(width * step * stored..));
+                    let (bytes, step) = (&bytes[region.corner() * stored..], step as usize);
+                    done = ShortRows { bytes, size: stored, count: width, len: height, step }
+                        .transpose(cx.simd(), out);
+                    next = bytes.get(width * step * stored..);
                 }
                 if done < width {
-                    rows.list(origin, &mut self.rows);
-                    columns.list(0, &mut self.columns);
-                    for column in 0..width - columns.len {
-                        self.columns.push(self.columns[column].wrapping_add_signed(stride));
-                    }
+                    region.list_rows(1, &mut self.rows);
+                    region.list_columns(&mut self.columns);
                     gather_tile(stored, bytes, &self.rows, &self.columns[done..], done..pitch, out);
                 }
                 self.converted.convert(cx, operand, out, height * pitch * working)?
@@ -310,5 +182,40 @@ impl Loader {
             rows: dense_rows(&mut self.rows, pitch * working, height),
             ahead,
         })
+    }
+}
+
+/// From a place in rows of `width` bytes to one that is read soon: lower down, or in the next tile.
+fn ahead(rows: &[usize], width: usize) -> usize {
+    if rows.len() < 2 * AHEAD[0] {
+        return width;
+    }
+    let apart = rows[1].wrapping_sub(rows[0]);
+    AHEAD[0].max(AHEAD[1] / rows[1].abs_diff(rows[0]).max(1)).wrapping_mul(apart)
+}
+
+/// Fills `out` with the stored elements numbered `range`, a line at a time.
+fn copy_lines(
+    cx: &Cx<'_>,
+    operand: &Untyped<'_>,
+    group: &Group<ARRAYS>,
+    (array, base): (usize, usize),
+    range: Range<usize>,
+    mut out: &mut [u8],
+) {
+    let (size, stride) = (operand.stored, group.line_stride(array));
+    let raw = Untyped { working: size, convert: None, ..*operand };
+    // The hardware does not follow a jump from one short line to the next.
+    let jump = group.strides(array).iter().rev().nth(1).filter(|_| stride == 1);
+    let ahead = jump.map(|&jump| {
+        (jump as usize).wrapping_mul(size * (1 + LINES_AHEAD / size / group.line_len()))
+    });
+    for (start, len) in group.lines(array, base, range) {
+        if let Some(ahead) = ahead {
+            request(&operand.bytes[start * size..][..len * size], ahead);
+        }
+        let (line, rest) = out.split_at_mut(len * size);
+        raw.gather(cx.simd(), start, stride, line);
+        out = rest;
     }
 }

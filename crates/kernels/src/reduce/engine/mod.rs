@@ -8,12 +8,14 @@
 //! and parts are merged in order, so results do not depend on the threads.
 
 mod block;
+mod buffer;
 mod copy;
 mod dense;
 pub(super) mod fold;
 mod loader;
 mod plan;
 mod reducer;
+mod region;
 mod sink;
 mod stage;
 mod transpose;
@@ -24,7 +26,7 @@ use std::ops::Range;
 use quernel_queue::{Cx, Result};
 
 pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};
-use self::loader::Buffer;
+use self::buffer::Buffer;
 use self::plan::{Costs, Plan};
 use self::reducer::AnyReducer;
 pub(super) use self::reducer::{Needs, Reducer};

@@ -7,7 +7,7 @@ use half::f16;
 use num_complex::Complex;
 use quernel_queue::{Cx, Result};
 
-use super::loader::Buffer;
+use super::buffer::Buffer;
 use super::reducer::AnyReducer;
 use crate::convert::convert;
 use crate::reduce::Results;

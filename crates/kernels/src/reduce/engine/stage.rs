@@ -5,8 +5,10 @@ use std::ops::Range;
 use quernel_queue::{Cx, Result};
 
 use super::block::{Numbering, Plane, Run, Tile};
+use super::buffer::Buffer;
 use super::copy::Blend;
-use super::loader::{Buffer, Loader, Part, Window, dense_rows, pitch};
+use super::loader::{Loader, Part, pitch};
+use super::region::{Window, dense_rows};
 use super::{ARRAYS, Task};
 
 /// The buffers of one mask, and of the values and weights that have passed it.

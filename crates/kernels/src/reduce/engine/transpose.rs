@@ -1,6 +1,4 @@
 //! Turns many short rows into a few long ones, by shuffles in registers.
-//!
-//! Interleaving the two halves of a table of `2^k` rows, `k` times over, transposes it.
 
 use fearless_simd::{u8x16, u16x8};
 
@@ -61,7 +59,7 @@ impl ShortRows<'_> {
             for (vector, bytes) in vectors.iter_mut().zip(group.chunks_exact(width)) {
                 *vector = V::from_bytes(V::ByteVector::from_slice(simd, bytes));
             }
-            shuffle(&mut vectors, N, 2 * V::LEN);
+            shuffle::transpose(&mut vectors, N, 2 * V::LEN);
             for (i, vector) in vectors.iter().enumerate() {
                 let at = i / 2 * pitch + done * size_of::<V::Element>() + i % 2 * width;
                 vector.to_bytes().store_slice(&mut out[at..at + width]);
@@ -100,7 +98,7 @@ impl ShortRows<'_> {
                     *vector = V::from_bytes(V::ByteVector::from_slice(simd, bytes));
                     from += step;
                 }
-                shuffle(&mut vectors, side, side);
+                shuffle::transpose(&mut vectors, side, side);
                 for vector in &vectors[..side] {
                     if to > last_out {
                         break;
@@ -111,20 +109,5 @@ impl ShortRows<'_> {
             }
         }
         count
-    }
-}
-
-/// Transposes the table of `rows` rows that the first `used` vectors hold.
-#[inline(always)]
-fn shuffle<S: Simd, V: SimdBase<S>, const N: usize>(
-    vectors: &mut [V; N],
-    used: usize,
-    rows: usize,
-) {
-    for _ in 0..rows.ilog2() {
-        let before = *vectors;
-        for i in 0..used / 2 {
-            (vectors[2 * i], vectors[2 * i + 1]) = before[i].interleave(before[i + used / 2]);
-        }
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result};
 
-use super::loader::{Buffer, Window};
+use super::buffer::Buffer;
 use super::plan::{Plan, Walk};
+use super::region::Window;
 use super::stage::Stage;
 use super::{Sink, Task, Whole};
 

@@ -13,6 +13,7 @@ use crate::simd::Level;
 #[derive(Clone, Copy)]
 pub struct Samples {
     size: usize,
+    is_float: bool,
     counting: Counting,
     bias: u64,
     along: fn(Level, Run<'_>, u64) -> Moments,
@@ -23,6 +24,7 @@ macro_rules! samples {
     ($counting:expr, $bias:expr, $ty:ty, $skip:literal, $weighted:literal) => {
         Samples {
             size: size_of::<$ty>(),
+            is_float: <$ty>::IS_FLOAT,
             counting: $counting,
             bias: $bias,
             along: of_run::<$ty, $skip, $weighted>,
@@ -75,13 +77,22 @@ impl Samples {
         }
     }
 
+    /// One result whose fast moments were in doubt.
+    fn redo(&self, level: Level, whole: Whole<'_>, result: usize, room: &mut Vec<u64>) -> Moments {
+        if self.is_float && self.counting == Counting::Every && whole.has_nan(result, self.size) {
+            let (weight, nan) = ((whole.depth(self.size) as f64).into(), f64::NAN.into());
+            return Moments { weight, mean: nan, squares: nan };
+        }
+        (self.along)(level, whole.run(result, self.size, room), self.bias)
+    }
+
     fn tile_states(&self, level: Level, tile: &Tile<'_>, states: &mut [Moments]) {
         let (whole, mut room) = (Whole::Columns(tile), Vec::new());
         if (self.each)(level, whole, self.bias, Out::States(states)) {
             for (column, state) in
                 states.iter_mut().enumerate().filter(|(_, state)| !state.squares.is_finite())
             {
-                *state = (self.along)(level, whole.run(column, self.size, &mut room), self.bias);
+                *state = self.redo(level, whole, column, &mut room);
             }
         }
     }
@@ -155,14 +166,15 @@ impl Reducer for Spread {
             for (number, result) in
                 results.iter_mut().enumerate().filter(|(_, result)| result.is_nan())
             {
-                *result = self.finish(&(samples.along)(
-                    level,
-                    whole.run(number, samples.size, &mut room),
-                    samples.bias,
-                ))?;
+                *result = self.finish(&samples.redo(level, whole, number, &mut room))?;
             }
         }
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn is_settled(&self, moments: &Moments) -> bool {
+        !moments.squares.is_finite() && !self.needs_weight
     }
 
     #[inline(always)]

@@ -41,6 +41,14 @@ impl Terms {
             (_, Counting::Weighted) => terms!(f64, false, true),
         }
     }
+
+    /// One result whose fast sum was not finite.
+    fn redo(&self, whole: Whole<'_>, result: usize, room: &mut Vec<u64>) -> Sum {
+        if self.counting == Counting::Every && whole.has_nan(result, self.size) {
+            return Sum::new(f64::NAN, whole.depth(self.size) as f64);
+        }
+        careful(self.counting, self.size, whole.run(result, self.size, room))
+    }
 }
 
 /// A sum that starts from `initial`, or with `divide` a mean.
@@ -100,22 +108,17 @@ impl Reducer for Total {
         for (column, state) in
             states.iter_mut().enumerate().filter(|(_, state)| !state.terms.is_finite())
         {
-            *state = careful(
-                self.terms.counting,
-                self.terms.size,
-                whole.run(column, self.terms.size, &mut room),
-            );
+            *state = self.terms.redo(whole, column, &mut room);
         }
     }
 
     fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [f64]) -> Result<bool> {
         if (self.terms.each)(level, whole, Out::Results(outputs, self)) {
-            let (Terms { counting, size, .. }, mut room) = (self.terms, Vec::new());
+            let mut room = Vec::new();
             for (result, output) in
                 outputs.iter_mut().enumerate().filter(|(_, output)| !output.is_finite())
             {
-                *output =
-                    self.finish(&careful(counting, size, whole.run(result, size, &mut room)))?;
+                *output = self.finish(&self.terms.redo(whole, result, &mut room))?;
             }
         }
         Ok(true)
@@ -124,6 +127,11 @@ impl Reducer for Total {
     #[inline(always)]
     fn merge(&self, state: &mut Sum, other: &Sum) {
         *state = state.plus(*other);
+    }
+
+    #[inline(always)]
+    fn is_settled(&self, state: &Sum) -> bool {
+        state.terms.to_f64().is_nan() && !self.needs_weight
     }
 
     #[inline(always)]
