@@ -92,6 +92,18 @@ fn variance_can_be_about_a_given_mean() -> Result<()> {
 }
 
 #[test]
+fn a_complex_sum_can_start_from_a_complex_value() -> Result<()> {
+    let start = Complex::new(1.0, -2.0);
+    assert_eq!(
+        quernel::sum(&[Complex::new(3.0, 4.0)]).initial(start).item::<Complex<f64>>()?,
+        Complex::new(4.0, 2.0)
+    );
+    let real = quernel::sum(&[3.0, 4.0]).dtype(DType::C128).initial(start);
+    assert_eq!(real.item::<Complex<f64>>()?, Complex::new(8.0, -2.0));
+    Ok(())
+}
+
+#[test]
 fn queued_calls_write_into_out() -> Result<()> {
     let queue = Queue::global()?;
     let (table, out) = (Array::copy_of(queue, &TABLE)?, Array::zeros(queue, &[3], DType::F64)?);

@@ -94,6 +94,11 @@ impl Extended {
         scale(scale(self.high, self.exponent - 2.0 * half).sqrt(), half)
     }
 
+    /// This times `2^exponent`.
+    pub fn scaled(self, exponent: i32) -> Self {
+        Self { exponent: self.exponent + f64::from(exponent), ..self }.plain()
+    }
+
     fn is_special(self) -> bool {
         self.is_zero() || !self.is_finite()
     }

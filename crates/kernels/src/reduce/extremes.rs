@@ -6,7 +6,7 @@ use super::engine::{Sink, reduce};
 use super::statistics::{Extremum, Peaks, Position};
 use super::stored::Class;
 use super::{Reduction, Results};
-use crate::simd::Level;
+use crate::simd::{Level, dispatch};
 use crate::{Cast, Element};
 
 /// One end of the values' order.
@@ -36,8 +36,10 @@ macro_rules! with_lane {
 }
 
 /// Makes every true byte the greatest there is, so that they tie and the first ends the search.
-fn saturate_booleans(_: Level, from: &[u8], to: &mut [u8]) {
-    to.iter_mut().zip(from).for_each(|(to, &from)| *to = if from == 0 { 0 } else { u8::MAX });
+fn saturate_booleans(level: Level, from: &[u8], to: &mut [u8]) {
+    dispatch!(level, _ => for (to, &from) in to.iter_mut().zip(from) {
+        *to = if from == 0 { 0 } else { u8::MAX };
+    });
 }
 
 impl Reduction<'_> {

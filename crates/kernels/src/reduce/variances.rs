@@ -1,5 +1,7 @@
 //! Variances, standard deviations, mergeable moments, and `describe`.
 
+use std::ops::Range;
+
 use num_complex::Complex;
 use quernel_queue::{Cx, Result};
 
@@ -8,6 +10,7 @@ use super::statistics::{Describe, Description, Gather, Lane, Peaks, Samples, Spr
 use super::stored::{Class, Storage, Stored};
 use super::{Moments, Reduction, Results};
 use crate::Source;
+use crate::view::Convert;
 
 /// The results that one chunk puts in their final form.
 const FINISHED: usize = 16 << 10;
@@ -28,8 +31,16 @@ impl<'a> Reduction<'a> {
     ///
     /// Weights count as frequencies. It is an error if one is negative or not finite, or all are zero.
     pub fn var(&self, cx: &Cx<'_>, variance: &Variance<'_>, out: Results<'_>) -> Result<()> {
-        if variance.centres.is_some() || self.values.storage.class == Class::Complex {
-            return self.var_from_moments(cx, variance, out);
+        if let Some(centres) = &variance.centres {
+            return self.var_about(cx, variance, centres, out);
+        }
+        if self.values.storage.class == Class::Complex {
+            let mut parts = cx.recycled::<f64>(2 * out.count())?;
+            self.by_parts(|real| real.var(cx, variance, (&mut *parts).into()))?;
+            let join = if variance.root { join_deviations } else { |re, im| re + im };
+            return fill(cx, out.storage.from_f64, out, &|results| {
+                Ok(results.map(|i| join(parts[2 * i], parts[2 * i + 1]).to_bits()).collect())
+            });
         }
         let (samples, job) = self.samples(out.storage);
         let Variance { ddof, root, .. } = *variance;
@@ -41,7 +52,7 @@ impl<'a> Reduction<'a> {
         )
     }
 
-    /// The moments of each result's values. Complex values give two, of their real and imaginary parts.
+    /// The moments of each result's values. Complex values give two: one for each part.
     pub fn moments(&self, cx: &Cx<'_>, out: &mut [Moments]) -> Result<()> {
         if self.values.storage.class == Class::Complex {
             return self.by_parts(|parts| parts.moments(cx, out));
@@ -80,14 +91,9 @@ impl<'a> Reduction<'a> {
             } else {
                 out.storage.from_f64
             };
-            cx.for_each(
-                records.chunks(FINISHED).zip(out.bytes.chunks_mut(FINISHED * out.storage.size)),
-                |(records, out)| {
-                    let column: Vec<u64> = records.iter().map(|record| record[field]).collect();
-                    convert(cx.simd(), bytemuck::cast_slice(&column), out);
-                    Ok(())
-                },
-            )?;
+            fill(cx, convert, out, &|results| {
+                Ok(records[results].iter().map(|record| record[field]).collect())
+            })?;
         }
         Ok(())
     }
@@ -105,33 +111,46 @@ impl<'a> Reduction<'a> {
         (samples, self.counted_job(values, counting))
     }
 
-    fn var_from_moments(
+    fn var_about(
         &self,
         cx: &Cx<'_>,
         variance: &Variance<'_>,
+        centres: &Source<'_, Complex<f64>>,
         out: Results<'_>,
     ) -> Result<()> {
         let parts = 1 + usize::from(self.values.storage.class == Class::Complex);
         let mut moments = cx.recycled(out.count() * parts)?;
         self.moments(cx, &mut moments)?;
-        let chunks =
-            moments.chunks(FINISHED * parts).zip(out.bytes.chunks_mut(FINISHED * out.storage.size));
-        cx.for_each(chunks.enumerate(), |(chunk, (moments, bytes))| {
-            let centres = variance.centres.map(|source| {
-                let mut centres = vec![Complex::ZERO; moments.len() / parts];
-                source.gather_flat(cx.simd(), chunk * FINISHED, &mut centres);
-                centres
-            });
-            let results = moments.chunks_exact(parts).enumerate().map(|(i, parts)| {
-                let whole = Moments::of_parts(parts, centres.as_ref().map(|centres| centres[i]));
+        fill(cx, out.storage.from_f64, out, &|results| {
+            let mut own = vec![Complex::ZERO; results.len()];
+            centres.gather_flat(cx.simd(), results.start, &mut own);
+            let each = moments[results.start * parts..].chunks_exact(parts).zip(own);
+            each.map(|(parts, centre)| {
+                let whole = Moments::about(parts, centre);
                 Spread::result(&whole, variance.ddof, variance.root, self.weights.is_some())
-            });
-            (out.storage.from_f64)(
-                cx.simd(),
-                bytemuck::cast_slice(&results.collect::<Result<Vec<f64>>>()?),
-                bytes,
-            );
-            Ok(())
+                    .map(f64::to_bits)
+            })
+            .collect()
         })
     }
+}
+
+/// The standard deviation of complex values, from those of their parts.
+fn join_deviations(re: f64, im: f64) -> f64 {
+    if re.is_nan() || im.is_nan() { f64::NAN } else { re.hypot(im) }
+}
+
+/// Fills `out` a chunk at a time, with the 64-bit values that `make` gives for those results.
+fn fill(
+    cx: &Cx<'_>,
+    convert: Convert,
+    out: Results<'_>,
+    make: &(dyn Fn(Range<usize>) -> Result<Vec<u64>> + Sync),
+) -> Result<()> {
+    let size = out.storage.size;
+    cx.for_each(out.bytes.chunks_mut(FINISHED * size).enumerate(), |(chunk, bytes)| {
+        let made = make(chunk * FINISHED..chunk * FINISHED + bytes.len() / size)?;
+        convert(cx.simd(), bytemuck::cast_slice(&made), bytes);
+        Ok(())
+    })
 }

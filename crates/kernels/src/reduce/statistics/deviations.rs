@@ -4,7 +4,7 @@
 //! enough, and whether anything overflowed or underflowed. If not, only that block is done again.
 
 use super::lane::Sample;
-use super::{Counting, Moments, non_finite_sum};
+use super::{Counting, Moments, careful};
 use crate::reduce::engine::fold::{
     Condense, Fold, across, add_neighbours, along, along_each, load, store,
 };
@@ -282,7 +282,6 @@ pub fn of_run<T: Sample, const SKIP: bool, const WEIGHTED: bool>(
     run: Run<'_>,
     bias: u64,
 ) -> Moments {
-    let weights = run.weights();
     let values = run.values::<T>().iter().map(|value| T::with_bits(value.bits() ^ bias));
     let mut centre = guess::<T, SKIP, WEIGHTED>(run, bias);
     for _ in 0..2 {
@@ -295,34 +294,18 @@ pub fn of_run<T: Sample, const SKIP: bool, const WEIGHTED: bool>(
         centre = centre.moved(offset);
     }
     let counting = Counting::of(SKIP, WEIGHTED);
-    if let Some(mean) =
-        non_finite_sum(values.clone().map(T::real).filter(|value| !SKIP || !value.is_nan()))
+    if let Some(moments) = careful::unbounded(values.clone().map(T::real), run.weights(), counting)
     {
-        let weight = match counting {
-            Counting::Every => values.len() as f64,
-            Counting::SkipNan => values.filter(|value| !value.is_nan()).count() as f64,
-            Counting::Weighted => {
-                weights.iter().map(|&weight| checked(weight)).sum::<f64>().clamp(0.0, f64::MAX)
-            }
-        };
-        return Moments { weight: weight.into(), mean: mean.into(), squares: f64::NAN.into() };
+        return moments;
     }
-    one_by_one(&mut values.filter(|value| !value.is_nan()).map(|value| exact(value, bias)), weights)
-}
-
-/// The weight, or NaN if it is negative or infinite.
-fn checked(weight: f64) -> f64 {
-    if (0.0..f64::INFINITY).contains(&weight) { weight } else { f64::NAN }
-}
-
-/// The moments of finite values of any magnitude.
-#[cold]
-fn one_by_one(values: &mut dyn Iterator<Item = Extended>, weights: &[f64]) -> Moments {
-    let mut total = Moments::default();
-    for (mean, &weight) in values.zip(weights.iter().chain(std::iter::repeat(&1.0))) {
-        total.merge(&Moments { weight: checked(weight).into(), mean, ..Moments::default() });
-    }
-    total
+    let rescaled = match (T::IS_FLOAT && T::HALVES == 1, WEIGHTED) {
+        (true, false) => {
+            careful::rescaled(run.values(), &|run| of_run::<T, SKIP, WEIGHTED>(level, run, bias))
+        }
+        _ => None,
+    };
+    let mut numbers = values.filter(|value| !value.is_nan()).map(|value| exact(value, bias));
+    rescaled.unwrap_or_else(|| careful::one_by_one(&mut numbers, run.weights()))
 }
 
 /// Where a tile's moments go. Those that must be done again have NaN for their squares or result.

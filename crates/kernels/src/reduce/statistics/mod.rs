@@ -1,5 +1,6 @@
 //! The statistics that the engine runs: each is a state, and a vector accumulator that fills it.
 
+mod careful;
 mod deviations;
 mod extremum;
 mod integers;

@@ -64,16 +64,12 @@ impl Moments {
         self.variance(ddof).sqrt()
     }
 
-    /// The weight and squares of a real value, or of a complex one from those of its two parts.
-    /// The squares are about any `centre`, and the mean is left out.
-    pub(in crate::reduce) fn of_parts(parts: &[Self], centre: Option<Complex<f64>>) -> Self {
+    /// The weight, and the squares about `centre`, of real values or of complex ones' two parts.
+    pub(in crate::reduce) fn about(parts: &[Self], centre: Complex<f64>) -> Self {
         let mut whole = Self { weight: parts[0].weight, ..Self::default() };
-        for (i, part) in parts.iter().enumerate() {
-            whole.squares = whole.squares + part.squares;
-            if let Some(centre) = centre {
-                let gap = part.mean + (-[centre.re, centre.im][i]).into();
-                whole.squares = whole.squares + gap * gap * part.weight;
-            }
+        for (part, centre) in parts.iter().zip([centre.re, centre.im]) {
+            let gap = part.mean + (-centre).into();
+            whole.squares = whole.squares + part.squares + gap * gap * part.weight;
         }
         whole
     }

@@ -258,6 +258,13 @@ fn sum_run<T: Sample, const SKIP: bool, const WEIGHTED: bool>(level: Level, run:
     if terms.is_finite() && weights.is_finite() {
         return Sum::new(terms, weights);
     }
+    // A sum that met NaN or the other infinity would be NaN, so one infinite value settles it.
+    if !WEIGHTED
+        && terms.is_infinite()
+        && run.values::<T>().iter().any(|value| value.real().is_infinite())
+    {
+        return Sum::new(terms, weights);
+    }
     careful(Counting::of(SKIP, WEIGHTED), size_of::<T>(), run)
 }
 
@@ -324,7 +331,8 @@ impl Out<'_> {
                 }
                 Self::Results(results, total) => {
                     let outputs = if total.divide { sums / weights } else { sums + total.initial };
-                    doubtful |= outputs.is_finite().any_false();
+                    doubtful |=
+                        if total.needs_weight { outputs } else { sums }.is_finite().any_false();
                     store(outputs, results, first);
                 }
             }
