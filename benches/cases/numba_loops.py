@@ -142,3 +142,12 @@ def histogram(x, size, low, high):
             if low <= value <= high:
                 bins[part, min(int((value - low) * scale), size - 1)] += 1
     return bins.sum(0)
+
+
+@parallel
+def row_bincounts(x, size):
+    bins = np.zeros((len(x), size), np.int64)
+    for row in prange(len(x)):
+        for column in range(x.shape[1]):
+            bins[row, x[row, column]] += 1
+    return bins

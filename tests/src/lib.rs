@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod correlate;
+pub mod counts;
 mod devices;
 pub mod distances;
 pub mod elementwise;

@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     Readme: "README.md",
     Arrays: "docs/arrays.md",
+    Counts: "docs/counts.md",
     Distances: "docs/distances.md",
     Correlate: "docs/correlate.md",
     Order: "docs/order.md",

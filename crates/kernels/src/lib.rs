@@ -5,6 +5,7 @@
 
 mod convert;
 pub mod correlate;
+pub mod count;
 pub mod density;
 pub mod distance;
 mod element;

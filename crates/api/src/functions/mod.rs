@@ -2,6 +2,7 @@
 
 mod copying;
 mod correlate;
+mod counts;
 mod density;
 mod distances;
 mod elementwise;
@@ -11,6 +12,7 @@ mod sparse;
 
 pub use copying::*;
 pub use correlate::*;
+pub use counts::*;
 pub use density::*;
 pub use distances::*;
 pub use elementwise::*;
@@ -153,6 +155,13 @@ functions! {
     Correlate => correlate::CORRELATE,
 
     // Counts
+    Bincount => counts::BINCOUNT,
+    DenseBincount => counts::DENSE_BINCOUNT,
+    Digitize => counts::DIGITIZE,
+    Histogram => counts::HISTOGRAM,
+    Histogram2d => counts::HISTOGRAM2D,
+    HistogramBinEdges => counts::HISTOGRAM_BIN_EDGES,
+    HistogramMerge => counts::HISTOGRAM_MERGE,
 
     // Distances
     Cdist => distances::CDIST,

@@ -18,6 +18,7 @@ mod sums;
 mod variances;
 
 pub use axes::Axes;
+pub(crate) use extended::two_sum;
 pub use extremes::End;
 pub use reduction::Reduction;
 pub use split::{Group, Split};

@@ -1,0 +1,171 @@
+//! A histogram of data that arrives in pieces.
+
+use quernel_kernels::{Element, Layout, count, map};
+
+use super::{histogram, histogram_bin_edges};
+use crate::call::{Argument, Input};
+use crate::functions::Builtin;
+use crate::registry::Signature;
+use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result, Slice};
+
+/// Counts pieces of data in fixed bins. Histograms over the same edges merge, in any order.
+///
+/// Counts are exact, and sums of weights do not drift however many pieces there are.
+///
+/// ```
+/// # fn main() -> quernel::Result<()> {
+/// let mut first = quernel::Histogram::even(2, 0.0, 1.0)?;
+/// let mut second = first.clone();
+/// first.update(&[0.1, 0.7])?;
+/// second.update(&[0.9_f32])?;
+/// first.merge(&second)?;
+/// assert_eq!(first.counts()?.to_vec::<i64>()?, [1, 2]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    edges: Array,
+    /// As `histogram_merge` gives it. It is replaced and never changed, so clones may share it.
+    state: Array,
+}
+
+impl Histogram {
+    /// An empty histogram between these ascending edges.
+    pub fn new<'a>(edges: impl IntoOperand<'a>) -> Result<Self> {
+        let (state, edges) = histogram(&[0.0; 0]).edges(edges).run()?;
+        Ok(Self { edges, state })
+    }
+
+    /// An empty histogram with even bins.
+    pub fn even(bins: usize, low: f64, high: f64) -> Result<Self> {
+        Self::new(histogram_bin_edges(&[0.0; 0]).bins(bins).range(low, high).run())
+    }
+
+    /// Counts all of `piece`.
+    pub fn update<'a>(&mut self, piece: impl IntoOperand<'a>) -> Result<()> {
+        let (counts, _) = histogram(piece.into_operand()).edges(self.edges.clone()).run()?;
+        self.add(&counts)
+    }
+
+    /// Adds a real weight for each value of `piece`.
+    pub fn update_weighted<'a>(
+        &mut self,
+        piece: impl IntoOperand<'a>,
+        weights: impl IntoOperand<'a>,
+    ) -> Result<()> {
+        let call = histogram(piece).edges(self.edges.clone()).weights(weights).param("widen", true);
+        self.add(&call.run()?.0)
+    }
+
+    /// Adds all that `other`, which has the same edges, has counted.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        let call = self
+            .merging(&other.state)
+            .input("edges", &self.edges)
+            .input("other_edges", &other.edges);
+        self.state = call.run()?;
+        Ok(())
+    }
+
+    /// The edges of the bins.
+    pub fn edges(&self) -> &Array {
+        &self.edges
+    }
+
+    /// Each bin's total: `i64` until a floating-point weight is added, and then `f64`.
+    pub fn counts(&self) -> Result<Array> {
+        match self.state.ndim() {
+            1 => self.state.copy(),
+            _ => self.state.slice(&[Slice::from(0)])?.copy(),
+        }
+    }
+
+    /// Each bin's total over its width and over the sum of all.
+    pub fn density(&self) -> Result<Array> {
+        // A bin's left edge is in that bin, unless the bin is empty.
+        let left_edges = self.edges.slice(&[Slice::from(..-1)])?;
+        Ok(histogram(left_edges).edges(&self.edges).weights(self.counts()).density(true).run()?.0)
+    }
+
+    fn merging<'a>(&'a self, totals: &'a Array) -> Call<'a> {
+        Call::of(Function::HistogramMerge).input("state", &self.state).input("other", totals)
+    }
+
+    fn add(&mut self, totals: &Array) -> Result<()> {
+        self.state = self.merging(totals).run()?;
+        Ok(())
+    }
+}
+
+/// The bins of a state: totals, or a row of rounded totals and one of their rounding errors.
+fn bins(state: Argument<'_>) -> Result<usize> {
+    match *state.shape() {
+        [bins] => Ok(bins),
+        [2, bins] if state.dtype == DType::F64 => Ok(bins),
+        _ => Err(Fault::Shape.of(
+            state.name,
+            format!("the shape {:?} is not that of a histogram's state", state.shape()),
+        )),
+    }
+}
+
+/// Copies `input` to the start of `out`.
+fn read<T: Element>(cx: &Cx<'_>, input: Input<'_>, out: &mut [T]) -> Result<()> {
+    map::copy(
+        cx,
+        input.source(),
+        &mut out[..input.layout.len()],
+        &Layout::row_major(input.layout.shape())?,
+    )
+}
+
+/// Adds two states. If their edges are given, those must be equal.
+pub(in crate::functions) const HISTOGRAM_MERGE: Builtin = Builtin {
+    signature: Signature {
+        name: "histogram_merge",
+        inputs: &["state", "other", "edges", "other_edges"],
+        keyed: 2,
+        params: &[],
+    },
+    result_dtype: |state, other| match (state, other?) {
+        (DType::I64, DType::I64) => Some(DType::I64),
+        (DType::I64 | DType::F64, DType::I64 | DType::F64) => Some(DType::F64),
+        _ => None,
+    },
+    body: |request| {
+        let different = || Fault::Value.of("other", "its bins are different");
+        let (size, dtype) = (bins(request.input(0)?)?, request.result_dtype());
+        if bins(request.input(1)?)? != size {
+            return Err(different());
+        }
+        (2..4)
+            .filter_map(|position| request.optional(position))
+            .try_for_each(|edges| super::bins::check_edges(edges).map(drop))?;
+        request.output(dtype, &[2, size][usize::from(dtype == DType::I64)..])?;
+        request.run(move |cx, inputs, outputs| {
+            let edges = |position| {
+                inputs
+                    .get(position)
+                    .map(|edges| count::Edges::given(cx, super::keys(edges)))
+                    .transpose()
+            };
+            if edges(2)? != edges(3)? {
+                return Err(different());
+            }
+            if dtype == DType::I64 {
+                let (counts, mut other) = (outputs[0].slice(), cx.recycled(size)?);
+                read(cx, inputs[0], counts)?;
+                read(cx, inputs[1], &mut other)?;
+                return count::merge_counts(cx, counts, &other);
+            }
+            let (state, mut other) = (outputs[0].slice(), cx.recycled(inputs[1].layout.len())?);
+            state[size..].fill(0.0);
+            read(cx, inputs[0], state)?;
+            read(cx, inputs[1], &mut other)?;
+            let (sums, errors) = state.split_at_mut(size);
+            other
+                .chunks(size.max(1))
+                .try_for_each(|terms| count::merge_sums(cx, sums, errors, terms))
+        })
+    },
+};

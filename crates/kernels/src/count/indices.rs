@@ -1,0 +1,204 @@
+//! Counts of whole numbers, which are their own bins.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use quernel_queue::{Cx, Error, Fault, Result};
+
+use super::MAX_BINS;
+use super::block::{BLOCK, Binner, Buffers, Streams, Work, pieces};
+use super::tally::{CHUNK, Job, merge};
+use super::weights::{Allocate, Summand};
+use crate::simd::{Level, dispatch};
+use crate::{Element, Layout, Source};
+
+/// The values that a guess at the greatest is made from.
+const SAMPLE: usize = 256;
+
+/// Whole numbers, read as unsigned ones. A negative value then is greater than any other.
+#[derive(Clone, Copy)]
+pub enum Indices<'a> {
+    /// Of 32 bits or fewer.
+    Narrow {
+        /// The values.
+        source: Source<'a, u32>,
+        /// Whether the top bit makes one negative.
+        signed: bool,
+    },
+    /// Of 64 bits.
+    Wide {
+        /// The values.
+        source: Source<'a, u64>,
+        /// Whether the top bit makes one negative.
+        signed: bool,
+    },
+}
+
+#[inline(always)]
+fn greatest<T: Copy + Ord + Default>(values: &[T]) -> T {
+    let mut greatest = T::default();
+    for &value in values {
+        greatest = greatest.max(value);
+    }
+    greatest
+}
+
+#[inline(always)]
+fn clip<T: Element + Ord>(values: &[T], size: T, bins: &mut [u32]) {
+    for (bin, &value) in bins.iter_mut().zip(values) {
+        *bin = value.min(size).cast();
+    }
+}
+
+impl Indices<'_> {
+    fn layout(&self) -> &Layout {
+        match self {
+            Self::Narrow { source, .. } => source.layout(),
+            Self::Wide { source, .. } => source.layout(),
+        }
+    }
+
+    /// The greatest value of a block, and each value or `size`, whichever is less.
+    fn read<'a>(
+        &'a self,
+        level: Level,
+        range: Range<usize>,
+        size: u32,
+        work: Work<'a>,
+    ) -> Result<(u64, &'a [u32])> {
+        let bins = &mut work.bins[..range.len()];
+        match self {
+            Self::Narrow { source, signed } => {
+                let values = source.flat(level, range, work.spare);
+                let greatest = dispatch!(level, _ => greatest(values));
+                if *signed && greatest.cast_signed() < 0 {
+                    return Err(negative(greatest.cast_signed().into()));
+                }
+                if greatest <= size {
+                    return Ok((greatest.into(), values));
+                }
+                dispatch!(level, _ => clip(values, size, bins));
+                Ok((greatest.into(), bins))
+            }
+            Self::Wide { source, signed } => {
+                let values = source.flat(level, range, work.values);
+                let greatest = dispatch!(level, _ => {
+                    clip(values, size.into(), bins);
+                    greatest(values)
+                });
+                if *signed && greatest.cast_signed() < 0 {
+                    return Err(negative(greatest.cast_signed()));
+                }
+                Ok((greatest, bins))
+            }
+        }
+    }
+
+    /// The bins that the values numbered `ranges` need.
+    fn needed(
+        &self,
+        cx: &Cx<'_>,
+        buffers: &mut Buffers,
+        ranges: &mut dyn Iterator<Item = Range<usize>>,
+    ) -> Result<usize> {
+        let mut needed = 0;
+        for range in ranges {
+            let (greatest, _) = self.read(cx.simd(), range, u32::MAX, buffers.split::<u64>().0)?;
+            if greatest >= MAX_BINS as u64 {
+                let cause =
+                    format!("the value {greatest} needs more than the limit of {MAX_BINS} bins");
+                return Err(Fault::Value.of("x", cause));
+            }
+            needed = needed.max(greatest as usize + 1);
+        }
+        Ok(needed)
+    }
+}
+
+fn negative(value: i64) -> Error {
+    Fault::Value.of("x", format!("must have no negative elements, and has {value}"))
+}
+
+/// Values past the last bin are dropped, or if `greatest` is kept, end the count.
+struct Clipped<'a> {
+    x: Indices<'a>,
+    size: u32,
+    greatest: Option<AtomicU64>,
+}
+
+impl Binner for Clipped<'_> {
+    fn bins<'a>(&'a self, level: Level, range: Range<usize>, work: Work<'a>) -> Result<&'a [u32]> {
+        let (greatest, bins) = self.x.read(level, range, self.size, work)?;
+        if let Some(so_far) = &self.greatest {
+            if greatest > so_far.load(Relaxed) {
+                so_far.fetch_max(greatest, Relaxed);
+            }
+            if so_far.load(Relaxed) >= self.size.into() {
+                return Err(Fault::OutOfRange.of("x", "a value is past the guessed bins"));
+            }
+        }
+        Ok(bins)
+    }
+
+    fn streams<'a>(&'a self, streams: &mut Streams<'a>) {
+        match &self.x {
+            Indices::Narrow { source, .. } => streams.push(source),
+            Indices::Wide { source, .. } => streams.push(source),
+        }
+    }
+}
+
+pub fn dense_bincount<W: Summand>(
+    cx: &Cx<'_>,
+    x: Indices<'_>,
+    size: usize,
+    weights: &W,
+    out: &mut [W::Total],
+) -> Result<()> {
+    let (&width, outer) = x.layout().shape().split_last().expect("x has an axis");
+    let binner = Clipped { x, size: size as u32, greatest: None };
+    Job { binner: &binner, rows: outer.iter().product(), width, size }.run(cx, weights, out)
+}
+
+pub fn bincount<W: Summand>(
+    cx: &Cx<'_>,
+    x: Indices<'_>,
+    minlength: usize,
+    weights: &W,
+    allocate: Allocate<'_, W::Total>,
+) -> Result<()> {
+    let width = x.layout().len();
+    if width >= 16 * CHUNK {
+        // Finding the greatest value first would read everything twice, so guess it.
+        let mut sample =
+            (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width - 1]).map(|i| i..i + 1);
+        let seen = x.needed(cx, &mut Buffers::new(cx, 1)?, &mut sample)?;
+        let size = if seen <= minlength { minlength } else { (seen + seen / 8 + 16).min(MAX_BINS) };
+        let binner = Clipped { x, size: size as u32, greatest: Some(AtomicU64::new(0)) };
+        let job = Job { binner: &binner, rows: 1, width, size };
+        match job.tables(cx, weights, 0) {
+            Err(error) if error.fault() == Some(Fault::OutOfRange) => {}
+            tables => {
+                let greatest =
+                    binner.greatest.as_ref().map_or(0, |greatest| greatest.load(Relaxed));
+                let (tables, out) = (tables?, allocate(minlength.max(greatest as usize + 1))?);
+                return if merge(cx, weights, &tables, out)? {
+                    Ok(())
+                } else {
+                    weights.recover(cx, job, out)
+                };
+            }
+        }
+    }
+    let size = AtomicU64::new(minlength as u64);
+    cx.for_each_with(
+        pieces(0..width, 4 * CHUNK),
+        || Buffers::new(cx, width),
+        |buffers, range| {
+            size.fetch_max(x.needed(cx, buffers, &mut pieces(range, BLOCK))? as u64, Relaxed);
+            Ok(())
+        },
+    )?;
+    let size = size.into_inner() as usize;
+    dense_bincount(cx, x, size, weights, allocate(size)?)
+}

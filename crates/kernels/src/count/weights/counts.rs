@@ -1,0 +1,107 @@
+//! Plain counts.
+
+use std::mem::take;
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result, Scratch};
+
+use super::{Block, Job, Spread, Summand, Table, add_each, note, zeroed_once};
+use crate::Source;
+
+/// Past this many slots, bytes keep the table in a nearer cache than words would.
+const WORD_SLOTS: usize = 1 << 16;
+
+/// Each value adds 1.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// Whether a total stops at 1.
+    pub binary: bool,
+}
+
+/// A count is its word plus its byte. Small tables use words alone, large ones words only on carry.
+pub struct Counters {
+    spread: Spread,
+    words: Option<Scratch<u32>>,
+    bytes: Option<Scratch<u8>>,
+    wrapped: Vec<u32>,
+}
+
+impl Summand for Counts {
+    type Table = Counters;
+
+    fn source(&self) -> Option<&Source<'_, i64>> {
+        None
+    }
+
+    fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<Counters> {
+        let slots = spread.slots();
+        let words = (slots <= WORD_SLOTS).then(|| cx.scratch(slots)).transpose()?;
+        let bytes = (slots > WORD_SLOTS).then(|| cx.scratch(slots)).transpose()?;
+        Ok(Counters { spread, words, bytes, wrapped: Vec::new() })
+    }
+
+    #[inline]
+    fn add_few(&self, bins: &[u32], _: &[i64], out: &mut [i64]) -> bool {
+        for &bin in bins {
+            if let Some(count) = out.get_mut(bin as usize) {
+                *count = if self.binary { 1 } else { *count + 1 };
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn total(&self, count: i64) -> (i64, bool) {
+        (if self.binary { i64::from(count != 0) } else { count }, true)
+    }
+
+    fn recover(&self, _: &Cx<'_>, _: Job<'_>, _: &mut [i64]) -> Result<()> {
+        unreachable!("an array has fewer than 2^63 elements")
+    }
+}
+
+impl Table for Counters {
+    type Weight = i64;
+    type Sum = i64;
+
+    fn add(&mut self, cx: &Cx<'_>, block: &Block<'_, i64>) -> Result<()> {
+        let Some(bytes) = self.bytes.as_deref_mut() else {
+            let words = zeroed_once(cx, &mut self.words, self.spread.slots())?;
+            block.each_slot(|slot| words[slot] += 1);
+            return Ok(());
+        };
+        block.each_slot(|slot| {
+            bytes[slot] = bytes[slot].wrapping_add(1);
+            if bytes[slot] == 0 {
+                note(&mut self.wrapped, slot as u32);
+            }
+        });
+        if !self.wrapped.is_empty() {
+            let words = zeroed_once(cx, &mut self.words, bytes.len())?;
+            self.wrapped.drain(..).for_each(|slot| words[slot as usize] += 1 << u8::BITS);
+        }
+        Ok(())
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn add_to_lanes(&mut self, cx: &Cx<'_>, block: &Block<'_, i64>) -> bool {
+        let lanes = self.words.as_deref_mut().zip(self.spread.own_lanes());
+        lanes.is_some_and(|(words, lanes)| {
+            super::sliced::count(cx.simd(), block, self.spread.size, &mut words[lanes])
+        })
+    }
+
+    fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
+        let words = zeroed_once(cx, &mut self.words, self.spread.slots())?;
+        if let Some(bytes) = &mut self.bytes {
+            words[bin] += bytes[lanes.clone()].iter_mut().map(take).map(u32::from).sum::<u32>();
+        }
+        words[bin] += words[lanes].iter_mut().map(take).sum::<u32>();
+        Ok(())
+    }
+
+    fn add_to(&self, first: usize, sums: &mut [i64]) {
+        self.words.iter().for_each(|words| add_each(sums, &words[first..]));
+        self.bytes.iter().for_each(|bytes| add_each(sums, &bytes[first..]));
+    }
+}

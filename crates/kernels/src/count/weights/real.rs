@@ -1,0 +1,243 @@
+//! Sums of real weights. A plain sum drifts, so each is carried into a compensated one in time.
+
+use std::mem::take;
+use std::ops::Range;
+
+use quernel_queue::{Cx, Result, Scratch};
+
+use super::{Block, Job, Spread, Summand, Table, add_each, note, zeroed_once};
+use crate::Source;
+use crate::count::block::BLOCK;
+use crate::count::spread::{LANES, Sent};
+use crate::reduce::two_sum;
+use crate::simd::dispatch;
+
+/// No sum of weights that were divided by this overflows.
+const HEADROOM: f64 = (1_u128 << 64) as f64;
+/// The most terms in a plain sum. With the sum over parts, the roundings stay under 1e-13.
+const TERMS: usize = 768;
+/// Values take turns among this many copies of a few bins, which then fill that much more slowly.
+const COPIES: usize = 4;
+
+/// Each value adds a real number. A total is within 1e-13 of the sum of its terms' magnitudes.
+#[derive(Clone, Copy)]
+pub struct RealWeights<'a> {
+    source: Source<'a, f64>,
+    scaled: bool,
+}
+
+impl<'a> RealWeights<'a> {
+    /// Weights in the shape of the values.
+    pub fn new(source: Source<'a, f64>) -> Self {
+        Self { source, scaled: false }
+    }
+}
+
+pub struct RealSums {
+    spread: Spread,
+    scaled: bool,
+    sums: Scratch<f64>,
+    /// The carried sum of each slot, and then the rounding error of each.
+    carried: Option<Scratch<f64>>,
+    upkeep: Upkeep,
+    /// The sums that are due to be carried.
+    due: Vec<(usize, f64)>,
+}
+
+/// How a sum comes to be carried in time.
+enum Upkeep {
+    /// All are, after so many blocks have gone to the copies or to the lanes.
+    Swept { copies: Scratch<f64>, copy_blocks: usize, lane_blocks: usize },
+    /// Each is, when its count of terms wraps.
+    Counted(Scratch<u8>),
+}
+
+impl Summand for RealWeights<'_> {
+    const PLAIN_TERMS: usize = TERMS;
+
+    type Table = RealSums;
+
+    fn source(&self) -> Option<&Source<'_, f64>> {
+        Some(&self.source)
+    }
+
+    fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<RealSums> {
+        let upkeep = match self.scaled || spread.own_lanes().is_none() {
+            true => Upkeep::Counted(cx.scratch(spread.slots())?),
+            false => Upkeep::Swept {
+                copies: cx.scratch(COPIES * spread.lanes_of(0))?,
+                copy_blocks: 0,
+                lane_blocks: 0,
+            },
+        };
+        let sums = cx.scratch(spread.slots())?;
+        Ok(RealSums { spread, scaled: self.scaled, sums, carried: None, upkeep, due: Vec::new() })
+    }
+
+    #[inline]
+    fn add_few(&self, bins: &[u32], weights: &[f64], out: &mut [f64]) -> bool {
+        let mut finite = true;
+        for (&bin, weight) in bins.iter().zip(weights) {
+            if let Some(sum) = out.get_mut(bin as usize) {
+                *sum += weight;
+                finite &= sum.is_finite();
+            }
+        }
+        finite
+    }
+
+    #[inline]
+    fn total(&self, sum: f64) -> (f64, bool) {
+        (sum, sum.is_finite())
+    }
+
+    /// A partial sum may have overflowed where the total does not.
+    fn recover(&self, cx: &Cx<'_>, job: Job<'_>, out: &mut [f64]) -> Result<()> {
+        let mut scaled = cx.recycled(out.len())?;
+        job.by_tables(cx, &Self { scaled: true, ..*self }, &mut scaled)?;
+        for (total, scaled) in out.iter_mut().zip(&*scaled).filter(|(total, _)| !total.is_finite())
+        {
+            *total = scaled * HEADROOM;
+        }
+        Ok(())
+    }
+}
+
+/// Adds `term` to `sum`, and what that rounds away to `error`.
+#[inline(always)]
+pub fn carry(term: f64, sum: &mut f64, error: &mut f64) {
+    let (rounded, lost) = two_sum(*sum, term);
+    (*sum, *error) = (rounded, *error + lost);
+}
+
+/// The error term of an infinite sum is NaN, and means nothing.
+#[inline(always)]
+pub fn resolved(sum: f64, error: f64) -> f64 {
+    if sum.is_finite() { sum + error } else { sum }
+}
+
+/// The copies, each of the same length.
+#[inline(always)]
+fn split(copies: &mut [f64]) -> [&mut [f64]; COPIES] {
+    let len = copies.len() / COPIES;
+    let mut each = copies.chunks_exact_mut(len);
+    std::array::from_fn(|_| &mut each.next().expect("there are that many")[..len])
+}
+
+impl RealSums {
+    fn carry_copies(&mut self, cx: &Cx<'_>) -> Result<()> {
+        let (Upkeep::Swept { copies, .. }, len) = (&mut self.upkeep, self.sums.len()) else {
+            return Ok(());
+        };
+        let (sums, errors) = zeroed_once(cx, &mut self.carried, 2 * len)?.split_at_mut(len);
+        let [a, b, c, d] = split(copies);
+        dispatch!(cx.simd(), _ => sweep(a, b, c, d, sums, errors));
+        Ok(())
+    }
+
+    fn carry_lanes(&mut self, cx: &Cx<'_>) -> Result<()> {
+        let (first, len) = (self.spread.lanes_of(0), self.sums.len());
+        let (sums, errors) = zeroed_once(cx, &mut self.carried, 2 * len)?.split_at_mut(len);
+        let (terms, sums, errors) =
+            (&mut self.sums[first..], &mut sums[first..], &mut errors[first..]);
+        dispatch!(cx.simd(), _ => for ((term, sum), error) in terms.iter_mut().zip(sums).zip(errors) {
+            carry(take(term), sum, error);
+        });
+        Ok(())
+    }
+
+    fn carry_due(&mut self, cx: &Cx<'_>) -> Result<()> {
+        if !self.due.is_empty() {
+            let len = self.sums.len();
+            let (sums, errors) = zeroed_once(cx, &mut self.carried, 2 * len)?.split_at_mut(len);
+            self.due
+                .drain(..)
+                .for_each(|(slot, term)| carry(term, &mut sums[slot], &mut errors[slot]));
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn sweep(
+    a: &mut [f64],
+    b: &mut [f64],
+    c: &mut [f64],
+    d: &mut [f64],
+    sums: &mut [f64],
+    errors: &mut [f64],
+) {
+    for ((((a, b), c), d), (sum, error)) in
+        a.iter_mut().zip(b).zip(c).zip(d).zip(sums.iter_mut().zip(errors))
+    {
+        carry((take(a) + take(b)) + (take(c) + take(d)), sum, error);
+    }
+}
+
+impl Table for RealSums {
+    type Weight = f64;
+    type Sum = f64;
+
+    fn add(&mut self, cx: &Cx<'_>, block: &Block<'_, f64>) -> Result<()> {
+        let sums = &mut *self.sums;
+        // Counts a block, and says whether another could overfill one of this many sums.
+        let fills = |blocks: &mut usize, sums| {
+            *blocks = (*blocks + 1) % (TERMS * sums / BLOCK);
+            *blocks == 0
+        };
+        match &mut self.upkeep {
+            Upkeep::Counted(terms) => {
+                let (terms, scale) =
+                    (&mut terms[..sums.len()], if self.scaled { 1.0 / HEADROOM } else { 1.0 });
+                block.each(|_, slot, weight| {
+                    sums[slot] += weight * scale;
+                    terms[slot] = terms[slot].wrapping_add(1);
+                    if terms[slot] == 0 {
+                        note(&mut self.due, (slot, take(&mut sums[slot])));
+                    }
+                });
+                self.carry_due(cx)
+            }
+            Upkeep::Swept { lane_blocks, .. } if block.sent == Sent::OwnLanes => {
+                block.each(|_, slot, weight| sums[slot] += weight);
+                if fills(lane_blocks, LANES) { self.carry_lanes(cx) } else { Ok(()) }
+            }
+            Upkeep::Swept { copies, copy_blocks, .. } => {
+                let copies = split(copies);
+                block.each(|turn, slot, weight| copies[turn % COPIES][slot] += weight);
+                if fills(copy_blocks, COPIES) { self.carry_copies(cx) } else { Ok(()) }
+            }
+        }
+    }
+
+    fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
+        self.carry_copies(cx)
+    }
+
+    fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
+        if let Upkeep::Counted(terms) = &mut self.upkeep {
+            terms[lanes.clone()].fill(0);
+        }
+        let mut total: f64 = self.sums[lanes.clone()].iter_mut().map(take).sum();
+        if let Some(carried) = &mut self.carried {
+            let (sums, errors) = carried.split_at_mut(self.sums.len());
+            total += lanes
+                .map(|lane| resolved(take(&mut sums[lane]), take(&mut errors[lane])))
+                .sum::<f64>();
+        }
+        self.due.push((bin, total));
+        self.carry_due(cx)
+    }
+
+    fn add_to(&self, first: usize, totals: &mut [f64]) {
+        add_each(totals, &self.sums[first..]);
+        if let Some(carried) = &self.carried {
+            let (sums, errors) = carried.split_at(self.sums.len());
+            for ((total, &sum), &error) in
+                totals.iter_mut().zip(&sums[first..]).zip(&errors[first..])
+            {
+                *total += resolved(sum, error);
+            }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Bin counts, histograms and bin numbers against plain references.
+
+mod accumulator;
+mod bincount;
+mod columns;
+mod histogram;
