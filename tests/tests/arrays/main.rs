@@ -2,6 +2,7 @@
 
 mod calls;
 mod creation;
+mod growth;
 mod interop;
 mod views;
 
