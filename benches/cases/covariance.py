@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from harness.case import Expected, Function, extended, sample
-from harness.data import Array, f64, normal
+from harness.data import Array, f32, f64, normal
 
 from .peers import numpy_like
 
@@ -34,4 +34,9 @@ CASES = [
     cov.case("stat-cov-wide", 2.2, normal((256, 50_000), f64)).bounded_by(256 * 257 // 2 * 50_000),
     cov.case("stat-cov-thin", 5, normal((8, 2_000_000), f64)),
     cov.sweep("cov-columns", normal((200_000, 40), f64), rowvar=False),
+    cov.sweep("cov-columns-thin", normal((2_000_000, 3), f32), rowvar=False),
+    cov.sweep("cov-columns-wide", normal((5_000, 1_000), f32), rowvar=False),
+    cov.sweep("cov-few-observations", normal((3_000, 50), f64)),
+    cov.sweep("cov-pair", normal((2, 1_000_000), f64)),
+    cov.sweep("cov-small", normal((4, 100), f64)),
 ]

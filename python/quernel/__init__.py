@@ -12,6 +12,7 @@ from quernel._array import *
 from quernel._constants import *
 from quernel._correlate import *
 from quernel._counts import *
+from quernel._covariance import *
 from quernel._creation import *
 from quernel._distances import *
 from quernel._matrix import *

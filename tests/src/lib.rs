@@ -4,6 +4,7 @@
 
 pub mod correlate;
 pub mod counts;
+pub mod covariance;
 mod devices;
 pub mod distances;
 pub mod elementwise;

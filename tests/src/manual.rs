@@ -17,6 +17,7 @@ pages! {
     Matrix: "docs/matrix.md",
     Reductions: "docs/reductions.md",
     Elementwise: "docs/elementwise.md",
+    Covariance: "docs/covariance.md",
     Registry: "docs/registry.md",
     Runtime: "docs/runtime.md",
     RuntimeMemory: "docs/runtime-memory.md",

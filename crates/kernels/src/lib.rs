@@ -6,6 +6,7 @@
 mod convert;
 pub mod correlate;
 pub mod count;
+pub mod covariance;
 pub mod density;
 pub mod distance;
 mod element;

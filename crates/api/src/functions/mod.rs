@@ -18,6 +18,10 @@ pub use distances::*;
 pub use elementwise::*;
 pub use order::*;
 pub use reductions::*;
+mod covariance;
+
+pub use copying::*;
+pub use covariance::*;
 
 use std::str::FromStr;
 
@@ -149,6 +153,11 @@ functions! {
     Quantile => order::QUANTILE,
 
     // Covariance
+    Comoments => covariance::COMOMENTS,
+    Corrcoef => covariance::CORRCOEF,
+    Cov => covariance::COV,
+    FinishComoments => covariance::FINISH_COMOMENTS,
+    MergeComoments => covariance::MERGE_COMOMENTS,
 
     // Correlation
     Convolve => correlate::CONVOLVE,

@@ -36,7 +36,7 @@ pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
 /// The exponent is 0 for all but extreme magnitudes, so the usual operation is a few instructions.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Extended {
+pub(crate) struct Extended {
     high: f64,
     low: f64,
     exponent: f64,

@@ -18,7 +18,7 @@ mod sums;
 mod variances;
 
 pub use axes::Axes;
-pub(crate) use extended::two_sum;
+pub(crate) use extended::{Extended, two_sum};
 pub use extremes::End;
 pub use reduction::Reduction;
 pub use split::{Group, Split};
