@@ -69,4 +69,5 @@ INTEL = Environment(
     "dpnp intel-opencl-rt scikit-learn-intelex",
     paths={"OCL_ICD_FILENAMES": "lib/libintelocl.so", "LD_LIBRARY_PATH": "lib"},
 )
+KDEPY = Environment("kdepy", "KDEpy scipy")
 TORCH = Environment("torch", "python=3.12 pytorch-cpu numpy scipy", conda=True)

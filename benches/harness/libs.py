@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .data import Array
-from .environments import BENCHES, INTEL, PEERS, PYPI, TARGET, TORCH, Environment
+from .environments import BENCHES, INTEL, KDEPY, PEERS, PYPI, TARGET, TORCH, Environment
 from .programs import Program, cargo_program
 
 OURS = ("quernel", "quernel-py")
@@ -63,6 +63,7 @@ PYTHON_LIBS = {
         compiles=True,
     ),
     "torch": PythonLib("torch", TORCH, adopt=_to_torch),
+    "kdepy": PythonLib("KDEpy", KDEPY),
     "onedal": PythonLib("sklearnex.neighbors", INTEL),
     "dpnp": PythonLib(
         "dpnp",

@@ -5,6 +5,7 @@ on that array's queue. Every function also takes `queue=` and `depends=`.
 """
 
 import atexit as _atexit
+import typing as _typing
 
 from quernel import _native
 from quernel import registry as registry
@@ -14,6 +15,7 @@ from quernel._correlate import *
 from quernel._counts import *
 from quernel._covariance import *
 from quernel._creation import *
+from quernel._density import *
 from quernel._distances import *
 from quernel._matrix import *
 from quernel._moments import *
@@ -28,5 +30,18 @@ from quernel._native import default_queue as default_queue
 from quernel._native import devices as devices
 from quernel._order import *
 from quernel._reductions import *
+
+if _typing.TYPE_CHECKING:
+    from quernel._kernel_density import KernelDensity as KernelDensity
+else:
+
+    def __getattr__(name: str) -> object:
+        # It imports scikit-learn if that is installed, which takes far longer than all the rest.
+        if name == "KernelDensity":
+            from quernel._kernel_density import KernelDensity
+
+            return KernelDensity
+        raise AttributeError(f"module 'quernel' has no attribute {name!r}")
+
 
 _atexit.register(_native.stop_host_tasks)

@@ -37,7 +37,19 @@ def cov(
     and scale. With no degrees of freedom left, the result is NaN.
     """
     try:
-        return call("cov", m, y, fweights, aweights, rowvar=rowvar, bias=bias, ddof=ddof, dtype=dtype, queue=queue, depends=depends)
+        return call(
+            "cov",
+            m,
+            y,
+            fweights,
+            aweights,
+            rowvar=rowvar,
+            bias=bias,
+            ddof=ddof,
+            dtype=dtype,
+            queue=queue,
+            depends=depends,
+        )
     except ValueError as error:
         if str(error).startswith(("fweights: has shape", "aweights: has shape")):
             raise WeightsShapeError(*error.args) from None
@@ -82,7 +94,16 @@ class Covariance:
         depends: Depends = None,
     ) -> Self:
         """Takes in some observations, laid out and weighted as for `cov`."""
-        state = call("comoments", piece, None, fweights, aweights, rowvar=self.rowvar, queue=queue, depends=depends)
+        state = call(
+            "comoments",
+            piece,
+            None,
+            fweights,
+            aweights,
+            rowvar=self.rowvar,
+            queue=queue,
+            depends=depends,
+        )
         if isinstance(state, Array) and not (fweights is None and aweights is None):
             # Bad weights are refused here, before they can spoil what has been seen.
             state.wait()

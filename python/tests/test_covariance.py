@@ -13,15 +13,31 @@ COUNTS, TRUST = RNG.integers(0, 4, 700), RNG.random(700)
 
 @pytest.mark.parametrize(
     "inputs",
-    [(REAL,), (REAL[0], REAL[1]), (COMPLEX, REAL[4]), (REAL[::-2], COMPLEX.astype("c8")), (REAL.astype(">f4"),), (REAL > 3, REAL.astype("i8"))],
+    [
+        (REAL,),
+        (REAL[0], REAL[1]),
+        (COMPLEX, REAL[4]),
+        (REAL[::-2], COMPLEX.astype("c8")),
+        (REAL.astype(">f4"),),
+        (REAL > 3, REAL.astype("i8")),
+    ],
 )
 @pytest.mark.parametrize(
     "options",
-    [{}, {"bias": True}, {"ddof": 3.0}, {"fweights": COUNTS}, {"fweights": COUNTS, "aweights": TRUST}],
+    [
+        {},
+        {"bias": True},
+        {"ddof": 3.0},
+        {"fweights": COUNTS},
+        {"fweights": COUNTS, "aweights": TRUST},
+    ],
 )
 def test_cov_agrees_with_numpy(inputs, options):
     want = np.cov(*inputs, **options)
-    for got in quernel.cov(*inputs, **options), quernel.cov(*(each.T for each in inputs), rowvar=False, **options):
+    for got in (
+        quernel.cov(*inputs, **options),
+        quernel.cov(*(each.T for each in inputs), rowvar=False, **options),
+    ):
         np.testing.assert_allclose(got, want, atol=1e-13, strict=True)
 
 

@@ -6,9 +6,15 @@ use crate::exact::Exact;
 pub type Variable = Vec<[Exact; 2]>;
 
 /// The covariance matrix as NumPy defines it, or `None` if no degrees of freedom are left.
-pub fn cov(variables: &[Variable], fweights: &[f64], aweights: &[f64], ddof: i64) -> Option<Vec<Variable>> {
+pub fn cov(
+    variables: &[Variable],
+    fweights: &[f64],
+    aweights: &[f64],
+    ddof: i64,
+) -> Option<Vec<Variable>> {
     let trust: Vec<Exact> = aweights.iter().map(|&a| a.into()).collect();
-    let weights: Vec<Exact> = fweights.iter().zip(&trust).map(|(&f, a)| Exact::from(f) * a).collect();
+    let weights: Vec<Exact> =
+        fweights.iter().zip(&trust).map(|(&f, a)| Exact::from(f) * a).collect();
     let weighted = |value: &dyn Fn(usize) -> Exact| -> Exact {
         weights.iter().enumerate().map(|(k, weight)| weight * value(k)).sum()
     };

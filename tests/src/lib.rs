@@ -5,6 +5,7 @@
 pub mod correlate;
 pub mod counts;
 pub mod covariance;
+pub mod density;
 mod devices;
 pub mod distances;
 pub mod elementwise;

@@ -18,6 +18,7 @@ pages! {
     Reductions: "docs/reductions.md",
     Elementwise: "docs/elementwise.md",
     Covariance: "docs/covariance.md",
+    Density: "docs/density.md",
     Registry: "docs/registry.md",
     Runtime: "docs/runtime.md",
     RuntimeMemory: "docs/runtime-memory.md",

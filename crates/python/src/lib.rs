@@ -2,6 +2,7 @@
 
 mod array;
 mod call;
+mod density;
 mod device;
 mod errors;
 mod event;
@@ -23,6 +24,8 @@ mod _native {
     use crate::array::{ArrayBase, arange, borrow, is_plain, linspace, zeros};
     #[pymodule_export]
     use crate::call::call;
+    #[pymodule_export]
+    use crate::density::unfitted_density;
     #[pymodule_export]
     use crate::device::{PyDevice, devices};
     #[pymodule_export]

@@ -8,15 +8,17 @@ use quernel_tests::{config, device_per_level, device_with_threads};
 fn variable(len: usize) -> impl Strategy<Value = Vec<f64>> {
     let scales = prop::sample::select(vec![1.0, 1.0, 1e-4, 1e30, 1e150, 1e-160, 1e290, 1e-300]);
     let offsets = prop::sample::select(vec![0.0, 3.0, -1e9, 1e15]);
-    (prop::collection::vec(-1.0..1.0_f64, len), scales, offsets, 0..7).prop_map(|(values, scale, offset, form)| {
-        let shaped = |(at, value): (usize, f64)| match form {
-            0 => value.signum(),
-            1 => 0.1,
-            2 if at == 0 => 1e6,
-            _ => value,
-        };
-        values.into_iter().enumerate().map(|each| (shaped(each) + offset) * scale).collect()
-    })
+    (prop::collection::vec(-1.0..1.0_f64, len), scales, offsets, 0..7).prop_map(
+        |(values, scale, offset, form)| {
+            let shaped = |(at, value): (usize, f64)| match form {
+                0 => value.signum(),
+                1 => 0.1,
+                2 if at == 0 => 1e6,
+                _ => value,
+            };
+            values.into_iter().enumerate().map(|each| (shaped(each) + offset) * scale).collect()
+        },
+    )
 }
 
 #[derive(Clone, Debug)]
@@ -55,9 +57,15 @@ impl Case {
             DType::F32 => 3e38,
             _ => f64::MAX,
         };
-        let pair = |[re, im]: &[Vec<f64>; 2], k: usize| Complex::new(re[k].clamp(-limit, limit), im[k].clamp(-limit, limit));
-        let values = self.rows.iter().flat_map(|row| (0..self.len()).map(move |k| pair(row, k))).collect();
-        let array = Array::from_vec(queue, values, &[self.rows.len(), self.len()]).unwrap().astype(self.dtype).unwrap();
+        let pair = |[re, im]: &[Vec<f64>; 2], k: usize| {
+            Complex::new(re[k].clamp(-limit, limit), im[k].clamp(-limit, limit))
+        };
+        let values =
+            self.rows.iter().flat_map(|row| (0..self.len()).map(move |k| pair(row, k))).collect();
+        let array = Array::from_vec(queue, values, &[self.rows.len(), self.len()])
+            .unwrap()
+            .astype(self.dtype)
+            .unwrap();
         let backwards = [Slice::step(-1); 2];
         match self.layout {
             0 => array.transpose().copy().unwrap().transpose(),
@@ -70,12 +78,22 @@ impl Case {
     fn want(&self, array: &Array, ddof: i64) -> (Option<Vec<Variable>>, bool) {
         let real = |value: Exact| [value, Exact::default()];
         let values: Variable = match self.dtype {
-            DType::I64 => array.to_vec::<i64>().unwrap().into_iter().map(|value| real(value.into())).collect(),
-            DType::U64 => array.to_vec::<u64>().unwrap().into_iter().map(|value| real(value.into())).collect(),
-            _ => array.to_vec::<Complex<f64>>().unwrap().into_iter().map(|z| [z.re.into(), z.im.into()]).collect(),
+            DType::I64 => {
+                array.to_vec::<i64>().unwrap().into_iter().map(|value| real(value.into())).collect()
+            }
+            DType::U64 => {
+                array.to_vec::<u64>().unwrap().into_iter().map(|value| real(value.into())).collect()
+            }
+            _ => array
+                .to_vec::<Complex<f64>>()
+                .unwrap()
+                .into_iter()
+                .map(|z| [z.re.into(), z.im.into()])
+                .collect(),
         };
         let variables: Vec<_> = values.chunks(self.len()).map(<[_]>::to_vec).collect();
-        let [f, a] = [&self.fweights, &self.aweights].map(|given| given.clone().unwrap_or(vec![1.0; self.len()]));
+        let [f, a] = [&self.fweights, &self.aweights]
+            .map(|given| given.clone().unwrap_or(vec![1.0; self.len()]));
         (reference::cov(&variables, &f, &a, ddof), f.iter().zip(&a).all(|(f, a)| f * a == 0.0))
     }
 }
@@ -87,7 +105,11 @@ fn check_cov(got: &Array, want: &Option<Vec<Variable>>) {
         let (i, j) = (at / want.len(), at % want.len());
         let scale = (&want[i][i][0] * &want[j][j][0]).sqrt();
         for (part, value) in want[i][j].iter().zip([z.re, z.im]) {
-            assert!(part.admits(value, 1e-13, &scale), "[{i}, {j}]: {value:e} for {:e}", part.to_f64());
+            assert!(
+                part.admits(value, 1e-13, &scale),
+                "[{i}, {j}]: {value:e} for {:e}",
+                part.to_f64()
+            );
         }
         assert_eq!(*z, got[j * want.len() + i].conj());
     }
@@ -103,7 +125,10 @@ fn check_corrcoef(got: &Array, want: &[Variable]) {
         }
         assert!(i != j || z.re == 1.0);
         for (part, value) in want[i][j].iter().zip([z.re, z.im]) {
-            assert!((part / &scale).admits(value, 1e-13, &1.0.into()) && value.abs() <= 1.0, "[{i}, {j}]: {z}");
+            assert!(
+                (part / &scale).admits(value, 1e-13, &1.0.into()) && value.abs() <= 1.0,
+                "[{i}, {j}]: {z}"
+            );
         }
     }
 }
@@ -164,7 +189,9 @@ proptest! {
 
 /// Small whole numbers, whose sums of products `i64` holds.
 fn whole_numbers(count: usize) -> Vec<i16> {
-    (0..count as u64).map(|at| ((at * at).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as i16 + 1000).collect()
+    (0..count as u64)
+        .map(|at| ((at * at).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as i16 + 1000)
+        .collect()
 }
 
 #[test]
@@ -184,7 +211,10 @@ fn every_cut_into_tiles_and_spans_is_right_and_the_same_on_any_threads() {
             cov(input).on(&Queue::new(device)).run().unwrap().to_vec::<f64>().unwrap()
         };
         for got in device_per_level().iter().map(on) {
-            assert!(got.iter().zip(&want).all(|(got, want)| (got - want).abs() < 1e-10), "{variables} x {len}");
+            assert!(
+                got.iter().zip(&want).all(|(got, want)| (got - want).abs() < 1e-10),
+                "{variables} x {len}"
+            );
         }
         let runs = [1, 2, 3, 8].map(|threads| on(&device_with_threads(threads)));
         assert!(runs.iter().all(|run| *run == runs[0]));

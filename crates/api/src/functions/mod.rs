@@ -190,6 +190,11 @@ functions! {
 
     // Density
     Kde => density::KDE,
+    KdeBandwidth => density::KDE_BANDWIDTH,
+    KdeEvaluate => density::KDE_EVALUATE,
+    KdeFit => density::KDE_FIT,
+    KdeSample => density::KDE_SAMPLE,
+    KdeScores => density::KDE_SCORES,
 }
 
 impl Function {

@@ -59,7 +59,10 @@ impl Comoments {
         let mut pass = 1;
         let products = loop {
             let products = Products::new(cx, &Deviations { variables, centres: &centres, roots })?;
-            offsets.iter_mut().enumerate().for_each(|(i, offset)| *offset = products.sum(i) * share);
+            offsets
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, offset)| *offset = products.sum(i) * share);
             let is_cramped = |i| !ROOMY.contains(&(products.square(i) * share));
             let is_far = |i| offsets[i] * products.sum(i) > MOST_OFFSET * products.square(i);
             if pass == 1 && rescale(cx, variables, &is_cramped, &mut centres)? {
@@ -118,9 +121,15 @@ fn guess_shifts(
     let weight = |at: usize| roots.map_or(1.0, |roots| roots[at] * roots[at]);
     let total = weight(anchor) + (0..len).map(|at| weight(at * sample.step)).sum::<f64>();
     let staging = &mut [0.0; GATHERED * SAMPLE];
-    variables.read(level, 0..centres.len(), (anchor..anchor + 1).into(), staging, &mut |i, value| {
-        centres[i].shift = value[0] * centres[i].scale;
-    })?;
+    variables.read(
+        level,
+        0..centres.len(),
+        (anchor..anchor + 1).into(),
+        staging,
+        &mut |i, value| {
+            centres[i].shift = value[0] * centres[i].scale;
+        },
+    )?;
     variables.read(level, 0..centres.len(), sample, staging, &mut |i, values| {
         let Centre { scale, shift } = centres[i];
         let term = |(at, value): (usize, &f64)| (value * scale - shift) * weight(at * sample.step);

@@ -104,12 +104,21 @@ impl Comoments {
         (unit, variance)
     }
 
-    fn complex_row(&self, cx: &Cx<'_>, i: usize, ratios: &[f64], spare: &mut [f64], out: &mut [f64]) {
+    fn complex_row(
+        &self,
+        cx: &Cx<'_>,
+        i: usize,
+        ratios: &[f64],
+        spare: &mut [f64],
+        out: &mut [f64],
+    ) {
         let len = out.len() / 2;
         let (real, imaginary) = spare.split_at_mut(2 * len);
         for (part, row) in [(i, &mut *real), (len + i, &mut *imaginary)] {
             self.row(cx, part, row);
-            row.iter_mut().zip(ratios).for_each(|(value, ratio)| *value = *value * ratios[part] * ratio);
+            row.iter_mut()
+                .zip(ratios)
+                .for_each(|(value, ratio)| *value = *value * ratios[part] * ratio);
         }
         for (j, out) in out.as_chunks_mut().0.iter_mut().enumerate() {
             *out = [real[j] + imaginary[len + j], imaginary[j] - real[len + j]];

@@ -53,10 +53,12 @@ impl Products {
         let side = len.div_ceil(across).next_multiple_of(if across > 1 { 32 } else { QUAD });
         let (tiles, stride) = ((across + 1).saturating_mul(across) / 2, side + LINE);
         // An odd number of cache lines keeps the rows of a block from evicting each other.
-        let block = ((CACHED / side).clamp(256, 512) - LINE).min(observations.next_multiple_of(LINE));
+        let block =
+            ((CACHED / side).clamp(256, 512) - LINE).min(observations.next_multiple_of(LINE));
         let blocks = observations.div_ceil(block);
         let worth = (TASK_COST / (block * side * (side + 16) / 2)).max(side / 24).max(1);
-        let span = block * blocks.div_ceil(TASKS.div_ceil(tiles)).clamp(worth, LONGEST_SPAN.max(worth));
+        let span =
+            block * blocks.div_ceil(TASKS.div_ceil(tiles)).clamp(worth, LONGEST_SPAN.max(worth));
         let (spans, size) = (observations.div_ceil(span), (side + 1) * stride);
 
         let mut values = cx.recycled::<f64>(tiles.saturating_mul(spans).saturating_mul(size))?;
@@ -79,7 +81,13 @@ impl Products {
                 if rows == columns {
                     dispatch!(level, simd => add_triangle(simd, pair, rows.len(), out, stride));
                 } else {
-                    deviations.load(level, [columns.clone(), some], staging, (y, block), &mut [])?;
+                    deviations.load(
+                        level,
+                        [columns.clone(), some],
+                        staging,
+                        (y, block),
+                        &mut [],
+                    )?;
                     pair.y = y;
                     add_rectangle(cx, pair, [rows.len(), columns.len()], out, stride)?;
                 }
@@ -190,11 +198,13 @@ fn add_rectangle(
 #[inline(always)]
 fn add_triangle<S: Simd>(simd: S, blocks: Blocks<'_>, len: usize, out: &mut [f64], stride: usize) {
     let (lanes, zero) = (S::f64s::LEN, S::f64s::splat(simd, 0.0));
-    let height = const { if S::f64s::LEN == LINE || cfg!(target_arch = "aarch64") { QUAD } else { 2 } };
+    let height =
+        const { if S::f64s::LEN == LINE || cfg!(target_arch = "aarch64") { QUAD } else { 2 } };
     let depth = blocks.depth.next_multiple_of(lanes);
     for top in (0..len).step_by(height) {
         for left in (0..=top).step_by(QUAD) {
-            let (x, y) = (lines(blocks, top..top + height, depth), lines(blocks, left..left + QUAD, depth));
+            let (x, y) =
+                (lines(blocks, top..top + height, depth), lines(blocks, left..left + QUAD, depth));
             let mut sums = [zero; QUAD * QUAD];
             let mut at = 0;
             while at + lanes <= depth {

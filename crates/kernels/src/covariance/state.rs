@@ -58,7 +58,8 @@ pub fn merge(cx: &Cx<'_>, first: &[f64], second: &[f64], out: &mut [f64]) -> Res
         out.copy_from_slice(heavy);
         return Ok(());
     }
-    let ((our_mass, our_means, ours), (their_mass, their_means, theirs)) = (split(heavy), split(light));
+    let ((our_mass, our_means, ours), (their_mass, their_means, theirs)) =
+        (split(heavy), split(light));
     let mass = our_mass.merged(their_mass);
     let share = their_mass.total / mass.total;
     let (means, products) = begin(out, mass);

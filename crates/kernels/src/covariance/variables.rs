@@ -145,7 +145,9 @@ impl<'a> Variables<'a> {
                 let layout = Layout::new(&[group.len(), columns.len], &strides, start)?;
                 let lines = &mut staging[..group.len() * columns.len];
                 match part.reader {
-                    Reader::Real(source) => source.with_layout(&layout).gather_flat(level, 0, lines),
+                    Reader::Real(source) => {
+                        source.with_layout(&layout).gather_flat(level, 0, lines)
+                    }
                     Reader::Integer(source, _) => {
                         source.with_layout(&layout).gather_flat(level, 0, cast_slice_mut(lines));
                     }

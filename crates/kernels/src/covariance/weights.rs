@@ -149,7 +149,8 @@ fn refuse(first: usize, frequencies: &[f64], reliabilities: &[f64]) -> Result<()
             let cause = format!("must be from 0 to 1e100, but [{place}] is {frequency:?}");
             return Err(Fault::Value.of("fweights", cause));
         } else if !is_reliability(reliability) {
-            let cause = format!("must be finite and not negative, but [{place}] is {reliability:?}");
+            let cause =
+                format!("must be finite and not negative, but [{place}] is {reliability:?}");
             return Err(Fault::Value.of("aweights", cause));
         }
     }
@@ -172,7 +173,8 @@ fn weigh(frequencies: &[f64], reliabilities: &mut [f64]) -> Option<Chunk> {
     let (scale, mut mass, mut top) = (1.0 / unit, Mass::default(), 0);
     for (frequencies, values) in frequencies.chunks(RUN).zip(reliabilities.chunks_mut(RUN)) {
         let [mut total, mut cross, mut square] = [[0.0; LANES]; 3];
-        let vectors = frequencies.as_chunks::<LANES>().0.iter().zip(values.as_chunks_mut::<LANES>().0);
+        let vectors =
+            frequencies.as_chunks::<LANES>().0.iter().zip(values.as_chunks_mut::<LANES>().0);
         for (frequencies, values) in vectors {
             for lane in 0..LANES {
                 let each = if frequencies[lane] > 0.0 { values[lane] * scale } else { 0.0 };
@@ -196,6 +198,7 @@ fn weigh(frequencies: &[f64], reliabilities: &mut [f64]) -> Option<Chunk> {
     let heaviest = reliabilities.iter().position(|root| root.to_bits() == top).unwrap_or(0);
     let Mass { total, cross, square } = mass;
     let size = Extended::from(unit);
-    let mass = Mass { total: total * size, cross: cross * size * size, square: square * size * size };
+    let mass =
+        Mass { total: total * size, cross: cross * size * size, square: square * size * size };
     Some(Chunk { mass, unit, heaviest })
 }

@@ -24,6 +24,7 @@ mod tree;
 
 pub use kernel::{Block, Kernel, Step, Tiled};
 pub use panels::{GROUP, Packed, Panels};
+pub(crate) use panels::{transposed_square, vectors};
 pub use sweep::{Compute, Grid, Piece, Sweep, Task, Tile, Worker};
 pub use table::{Prepare, Rows, Table, shape_of};
 pub(crate) use tree::ordered;

@@ -19,7 +19,7 @@ const CHUNK: usize = 1 << 15;
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]
-pub(super) const fn vectors<S: Simd>() -> usize {
+pub(crate) const fn vectors<S: Simd>() -> usize {
     if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
@@ -176,7 +176,7 @@ fn pack_rows<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
 ///
 /// Rows past the last repeat it, and columns past the last hold anything.
 #[inline(always)]
-fn transposed_square<S: Simd, T: Float>(
+pub(crate) fn transposed_square<S: Simd, T: Float>(
     simd: S,
     rows: Rows<'_, T>,
     first: usize,

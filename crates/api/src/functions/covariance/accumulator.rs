@@ -55,7 +55,11 @@ impl Covariance {
     /// Takes in a piece with weights: `running.update_with(piece, |call| call.aweights(weights))`.
     ///
     /// This waits, so that bad weights are refused here and leave the accumulator as it was.
-    pub fn update_with<'a>(&mut self, piece: impl IntoOperand<'a>, options: impl FnOnce(Call<'a, Cov>) -> Call<'a, Cov>) -> Result<()> {
+    pub fn update_with<'a>(
+        &mut self,
+        piece: impl IntoOperand<'a>,
+        options: impl FnOnce(Call<'a, Cov>) -> Call<'a, Cov>,
+    ) -> Result<()> {
         self.merge_state(&options(self.piece(piece)).run()?)
     }
 
@@ -76,7 +80,12 @@ impl Covariance {
     /// Takes in another accumulator's [`state`](Self::state).
     pub fn merge_state(&mut self, state: &Array) -> Result<()> {
         variables(Argument { name: "state", dtype: state.dtype(), layout: state.layout() })?;
-        let merge = |own| Call::<()>::of(Function::MergeComoments).input("state", own).input("other", state).submit();
+        let merge = |own| {
+            Call::<()>::of(Function::MergeComoments)
+                .input("state", own)
+                .input("other", state)
+                .submit()
+        };
         self.state = Some(self.state.as_ref().map_or_else(|| Ok(state.clone()), merge)?);
         Ok(())
     }
@@ -125,7 +134,8 @@ fn variables(given: Argument<'_>) -> Result<usize> {
     let (dtype, parts) = (given.dtype, parts(given.dtype));
     let variables = state::variables(given.layout.len() * parts) / parts;
     if state_dtype(dtype, None).is_none() || given.shape() != [state_len(dtype, variables)] {
-        let cause = format!("{dtype} values of shape {:?} are not a state of comoments", given.shape());
+        let cause =
+            format!("{dtype} values of shape {:?} are not a state of comoments", given.shape());
         return Err(Fault::Shape.of(given.name, cause));
     }
     Ok(variables)
@@ -157,29 +167,49 @@ pub(crate) const COMOMENTS: Builtin = Builtin {
     body: |request| {
         let (plan, dtype) = (Plan::new(request)?, request.result_dtype());
         request.output(dtype, &[state_len(dtype, plan.variables)])?;
-        request.run(move |cx, inputs, outputs| plan.comoments(cx, inputs)?.store(cx, words_of(&mut outputs[0])))
+        request.run(move |cx, inputs, outputs| {
+            plan.comoments(cx, inputs)?.store(cx, words_of(&mut outputs[0]))
+        })
     },
 };
 
 pub(crate) const MERGE_COMOMENTS: Builtin = Builtin {
-    signature: Signature { name: "merge_comoments", inputs: &["state", "other"], keyed: 1, params: &[] },
+    signature: Signature {
+        name: "merge_comoments",
+        inputs: &["state", "other"],
+        keyed: 1,
+        params: &[],
+    },
     result_dtype: state_dtype,
     body: |request| {
         let (own, other) = (request.input(0)?, request.input(1)?);
         let (ours, theirs) = (variables(own)?, variables(other)?);
         if (ours, own.dtype) != (theirs, other.dtype) {
-            let cause = format!("{theirs} {} variables cannot be merged into {ours} {} ones", other.dtype, own.dtype);
+            let cause = format!(
+                "{theirs} {} variables cannot be merged into {ours} {} ones",
+                other.dtype, own.dtype
+            );
             return Err(Fault::Shape.of("other", cause));
         }
         request.output(own.dtype, own.shape())?;
         request.run(|cx, inputs, outputs| {
-            state::merge(cx, &read_words(cx, &inputs[0])?, &read_words(cx, &inputs[1])?, words_of(&mut outputs[0]))
+            state::merge(
+                cx,
+                &read_words(cx, &inputs[0])?,
+                &read_words(cx, &inputs[1])?,
+                words_of(&mut outputs[0]),
+            )
         })
     },
 };
 
 pub(crate) const FINISH_COMOMENTS: Builtin = Builtin {
-    signature: Signature { name: "finish_comoments", inputs: &["state"], keyed: 1, params: &["statistic", "ddof"] },
+    signature: Signature {
+        name: "finish_comoments",
+        inputs: &["state"],
+        keyed: 1,
+        params: &["statistic", "ddof"],
+    },
     result_dtype: state_dtype,
     body: finish,
 };
@@ -199,7 +229,8 @@ fn finish(request: &mut Request<'_>) -> Result<()> {
         ("cov", Wanted::Matrix(Statistic::Covariance { ddof: ddof(request.params())? })),
         ("corrcoef", Wanted::Matrix(Statistic::Correlation)),
     ];
-    let wanted = request.params().choice("statistic", &choices)?.ok_or_else(|| missing("statistic"))?;
+    let wanted =
+        request.params().choice("statistic", &choices)?.ok_or_else(|| missing("statistic"))?;
     match wanted {
         Wanted::Count => request.output(DType::F64, &[]),
         Wanted::Mean => request.output(dtype, &[len]),
@@ -211,7 +242,9 @@ fn finish(request: &mut Request<'_>) -> Result<()> {
         match wanted {
             Wanted::Count => out.slice()[0] = state::count(&words),
             Wanted::Mean => restore()?.means(words_of(out)),
-            Wanted::Matrix(statistic) => write_matrix(cx, &restore()?, (statistic, dtype.is_complex()), out)?,
+            Wanted::Matrix(statistic) => {
+                write_matrix(cx, &restore()?, (statistic, dtype.is_complex()), out)?
+            }
         }
         Ok(())
     })

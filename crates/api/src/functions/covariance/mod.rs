@@ -68,13 +68,23 @@ impl<'a> Call<'a, Cov> {
 }
 
 pub(super) const COV: Builtin = Builtin {
-    signature: Signature { name: "cov", inputs: INPUTS, keyed: 2, params: &["rowvar", "bias", "ddof", "dtype"] },
+    signature: Signature {
+        name: "cov",
+        inputs: INPUTS,
+        keyed: 2,
+        params: &["rowvar", "bias", "ddof", "dtype"],
+    },
     result_dtype,
     body: |request| matrix(request, Statistic::Covariance { ddof: ddof(request.params())? }),
 };
 
 pub(super) const CORRCOEF: Builtin = Builtin {
-    signature: Signature { name: "corrcoef", inputs: &["x", "y"], keyed: 2, params: &["rowvar", "dtype"] },
+    signature: Signature {
+        name: "corrcoef",
+        inputs: &["x", "y"],
+        keyed: 2,
+        params: &["rowvar", "dtype"],
+    },
     result_dtype,
     body: |request| matrix(request, Statistic::Correlation),
 };
@@ -97,9 +107,16 @@ fn matrix(request: &mut Request<'_>, statistic: Statistic) -> Result<()> {
     })
 }
 
-fn write_matrix(cx: &Cx<'_>, comoments: &Comoments, (statistic, complex): (Statistic, bool), output: &mut Output<'_>) -> Result<()> {
+fn write_matrix(
+    cx: &Cx<'_>,
+    comoments: &Comoments,
+    (statistic, complex): (Statistic, bool),
+    output: &mut Output<'_>,
+) -> Result<()> {
     if complex {
-        output.write_as::<Complex<f64>>(cx, |out| comoments.finish(cx, statistic, bytemuck::cast_slice_mut(out)))
+        output.write_as::<Complex<f64>>(cx, |out| {
+            comoments.finish(cx, statistic, bytemuck::cast_slice_mut(out))
+        })
     } else {
         output.write_as(cx, |out| comoments.finish(cx, statistic, out))
     }

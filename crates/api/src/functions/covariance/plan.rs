@@ -41,7 +41,11 @@ impl Plan {
             let layout = by_rows(y, rowvar || y.shape() == [1, observations])?;
             if variables > 0 {
                 if layout.shape()[1] != observations {
-                    let cause = format!("has {} observations, but {} has {observations}", layout.shape()[1], first.name);
+                    let cause = format!(
+                        "has {} observations, but {} has {observations}",
+                        layout.shape()[1],
+                        first.name
+                    );
                     return Err(Fault::Shape.of("y", cause));
                 }
                 variables = variables.saturating_add(layout.shape()[0]);
@@ -54,7 +58,10 @@ impl Plan {
                 return Err(Fault::Type.of(weights.name, "must be real"));
             }
             if weights.shape() != [observations] {
-                let cause = format!("has shape {:?}, but there are {observations} observations", weights.shape());
+                let cause = format!(
+                    "has shape {:?}, but there are {observations} observations",
+                    weights.shape()
+                );
                 return Err(Fault::Shape.of(weights.name, cause));
             }
             weighted_by = Some(weights.name);
@@ -63,9 +70,18 @@ impl Plan {
     }
 
     pub fn comoments(&self, cx: &Cx<'_>, inputs: &Inputs<'_>) -> Result<Comoments> {
-        let rows = self.layouts.iter().enumerate().map(|(position, layout)| samples(inputs[position].with_layout(layout)));
-        let [frequencies, reliabilities] = [2, 3].map(|position| inputs.get(position).map(Input::source));
-        Comoments::new(cx, Variables::new(&rows.collect::<SmallVec<[_; 2]>>()), Weights { frequencies, reliabilities })
+        let rows = self
+            .layouts
+            .iter()
+            .enumerate()
+            .map(|(position, layout)| samples(inputs[position].with_layout(layout)));
+        let [frequencies, reliabilities] =
+            [2, 3].map(|position| inputs.get(position).map(Input::source));
+        Comoments::new(
+            cx,
+            Variables::new(&rows.collect::<SmallVec<[_; 2]>>()),
+            Weights { frequencies, reliabilities },
+        )
     }
 }
 
@@ -86,7 +102,10 @@ fn by_rows(input: Argument<'_>, rowvar: bool) -> Result<Layout> {
         (&[len], &[step]) => ([1, len], [0, step]),
         (&[rows, columns], &[down, across]) if rowvar => ([rows, columns], [down, across]),
         (&[rows, columns], &[down, across]) => ([columns, rows], [across, down]),
-        (shape, _) => return Err(Fault::Shape.of(input.name, format!("has shape {shape:?}, which is more than 2 dimensions"))),
+        (shape, _) => {
+            return Err(Fault::Shape
+                .of(input.name, format!("has shape {shape:?}, which is more than 2 dimensions")));
+        }
     };
     Layout::new(&shape, &strides, input.layout.offset())
 }

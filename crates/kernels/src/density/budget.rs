@@ -1,0 +1,34 @@
+//! How the error that a result may have is shared out.
+
+/// Larger tolerances would gain nothing.
+const MOST_RTOL: f64 = 0.05;
+
+/// Relative errors in a sum of kernels.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    /// For the terms that are left out or approximated.
+    pub truncation: f64,
+    rounding: f64,
+    /// Whether rounding may grow with the magnitude of the log density.
+    grows: bool,
+    /// Whether the result is to be `f32`.
+    pub single: bool,
+}
+
+impl Budget {
+    pub fn new(rtol: f64, single: bool, reflected: bool) -> Self {
+        let usual = if single { 1e-5 } else { 1e-12 };
+        let total = rtol.clamp(usual, MOST_RTOL);
+        let truncation = 0.25 * usual + 0.7 * (total - usual);
+        // The direct sum, the images and the images left out each take a third.
+        let parts = if reflected { 3.0 } else { 1.0 };
+        let (rounding, grows) = (0.93 * (total - truncation), rtol == 0.0 && !reflected);
+        Self { truncation: truncation / parts, rounding, grows, single }
+    }
+
+    /// Whether this much rounding is acceptable in such a log density.
+    #[inline]
+    pub fn admits(&self, rounding: f64, log_density: f64) -> bool {
+        rounding <= self.rounding * if self.grows { log_density.abs().max(1.0) } else { 1.0 }
+    }
+}

@@ -1,0 +1,101 @@
+use proptest::prelude::*;
+use quernel::{Queue, kde_scores};
+use quernel_tests::{config, device_per_level, device_with_threads};
+
+use crate::cases::{Recipe, all_kernels, recipe};
+
+fn check(recipe: Recipe) -> Result<(), TestCaseError> {
+    let case = recipe.draw();
+    let allowed = case.allowed();
+    for device in device_per_level() {
+        let got = case.log_densities(&Queue::new(device));
+        prop_assert!(!got.iter().any(|log| log.is_nan()));
+        for &(at, [low, high]) in &allowed {
+            prop_assert!(
+                (low..=high).contains(&got[at]),
+                "[{at}] is {} and not {low}..{high} at {}",
+                got[at],
+                device.simd_level()
+            );
+        }
+    }
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 40, ..config(400) })]
+
+    #[test]
+    fn small_estimates_match_the_reference(recipe in recipe(0..40, 2..150, &[1, 2, 3, 4, 7, 17, 70], &all_kernels())) {
+        check(recipe)?;
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 20, ..config(40) })]
+
+    #[test]
+    fn estimates_on_tiles_match_the_reference(recipe in recipe(1200..1400, 1100..2200, &[1, 1, 2, 3, 5], &all_kernels())) {
+        check(recipe)?;
+    }
+
+    #[test]
+    fn estimates_on_lattices_match_the_reference(recipe in recipe(1500..2500, 2500..4500, &[1, 1, 2, 2, 3], &["gaussian"])) {
+        check(recipe)?;
+    }
+
+    #[test]
+    fn scores_are_mean_leave_one_out_log_densities(recipe in recipe(0..1, 2..140, &[1, 2, 6], &all_kernels())) {
+        let (case, queue) = (Recipe { single: false, ..recipe }.draw(), Queue::global().unwrap());
+        let (estimate, multiples) = (&case.estimate, [1.0, 0.3]);
+        let call = kde_scores(case.array(queue, &estimate.data), &multiples).param("bandwidth", case.bandwidth.clone());
+        let got = call.kernel(estimate.kernel).weights(&estimate.weights).bounds(&estimate.bounds).run().unwrap();
+        let rows: Vec<_> = estimate.data.iter().enumerate().map(|(row, point)| (&point[..], Some(row))).collect();
+        for (got, multiple) in got.to_vec::<f64>().unwrap().into_iter().zip(multiples) {
+            let logs = estimate.log_densities(&rows, 1.0 / multiple);
+            let sum: f64 = logs.iter().zip(&estimate.weights).filter(|(_, w)| **w > 0.0).map(|(log, w)| log * w).sum();
+            let want = sum / estimate.weights.iter().sum::<f64>() - estimate.root.len() as f64 * multiple.ln();
+            prop_assert!(got == want || (got - want).abs() < 1e-10 * want.abs().max(1.0), "{got} for {want}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..config(10) })]
+
+    #[test]
+    fn bits_do_not_depend_on_the_threads(recipe in recipe(600..1600, 4200..5000, &[1, 2, 3, 6], &all_kernels())) {
+        let case = Recipe { bounded: false, ..recipe }.draw();
+        let runs = [1, 2, 3, 8].map(|threads| case.log_densities(&Queue::new(&device_with_threads(threads))));
+        prop_assert!(runs.iter().all(|run| *run == runs[0]));
+    }
+}
+
+#[test]
+fn a_crowded_lattice_in_three_dimensions_keeps_its_tolerance() {
+    use crate::cases::{Cloud, Road};
+
+    for (rtol, road, cloud) in
+        [(1e-4, Road::Call, Cloud::FarClusters), (0.0, Road::LeaveOneOut, Cloud::Uniform)]
+    {
+        let (seed, shape, place) = ([7; 16], [30_000, 30_000, 3], [3.0, 1.0, 0.1]);
+        let recipe = Recipe {
+            seed,
+            shape,
+            kernel: "gaussian",
+            cloud,
+            single: false,
+            place,
+            form: 2,
+            weighted: true,
+            bounded: false,
+            rtol,
+            road,
+        };
+        let case = recipe.draw();
+        let got = case.log_densities(Queue::global().unwrap());
+        assert!(
+            case.allowed().into_iter().all(|(at, [low, high])| (low..=high).contains(&got[at]))
+        );
+    }
+}
