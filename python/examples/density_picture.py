@@ -1,17 +1,17 @@
-"""Draws the density of two columns of the Wisconsin breast cancer table (Wolberg, Street, Mangasarian).
+"""Draws the density of two columns of the Wisconsin breast cancer table.
 
     python python/examples/density_picture.py density.png
 
-It needs matplotlib, and scikit-learn for its copy of the table.
+It needs matplotlib, and scikit-learn for its copy of Wolberg, Street and Mangasarian's table.
 """
 
 import sys
 
 import numpy as np
+import quernel
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer
-
-import quernel
 
 COLUMNS = ["mean radius", "mean concave points"]
 
@@ -26,9 +26,9 @@ def main(path: str) -> None:
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
-    bands = axes.contourf(
-        across, up, density.reshape(up.shape), [0, 0.1, 0.3, 0.6, 1, 2, 3, 4, 5, 6, 7], cmap="Blues"
-    )
+    levels = [0, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 4, 5]
+    heights = density.reshape(up.shape)
+    bands = axes.contourf(across, up, heights, levels, cmap="Blues", norm=PowerNorm(0.5))
     axes.plot(*data.T, ".", color="black", markersize=1.5)
     axes.set(
         xlabel=COLUMNS[0], ylabel=COLUMNS[1], title=f"Cell nuclei of {len(data)} breast masses"

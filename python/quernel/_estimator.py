@@ -1,4 +1,4 @@
-"""scikit-learn's base class and error where it is installed, and the little of them needed elsewhere."""
+"""scikit-learn's base class and error, or without it the little of them that is needed."""
 
 import importlib.util
 import inspect

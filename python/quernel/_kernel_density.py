@@ -59,7 +59,8 @@ class KernelDensity(BaseEstimator):
         """Copies and prepares `X` (n, d). `y` is ignored."""
         if self.metric not in _EUCLIDEAN or self.metric_params not in (None, {}, {"p": 2}):
             raise ValueError(
-                f"metric: only the Euclidean one is supported, but got {self.metric!r} with {self.metric_params}"
+                f"metric: only the Euclidean one is supported, but got "
+                f"{self.metric!r} with {self.metric_params}"
             )
         data = _table(X).copy()
         if not np.isfinite(data).all():
@@ -90,12 +91,14 @@ class KernelDensity(BaseEstimator):
         x = X if isinstance(X, Array) and X.ndim == 2 else _table(X)
         if x.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {x.shape[1]} features, but {name} is expecting {self.n_features_in_} features as input"
+                f"X has {x.shape[1]} features, but {name} is expecting "
+                f"{self.n_features_in_} features as input"
             )
         given, known = _names(X), getattr(self, "feature_names_in_", None)
         if given is not None and known is not None and list(given) != list(known):
             raise ValueError(
-                f"X: the feature names should match those that were passed during fit, {list(known)}, but are {list(given)}"
+                f"X: the feature names should match those that were passed during fit, "
+                f"{list(known)}, but are {list(given)}"
             )
         return _native.call("kde_evaluate", x, model=model, log=True, queue=queue, depends=depends)
 
@@ -125,7 +128,8 @@ class KernelDensity(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_format") != FORMAT:
             raise ValueError(
-                f"this KernelDensity was pickled in format {state.get('_format')}, and this quernel reads format {FORMAT}"
+                f"this KernelDensity was pickled in format {state.get('_format')}, "
+                f"and this quernel reads format {FORMAT}"
             )
         vars(self).update({name: value for name, value in state.items() if name != "_format"})
         if "_inputs" in state:
@@ -173,7 +177,8 @@ def _table(values: Operand) -> npt.NDArray[np.float64]:
     table = _reals(values, "X")
     if table.ndim != 2:
         raise ValueError(
-            f"X: expected a 2D array, got shape {table.shape}. Reshape your data with .reshape(-1, 1) if it has one feature"
+            f"X: expected a 2D array, got shape {table.shape}. Reshape your data "
+            "with .reshape(-1, 1) if it has one feature"
         )
     for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:

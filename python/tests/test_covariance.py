@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-
 import quernel
 
 RNG = np.random.default_rng(0)

@@ -79,7 +79,7 @@ impl Estimate {
         let one = |&(query, own): &(&[f64], Option<usize>)| {
             let others = || (0..self.data.len()).filter(move |&row| Some(row) != own);
             let mut logs = Vec::new();
-            for image in self.images(query) {
+            for image in self.images(query, own) {
                 let term = |row: usize| {
                     self.weights[row].ln()
                         + log_kernel(self.kernel, self.distance(&image, row) * stretch)
@@ -103,14 +103,24 @@ impl Estimate {
     }
 
     /// The query and all its images that could matter, or nothing if it is out of bounds.
-    fn images(&self, query: &[f64]) -> Vec<Vec<f64>> {
+    fn images(&self, query: &[f64], own: Option<usize>) -> Vec<Vec<f64>> {
+        let weighted =
+            (0..self.data.len()).filter(|&row| Some(row) != own && self.weights[row] > 0.0);
+        let nearest = weighted.map(|row| self.distance(query, row)).fold(f64::INFINITY, f64::min);
+        let is_correlated = self
+            .root
+            .iter()
+            .enumerate()
+            .any(|(k, line)| line[..k].iter().any(|&entry| entry != 0.0));
+        let reach = match self.kernel {
+            "gaussian" if is_correlated => nearest + 12.0,
+            "exponential" if is_correlated => nearest + 60.0,
+            "gaussian" => 12.0,
+            "exponential" => (60.0 * (60.0 + 2.0 * nearest)).sqrt(),
+            _ => 1.0,
+        };
         let mut images = vec![vec![]];
         for ((&x, &[low, high]), line) in query.iter().zip(&self.bounds).zip(&self.root) {
-            let reach = match self.kernel {
-                "gaussian" => 10.0,
-                "exponential" => 45.0,
-                _ => 1.0,
-            };
             let size = line.iter().map(|entry| entry * entry).sum::<f64>().sqrt();
             let along: Vec<f64> = match (low.is_finite(), high.is_finite()) {
                 _ if x < low || x > high => vec![],

@@ -196,7 +196,8 @@ fn whole_numbers(count: usize) -> Vec<i16> {
 
 #[test]
 fn every_cut_into_tiles_and_spans_is_right_and_the_same_on_any_threads() {
-    for (variables, len) in [(3, 70_001), (41, 3000), (257, 300), (530, 9)] {
+    let few = (1..=20).map(|variables| (variables, 1100 + variables));
+    for (variables, len) in few.chain([(3, 70_001), (41, 3000), (257, 300), (530, 9)]) {
         let values = whole_numbers(variables * len);
         let rows: Vec<_> = values.chunks(len).collect();
         let sum = |x: &[i16]| x.iter().map(|&x| i64::from(x)).sum::<i64>();

@@ -109,6 +109,13 @@ fn every_kernel_integrates_to_one_with_and_without_walls() {
 }
 
 #[test]
+fn a_query_far_along_an_open_axis_needs_few_images() {
+    let bounds = [[0.0, 1.0], [f64::NEG_INFINITY, f64::INFINITY]];
+    let got = values(kde(&[[0.5, 1e9]], &[[0.5, 0.0]], 1.0).bounds(&bounds).log(true))[0];
+    close(got, -5e17, 1e-12);
+}
+
+#[test]
 fn rules_scale_the_datas_covariance() {
     let data = [[0.0, 4.0], [1.0, 1.0], [2.0, 1.0]];
     let squared = 3_f64.powf(-1.0 / 3.0);

@@ -53,8 +53,8 @@ impl Products {
         let side = len.div_ceil(across).next_multiple_of(if across > 1 { 32 } else { QUAD });
         let (tiles, stride) = ((across + 1).saturating_mul(across) / 2, side + LINE);
         // An odd number of cache lines keeps the rows of a block from evicting each other.
-        let block =
-            ((CACHED / side).clamp(256, 512) - LINE).min(observations.next_multiple_of(LINE));
+        let block = (((CACHED / LINE / side).clamp(31, 63) | 1) * LINE)
+            .min(observations.next_multiple_of(LINE));
         let blocks = observations.div_ceil(block);
         let worth = (TASK_COST / (block * side * (side + 16) / 2)).max(side / 24).max(1);
         let span =

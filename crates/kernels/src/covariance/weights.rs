@@ -131,12 +131,12 @@ struct Chunk {
 
 #[inline(always)]
 fn is_frequency(value: f64) -> bool {
-    (value >= 0.0) & (value <= MOST_FREQUENT) & (value.trunc() == value)
+    (0.0..=MOST_FREQUENT).contains(&value) & (value.trunc() == value)
 }
 
 #[inline(always)]
 fn is_reliability(value: f64) -> bool {
-    (value >= 0.0) & (value < f64::INFINITY)
+    (0.0..f64::INFINITY).contains(&value)
 }
 
 #[cold]

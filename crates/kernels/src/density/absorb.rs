@@ -1,4 +1,4 @@
-//! The fused tile: distances from a few queries to a panel of points, summed as kernels in registers.
+//! The tile: distances from a few queries to a stretch of points, summed as kernels while in cache.
 //!
 //! The Gaussian and the exponential are `exp(-cost)`, where a point's weight is part of its cost.
 //! Each sum is kept relative to a cost near its least, so no term that matters underflows.
@@ -9,11 +9,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Kernel;
 use super::kernel::QUARTER_SINE;
+use super::powers::add_power;
 use super::rung::{CHAIN, Form, Rung};
 use super::weights::Weights;
 use crate::Element;
 use crate::pair::{GROUP, Rows, transposed_square, vectors};
-use crate::simd::math::{Floats, exp2_quick};
+use crate::simd::math::Floats;
 use crate::simd::{
     ExtractToken, Float, Level, Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch,
 };
@@ -24,8 +25,12 @@ pub(super) const MOST_PANELS: usize = 16;
 pub(super) const NOBODY: usize = usize::MAX;
 /// The queries in a tile.
 const QUAD: usize = 4;
-/// How many nats a term may exceed the reference by before that is lowered.
-const HEADROOM: f64 = 4.0;
+/// The points in a tile.
+const STRETCH: usize = 8 * GROUP;
+/// The most lanes in a vector.
+const LANES: usize = 16;
+/// How far, as a power of two, a term may exceed the reference before that is lowered.
+const HEADROOM: f64 = 6.0;
 
 /// What a term is, in one rung's coordinates.
 #[derive(Clone, Copy)]
@@ -36,7 +41,7 @@ pub(super) struct Terms {
     pub width: usize,
     /// The nats in one unit of cost.
     pub nats: f64,
-    /// How many nats under the reference a term is left out.
+    /// How far under the reference, as a power of two, a term is left out.
     negligible: f64,
 }
 
@@ -48,7 +53,7 @@ impl Terms {
             (Kernel::Gaussian, _) => 0.5 / (rung.unit() * rung.unit()),
             _ => 1.0 / rung.unit(),
         };
-        let negligible = (shape.0 as f64 / tolerance).ln();
+        let negligible = (shape.0 as f64 / tolerance).log2();
         Self { kernel, rung, width: shape.1 * rung.parts(), nats, negligible }
     }
 
@@ -138,7 +143,8 @@ pub(super) fn pack<T: Float>(level: Level, rows: Rows<'_, T>, lines: &mut [T]) -
     fn run<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, lines: &mut [T]) -> bool {
         let ((len, width), lanes) = (rows.shape(), T::Vector::<S>::LEN);
         let zero = T::Vector::<S>::splat(simd, T::zero());
-        let mut finite = zero.simd_eq(zero);
+        // Zero times a value is NaN unless that is finite.
+        let mut flaws = zero;
         for first in (0..len.next_multiple_of(GROUP)).step_by(lanes) {
             let panel = &mut lines.as_chunks_mut::<GROUP>().0[first / GROUP * width..][..width];
             for (column, panel) in (0..).step_by(lanes).zip(panel.chunks_mut(lanes)) {
@@ -146,12 +152,12 @@ pub(super) fn pack<T: Float>(level: Level, rows: Rows<'_, T>, lines: &mut [T]) -
                 for (k, vector) in square.iter().enumerate().take(lanes) {
                     if let Some(line) = panel.get_mut(k) {
                         vector.store_slice(&mut line[first % GROUP / lanes * lanes..][..lanes]);
-                        finite &= vector.is_finite();
+                        flaws += *vector * zero;
                     }
                 }
             }
         }
-        finite.all_true()
+        flaws.is_finite().all_true()
     }
     dispatch!(level, simd => run(simd, rows, lines))
 }
@@ -164,134 +170,186 @@ pub(super) fn absorb<T: Float>(
     sums: &mut [Sum],
     who: &[u16],
     block: Block<'_, T>,
+    tile: &mut Tile<T>,
 ) {
-    let tile = Tile { terms, queries, block };
-    if const { size_of::<T>() == 4 } || terms.kernel == Kernel::Gaussian {
-        tile.all::<true>(level, sums, who);
-    } else {
-        tile.all::<false>(level, sums, who);
+    let width = terms.width;
+    let (lines, tags) = (block.lines.as_chunks().0, block.tags.as_chunks().0);
+    let row = |query: u16| &queries[usize::from(query) * width..][..width];
+    for group in who.chunks(QUAD) {
+        let (mut totals, whole) =
+            (Totals([[T::zero(); LANES]; QUAD]), <&[u16; QUAD]>::try_from(group));
+        for (stretch, tags) in tags.chunks(STRETCH / GROUP).enumerate() {
+            let lines = &lines[stretch * (STRETCH / GROUP) * width..][..tags.len() * width];
+            if let Ok(quad) = whole {
+                measure(level, terms, quad.map(row), (lines, tags), &mut tile.0);
+            } else {
+                for (&query, line) in group.iter().zip(&mut tile.0) {
+                    measure(level, terms, [row(query)], (lines, tags), std::array::from_mut(line));
+                }
+            }
+            let first = block.first + stretch * STRETCH;
+            let is_last = (stretch + 1) * STRETCH >= block.tags.len();
+            dispatch!(level, simd => for ((&query, line), total) in group.iter().zip(&mut tile.0).zip(&mut totals.0) {
+                let sum = &mut sums[usize::from(query)];
+                if let Some(own) = line.get_mut(sum.own.wrapping_sub(first)) {
+                    *own = T::infinity();
+                }
+                add_line(simd, terms, (&mut line[..tags.len() * GROUP], tags.as_flattened()), total, sum, is_last);
+            });
+        }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Tile<'a, T> {
-    terms: &'a Terms,
-    queries: &'a [T],
-    block: Block<'a, T>,
+/// Each query's squared distances to a stretch of points. The Gaussian's include the weights.
+#[repr(align(64))]
+pub(super) struct Tile<T>([[T; STRETCH]; QUAD]);
+
+impl<T: Float> Tile<T> {
+    #[inline]
+    pub fn new() -> Self {
+        Self([[T::zero(); STRETCH]; QUAD])
+    }
 }
+
+/// Each query's terms that are not in its [`Sum`] yet, as a vector.
+#[repr(align(64))]
+struct Totals<T>([[T; LANES]; QUAD]);
 
 /// A value for each query and each vector of points.
 type Costs<V, const ROWS: usize> = [[V; 4]; ROWS];
 
-impl<T: Float> Tile<'_, T> {
-    #[inline]
-    fn all<const GAUSSIAN: bool>(self, level: Level, sums: &mut [Sum], who: &[u16]) {
-        let (quads, rest) = who.as_chunks::<QUAD>();
-        dispatch!(level, simd => for quad in quads {
-            self.run::<_, QUAD, GAUSSIAN>(simd, sums, quad);
-        });
-        if !rest.is_empty() {
-            dispatch!(level, simd => for &one in rest {
-                self.run::<_, 1, GAUSSIAN>(simd, sums, &[one]);
-            });
-        }
-    }
-
+/// Fills a tile. It is compiled apart from the sums, so that it has every register.
+#[inline(always)]
+fn measure<T: Float, const ROWS: usize>(
+    level: Level,
+    terms: &Terms,
+    rows: [&[T]; ROWS],
+    (lines, tags): (&[[T; GROUP]], &[[T; GROUP]]),
+    tile: &mut [[T; STRETCH]; ROWS],
+) {
     #[inline(always)]
-    fn run<S: Simd, const ROWS: usize, const GAUSSIAN: bool>(
-        self,
+    fn run<S: Simd, T: Float, const ROWS: usize>(
         simd: S,
-        sums: &mut [Sum],
-        who: &[u16; ROWS],
+        (terms, form): (&Terms, Form),
+        rows: [&[T]; ROWS],
+        (lines, tags): (&[[T; GROUP]], &[[T; GROUP]]),
+        tile: &mut [[T; STRETCH]; ROWS],
     ) {
-        let (Self { terms, block, .. }, zero) = (self, T::Vector::<S>::splat(simd, T::zero()));
-        let (lanes, across, width) = (T::Vector::<S>::LEN, vectors::<S>(), terms.width);
-        let (mut rows, mut owns, mut owning) = ([self.queries; ROWS], [0; ROWS], 0_u32);
-        for r in 0..ROWS {
-            rows[r] = &self.queries[usize::from(who[r]) * width..][..width];
-            owns[r] = sums[usize::from(who[r])].own.wrapping_sub(block.first);
-            owning |= 1 << (owns[r] / GROUP).min(MOST_PANELS);
-        }
-        let (slope, cost_unit) = (zero.constant(terms.nats * LOG2_E), 1.0 / terms.nats);
-        let (negligible, headroom) =
-            (zero.constant(terms.negligible * cost_unit), zero.constant(-HEADROOM * cost_unit));
-        let (lines, tags) = (block.lines.as_chunks::<GROUP>().0, block.tags.as_chunks::<GROUP>().0);
-        let (mut at, mut lowered_at) = (0, usize::MAX);
-        while at < block.tags.len() {
-            let (mut references, mut totals, mut least) = ([zero; ROWS], [zero; ROWS], None);
-            for r in 0..ROWS {
-                references[r] = zero.constant(sums[usize::from(who[r])].reference);
+        let (lanes, zeros, width) =
+            (T::Vector::<S>::LEN, [T::Vector::<S>::splat(simd, T::zero()); 4], terms.width);
+        for from in (0..width).step_by(CHAIN) {
+            let (len, mut rows) = (CHAIN.min(width - from), rows);
+            for row in &mut rows {
+                *row = &row[from..][..len];
             }
-            while at < block.tags.len() {
-                let (panel, left) = (at / GROUP, at % GROUP / (across * lanes) * (across * lanes));
-                let weights = load::<S, T>(simd, &tags[panel], left);
-                let start = if GAUSSIAN { weights } else { [zero; 4] };
-                let mut costs = squares::<S, T, ROWS>(
-                    terms.rung.form,
-                    &rows,
-                    &lines[panel * width..][..width],
-                    left,
-                    start,
-                );
-                if owning >> panel & 1 == 1 {
-                    leave_out::<S, T, ROWS>(&mut costs, owns, at);
-                }
-                if !GAUSSIAN && terms.kernel.is_compact() {
-                    for r in 0..ROWS {
-                        for v in 0..across {
-                            totals[r] = compact(terms, costs[r][v]).mul_add(weights[v], totals[r]);
+            let is_weighted = from == 0 && terms.kernel == Kernel::Gaussian;
+            for (panel, tags) in tags.iter().enumerate().take(STRETCH / GROUP) {
+                let lines = &lines[panel * width + from..][..len];
+                for left in
+                    (0..GROUP / lanes / vectors::<S>()).map(|strip| strip * lanes * vectors::<S>())
+                {
+                    let start = if is_weighted { load::<S, T>(simd, tags, left) } else { zeros };
+                    let mut costs = chain::<S, T, ROWS>(form, rows, lines, left, [start; ROWS]);
+                    if from > 0 {
+                        for (costs, line) in costs.iter_mut().zip(&*tile) {
+                            let earlier = load::<S, T>(simd, &line.as_chunks().0[panel], left);
+                            for v in 0..vectors::<S>() {
+                                costs[v] += earlier[v];
+                            }
                         }
                     }
-                    at += across * lanes;
-                    continue;
-                }
-                let (mut lows, mut gap) = ([zero; ROWS], zero);
-                for r in 0..ROWS {
-                    for v in 0..across {
-                        if !GAUSSIAN {
-                            costs[r][v] = costs[r][v].sqrt() + weights[v];
+                    for (costs, line) in costs.iter().zip(&mut *tile) {
+                        for (v, cost) in costs.iter().enumerate().take(vectors::<S>()) {
+                            cost.store_slice(
+                                &mut line[panel * GROUP + left + v * lanes..][..lanes],
+                            );
                         }
-                        lows[r] = if v == 0 { costs[r][v] } else { lows[r].min(costs[r][v]) };
-                    }
-                    gap = if r == 0 {
-                        lows[r] - references[r]
-                    } else {
-                        gap.min(lows[r] - references[r])
-                    };
-                }
-                if gap.simd_lt(headroom).any_true() && at != lowered_at {
-                    least = Some(lows);
-                    break;
-                }
-                at += across * lanes;
-                if gap.simd_gt(negligible).all_true() {
-                    continue;
-                }
-                for r in 0..ROWS {
-                    for v in 0..across {
-                        let mut exponent = references[r] - costs[r][v];
-                        if !GAUSSIAN || terms.rung.form != Form::Product {
-                            exponent *= slope;
-                        }
-                        totals[r] += exp2_quick(exponent);
                     }
                 }
-            }
-            for r in 0..ROWS {
-                sums[usize::from(who[r])].add(totals[r].reduce_sum().cast());
-            }
-            if let Some(least) = least {
-                let mut lowest = [0.0; ROWS];
-                for r in 0..ROWS {
-                    lowest[r] = least[r].reduce_min().cast();
-                }
-                for r in 0..ROWS {
-                    sums[usize::from(who[r])].lower(lowest[r], terms.nats);
-                }
-                lowered_at = at;
             }
         }
     }
+    let points = (lines, tags);
+    match terms.rung.form {
+        Form::Product => {
+            dispatch!(level, simd => run(simd, (terms, Form::Product), rows, points, tile))
+        }
+        Form::Split if const { size_of::<T>() == 8 } => {
+            dispatch!(level, simd => run(simd, (terms, Form::Split), rows, points, tile))
+        }
+        _ => dispatch!(level, simd => run(simd, (terms, Form::Difference), rows, points, tile)),
+    }
+}
+
+/// Adds the terms of one line of a tile to `pending`, and at the `last` that to `sum`.
+#[inline(always)]
+fn add_line<S: Simd, T: Float>(
+    simd: S,
+    terms: &Terms,
+    (line, tags): (&mut [T], &[T]),
+    pending: &mut [T; LANES],
+    sum: &mut Sum,
+    last: bool,
+) {
+    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
+    let kernel = if const { size_of::<T>() == 4 } { Kernel::Gaussian } else { terms.kernel };
+    let mut total = T::Vector::<S>::from_slice(simd, &pending[..lanes]);
+    if kernel != Kernel::Gaussian {
+        for (place, tags) in line.chunks_exact_mut(lanes).zip(tags.chunks_exact(lanes)) {
+            let (square, tags) =
+                (T::Vector::<S>::from_slice(simd, place), T::Vector::<S>::from_slice(simd, tags));
+            if kernel.is_compact() {
+                total = compact(terms, square).mul_add(tags, total);
+            } else {
+                (square.sqrt() + tags).store_slice(place);
+            }
+        }
+    }
+    if !kernel.is_compact() {
+        let mut lows = [zero.constant(f64::INFINITY); 4];
+        for four in line.chunks_exact(4 * lanes) {
+            for (v, low) in lows.iter_mut().enumerate() {
+                *low = low.min(T::Vector::<S>::from_slice(simd, &four[v * lanes..][..lanes]));
+            }
+        }
+        let least = lows[0].min(lows[1]).min(lows[2].min(lows[3]));
+        let (gap, slope) =
+            (least - zero.constant(sum.reference), zero.constant(terms.nats * LOG2_E));
+        if (gap * slope).simd_lt(zero.constant(-HEADROOM)).any_true() {
+            sum.add(std::mem::replace(&mut total, zero).reduce_sum().cast());
+            sum.lower(least.reduce_min().cast(), terms.nats);
+        }
+        if !(gap * slope).simd_gt(zero.constant(terms.negligible)).all_true() {
+            let reference = zero.constant(sum.reference);
+            total += match terms.rung.form {
+                Form::Product => powers::<S, T>(line, reference, None),
+                _ => powers::<S, T>(line, reference, Some(slope)),
+            };
+        }
+    }
+    match last {
+        true => sum.add(total.reduce_sum().cast()),
+        false => total.store_slice(&mut pending[..lanes]),
+    }
+}
+
+/// The sum of `2^((reference - cost) slope)` over the costs, still spread over the lanes.
+#[inline(always)]
+fn powers<S: Simd, T: Float>(
+    costs: &[T],
+    reference: T::Vector<S>,
+    slope: Option<T::Vector<S>>,
+) -> T::Vector<S> {
+    let (simd, lanes) = (reference.token(), T::Vector::<S>::LEN);
+    let mut totals = [reference.constant(0.0); 2];
+    for four in costs.chunks_exact(4 * lanes) {
+        for v in 0..4 {
+            let gap = reference - T::Vector::<S>::from_slice(simd, &four[v * lanes..][..lanes]);
+            totals[v % 2] =
+                add_power(totals[v % 2], if let Some(slope) = slope { gap * slope } else { gap });
+        }
+    }
+    totals[0] + totals[1]
 }
 
 #[inline(always)]
@@ -303,41 +361,18 @@ fn load<S: Simd, T: Float>(simd: S, line: &[T; GROUP], left: usize) -> [T::Vecto
     loaded
 }
 
-/// `start` plus the squared distances, or in [`Form::Product`] the products, a [`CHAIN`] at a time.
-#[inline(always)]
-fn squares<S: Simd, T: Float, const ROWS: usize>(
-    form: Form,
-    rows: &[&[T]; ROWS],
-    panel: &[[T; GROUP]],
-    left: usize,
-    start: [T::Vector<S>; 4],
-) -> Costs<T::Vector<S>, ROWS> {
-    if panel.len() <= CHAIN {
-        return chain::<S, T, ROWS>(form, (rows, 0), panel, left, [start; ROWS]);
-    }
-    let (mut costs, zeros) = ([start; ROWS], [[start[0].constant(0.0); 4]; ROWS]);
-    for (index, lines) in panel.chunks(CHAIN).enumerate() {
-        let more = chain::<S, T, ROWS>(form, (rows, index * CHAIN), lines, left, zeros);
-        for r in 0..ROWS {
-            for v in 0..vectors::<S>() {
-                costs[r][v] += more[r][v];
-            }
-        }
-    }
-    costs
-}
-
+/// `costs` plus the squared distances, or in [`Form::Product`] the products.
 #[inline(always)]
 fn chain<S: Simd, T: Float, const ROWS: usize>(
     form: Form,
-    (rows, from): (&[&[T]; ROWS], usize),
+    mut x: [&[T]; ROWS],
     lines: &[[T; GROUP]],
     left: usize,
     mut costs: Costs<T::Vector<S>, ROWS>,
 ) -> Costs<T::Vector<S>, ROWS> {
-    let (simd, across, mut x) = (costs[0][0].token(), vectors::<S>(), *rows);
+    let (simd, across) = (costs[0][0].token(), vectors::<S>());
     for row in &mut x {
-        *row = &row[from..][..lines.len()];
+        *row = &row[..lines.len()];
     }
     if form == Form::Product {
         for (k, line) in lines.iter().enumerate() {
@@ -348,7 +383,7 @@ fn chain<S: Simd, T: Float, const ROWS: usize>(
                 }
             }
         }
-    } else if const { size_of::<T>() == 4 } || form == Form::Difference {
+    } else if form == Form::Difference {
         for (k, line) in lines.iter().enumerate() {
             let y = load::<S, T>(simd, line, left);
             for r in 0..ROWS {
@@ -370,27 +405,6 @@ fn chain<S: Simd, T: Float, const ROWS: usize>(
         }
     }
     costs
-}
-
-/// Moves each query's own point to infinity, if it is among those from `at`.
-#[inline(always)]
-fn leave_out<S: Simd, T: Float, const ROWS: usize>(
-    costs: &mut Costs<T::Vector<S>, ROWS>,
-    owns: [usize; ROWS],
-    at: usize,
-) {
-    for r in 0..ROWS {
-        let place = owns[r].wrapping_sub(at);
-        let bits = if place < GROUP { 1_u64 << place } else { 0 };
-        for v in 0..vectors::<S>() {
-            let cost = costs[r][v];
-            let own = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(
-                cost.token(),
-                bits >> (v * T::Vector::<S>::LEN),
-            );
-            costs[r][v] = own.select(cost.constant(f64::INFINITY), cost);
-        }
-    }
 }
 
 /// A compact kernel at these squared distances.

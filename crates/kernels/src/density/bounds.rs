@@ -102,7 +102,8 @@ impl Bounds {
         (inside, out): (&[usize], &mut [f64]),
     ) -> Result<()> {
         let (width, kernel) = (data.width(), mixture.kernel);
-        let nats = (mixture.weights.total / budget.truncation).ln() + self.log_crowd(mixture);
+        let relative = self.log_crowd(mixture) - budget.truncation.ln();
+        let nats = relative + mixture.weights.total.ln();
         let mut images = Images::default();
         let (mut point, mut axes) = (cx.recycled(width)?, vec![Mirrored::new(); width]);
         for (at, &query) in inside.iter().enumerate() {
@@ -110,8 +111,17 @@ impl Bounds {
             if out[query].is_finite() || kernel.is_compact() {
                 queries.points.wide.read(cx.simd(), query, &mut point);
                 let reach = kernel.reach((nats - out[query]) / DECAY);
+                // Without correlations an image is farther from every point than the query is. So it is also
+                // negligible beside the query's own terms, however small, once its square exceeds theirs by this.
+                let excess = match (kernel, (relative + reach.sqrt().ln_1p()) / DECAY) {
+                    _ if mixture.scale.is_correlated() => f64::INFINITY,
+                    (Kernel::Exponential, nats) => nats * (nats + 2.0 * reach.sqrt()),
+                    (_, nats) => kernel.reach(nats),
+                };
                 for (axis, mirrored) in axes.iter_mut().enumerate() {
-                    mirror(point[axis], self.0[axis], mixture.scale.sizes[axis], reach, mirrored)?;
+                    let (walls @ [low, high], size) = (self.0[axis], mixture.scale.sizes[axis]);
+                    let own_reach = reach.min(((high - low) / size).powi(2) + excess);
+                    mirror(point[axis], walls, size, own_reach, mirrored)?;
                 }
                 images.push_all(query, &axes, reach, mixture.scale.is_correlated())?;
             }
@@ -135,7 +145,7 @@ impl Bounds {
             (Kernel::Gaussian, false) => 8.0,
             _ => 20.0 * walled.clone().count() as f64,
         };
-        walled.map(|([low, high], size)| (3.0 + stretch * size / (high - low)).ln()).sum()
+        walled.map(|([low, high], size)| (5.0 + stretch * size / (high - low)).ln()).sum()
     }
 }
 

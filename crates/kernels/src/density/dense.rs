@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::absorb::{Block, MOST_PANELS, Sum, Terms, absorb, pack};
+use super::absorb::{Block, MOST_PANELS, Sum, Terms, Tile, absorb, pack};
 use super::points::CHUNK;
 use super::rung::{CHAIN, Form};
 use super::weights::Weights;
@@ -79,6 +79,7 @@ pub(super) fn sum<T: Float>(
         let (top, left) = (task / spans * band, task % spans * span);
         let sums = &mut sums[..band.min(m - top)];
         sums.iter_mut().zip(top..).for_each(|(sum, i)| *sum = terms.sum::<T>(own(i)));
+        let mut tile = Tile::new();
         let (lines, rest) = memory.split_at_mut(block * width);
         let (tags, staging) = rest.split_at_mut(block);
         for first in (left..n.min(left + span)).step_by(block) {
@@ -100,6 +101,7 @@ pub(super) fn sum<T: Float>(
                 sums,
                 &who[..sums.len()],
                 Block { lines, tags, first },
+                &mut tile,
             );
         }
         for ((log, sum), &base) in logs.iter_mut().zip(&*sums).zip(&bases[top..]) {

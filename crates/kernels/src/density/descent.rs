@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2};
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Kernel;
-use super::absorb::{MOST_PANELS, NOBODY, Sum, Terms, absorb};
+use super::absorb::{MOST_PANELS, NOBODY, Sum, Terms, Tile, absorb};
 use super::dense::Job;
 use super::rung::Form;
 use super::tiles::{Summary, Tiles};
@@ -40,6 +40,7 @@ pub(super) fn sum<T: Float>(
             terms: &terms,
             tiles,
             rows,
+            tile: Tile::new(),
             columns: [[0.0; GROUP]; MOST_AXES],
             len: logs.len(),
             sums: [terms.sum::<T>(NOBODY); GROUP],
@@ -81,6 +82,7 @@ struct Party<'a, 'c, T> {
     terms: &'a Terms,
     tiles: &'a Tiles<T>,
     rows: &'a mut [T],
+    tile: Tile<T>,
     columns: [[f64; GROUP]; MOST_AXES],
     len: usize,
     sums: [Sum; GROUP],
@@ -195,7 +197,15 @@ impl<T: Float> Party<'_, '_, T> {
         let (mut who, count) = ([0; GROUP], set.count_ones() as usize);
         who.iter_mut().zip(lanes_of(set)).for_each(|(slot, lane)| *slot = lane as u16);
         let block = self.tiles.block(self.tiles.branches[index].points());
-        absorb(self.cx.simd(), self.terms, self.rows, &mut self.sums, &who[..count], block);
+        absorb(
+            self.cx.simd(),
+            self.terms,
+            self.rows,
+            &mut self.sums,
+            &who[..count],
+            block,
+            &mut self.tile,
+        );
         if !self.terms.kernel.is_compact() {
             who[..count].iter().for_each(|&lane| self.update_reach(lane.into()));
         }

@@ -8,7 +8,7 @@
 //!     dense        every pair
 //! ```
 //!
-//! The last two add terms with one fused tile (`absorb`), in the cheapest arithmetic (a `Rung`)
+//! The last two add terms with one register tile (`absorb`), in the cheapest arithmetic (a `Rung`)
 //! whose rounding is within the budget. A query that turns out to need more goes on to the next.
 
 mod absorb;
@@ -23,6 +23,7 @@ mod kernel;
 mod lattice;
 mod mixture;
 mod points;
+mod powers;
 mod rung;
 mod scale;
 mod scores;

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::absorb::{Block, MOST_PANELS, Sum, Terms, absorb};
+use super::absorb::{self, Block, MOST_PANELS, Sum, Terms, absorb};
 use super::bandwidth::positive;
 use super::budget::Budget;
 use super::rung::{Form, Placed, Rung};
@@ -153,6 +153,7 @@ impl Estimate {
             for (sums, row) in sums.chunks_mut(count).zip(rows.clone()) {
                 sums.fill(terms[0].sum::<f64>(row));
             }
+            let mut room = absorb::Tile::new();
             let mut sink = |tile: Tile<'_, f64>| {
                 cx.check()?;
                 for (row, line) in tile.rows.zip(tile.values.chunks_exact_mut(tile.stride)) {
@@ -173,6 +174,7 @@ impl Estimate {
                                 sum,
                                 &[0],
                                 Block { lines, tags, first },
+                                &mut room,
                             );
                         }
                     }

@@ -143,6 +143,24 @@ pub fn exp2_quick<S: Simd, V: Floats<S>>(x: V) -> V {
     near_one * power_of_two(rounded)
 }
 
+/// [`exp2_quick`] of what is not NaN, as two factors for a multiply-add.
+#[inline(always)]
+pub fn exp2_factors<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+    let series: &[f64] = if V::SINGLE { &EXP2_SINGLE } else { &EXP2_DOUBLE };
+    let x = x.max(x.either(-125.0, -1021.0));
+    let rounded = x + rounder(x);
+    let f = x - (rounded - rounder(x));
+    if V::SINGLE {
+        return (f.polynomial(series), power_of_two(rounded));
+    }
+    // Taking the terms in pairs halves the chain of dependent operations.
+    let (square, mut near_one) = (f * f, f.polynomial(&series[series.len() - 2..]));
+    for pair in (0..series.len() / 2 - 1).rev() {
+        near_one = near_one.mul_add(square, f.polynomial(&series[2 * pair..][..2]));
+    }
+    (near_one, power_of_two(rounded))
+}
+
 /// `e^x`.
 #[inline(always)]
 pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {

@@ -5,9 +5,7 @@ mod index;
 mod matrices;
 mod searches;
 
-pub(super) use arguments::{
-    Asked, check_same_width, check_width, float_result, points, rows, table, with_float,
-};
+pub(super) use arguments::{Asked, check_same_width, float_result, points, rows, with_float};
 pub use arguments::{CustomMetric, Distance, Measured, Metric};
 pub use index::Index;
 

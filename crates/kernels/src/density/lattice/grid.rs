@@ -94,9 +94,13 @@ impl Grid {
     ) -> Result<()> {
         let (stride, frame) = (stencil.width + 1, self.frame);
         let (count, mut nodes) = (points.len() / stride, cx.scratch::<f64>(self.len())?);
-        let visits = visits(cx, stencil, (count, self.len()), |index| {
-            self.locate(stencil, &points[index * stride..])
-        })?;
+        let visits = visits(
+            cx,
+            stencil,
+            (count, self.len()),
+            #[inline(always)]
+            |index| self.locate(stencil, &points[index * stride..]),
+        )?;
         let chunk =
             (count / WAVE + 1).clamp(2048, if tolerance < 1e-11 { 1 << 12 } else { 1 << 15 });
         for wave in visits.chunks(WAVE * chunk) {
@@ -105,7 +109,8 @@ impl Grid {
                 let (base, last) = visits.iter().fold((NOWHERE, 0), |(low, high), &[_, start]| {
                     (low.min(start), high.max(start))
                 });
-                let mut slab = cx.scratch::<f64>(last - base + frame.span(stencil))?;
+                let mut slab = cx.recycled::<f64>(last - base + frame.span(stencil))?;
+                slab.fill(0.0);
                 for visits in visits.chunks(batch(stencil)) {
                     cx.check()?;
                     Batch { stencil, frame, visits, points, stride, base }
@@ -137,7 +142,8 @@ pub(super) fn gather(
     cx: &Cx<'_>,
     grids: &[Grid],
     stencil: &Stencil,
-    (points, locate): (&[f64], &(impl Fn(usize) -> Option<usize> + Sync)),
+    points: &[f64],
+    locate: impl Fn(usize) -> Option<usize> + Sync,
     out: &mut [f64],
 ) -> Result<()> {
     let visits = visits(cx, stencil, (out.len(), grids.last().map_or(0, Grid::end)), locate)?;

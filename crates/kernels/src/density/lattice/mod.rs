@@ -188,6 +188,7 @@ impl Lattice {
         Ok(Region::Halves { axis, cut, halves: Box::new(halves) })
     }
 
+    #[inline(always)]
     fn grid_at(&self, query: &[f64]) -> Option<&Grid> {
         let mut region = &self.root;
         loop {
@@ -214,11 +215,18 @@ impl Lattice {
     ) -> Result<()> {
         let (width, stencil) = (self.stencil.width, &self.stencil);
         let query = |index: usize| &queries[index * width..][..width];
-        let locate = |index| {
-            self.grid_at(query(index))
-                .and_then(|grid| Some(grid.offset + grid.locate(stencil, query(index))?))
-        };
-        grid::gather(cx, &self.grids, stencil, (queries, &locate), out)?;
+        grid::gather(
+            cx,
+            &self.grids,
+            stencil,
+            queries,
+            #[inline(always)]
+            |index| {
+                let grid = self.grid_at(query(index))?;
+                Some(grid.offset + grid.locate(stencil, query(index))?)
+            },
+            out,
+        )?;
         cx.for_each(out.chunks_mut(CHUNK).enumerate(), |(chunk, out)| {
             for (index, out) in (chunk * CHUNK..).zip(out) {
                 // A query beyond so wide a margin shares no node with any point.
