@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+
 from harness.case import Expected, Function, extended, sample
 from harness.data import Array, f32, f64, normal
 

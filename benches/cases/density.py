@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+
 from harness.case import Case, Expected, Function, extended, sample, tolerance
 from harness.data import Array, f32, f64, normal, uniform
 

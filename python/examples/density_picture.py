@@ -8,10 +8,11 @@ It needs matplotlib, and scikit-learn for its copy of Wolberg, Street and Mangas
 import sys
 
 import numpy as np
-import quernel
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer
+
+import quernel
 
 COLUMNS = ["mean radius", "mean concave points"]
 

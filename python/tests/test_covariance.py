@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 import quernel
 
 RNG = np.random.default_rng(0)

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-import quernel
 from scipy.stats import gaussian_kde
 from sklearn import model_selection, neighbors
 from sklearn.utils.estimator_checks import check_estimator
+
+import quernel
 
 RNG = np.random.default_rng(0)
 DATA = RNG.normal(size=(400, 3)) @ np.array([[1, 0.5, 0], [0, 2, 0.3], [0, 0, 0.7]])
