@@ -183,7 +183,7 @@ proptest! {
 
     #[test]
     fn integer_sums_are_exact_or_refused(
-        (n, m, lags) in prop_oneof![shapes(1..200, 1..9), shapes(1_000..4_000, 300..2_000)],
+        (n, m, lags) in prop_oneof![shapes(1..200, 1..9), shapes(1_000..4_000, 300..2_000), shapes(33_000..50_000, 1..40)],
         bits in 1..=64_u32, spare in 0..30_u32, strides in strides(), by_convolution: bool, seed: u64,
     ) {
         let (a, v) = (integers(n, bits, seed), integers(m, (67 - bits).saturating_sub(spare).clamp(1, 64), !seed));
@@ -197,7 +197,7 @@ proptest! {
 
     #[test]
     fn complex_sums_conjugate_only_in_correlation(
-        (n, m, lags) in prop_oneof![shapes(1..60, 1..20), shapes(400..900, 300..600)],
+        (n, m, lags) in prop_oneof![shapes(1..60, 1..20), shapes(400..900, 300..600), shapes(33_000..50_000, 1..9)],
         kind in signals().prop_filter("finite", |kind| !matches!(kind, Signal::Holes)), strides in strides(), by_convolution: bool, seed: u64,
     ) {
         let complex = |len, seed: u64| -> Vec<_> {

@@ -8,7 +8,7 @@ use quernel_queue::{Cx, Result};
 use super::Pairing;
 use super::planes::{Plane, update};
 use super::series::Series;
-use crate::simd::Float;
+use crate::simd::{Float, dispatch};
 use crate::{Element, Source};
 
 /// Writes the sums of complex `a` and `v`. Correlation takes the conjugate of `v`.
@@ -22,8 +22,21 @@ pub fn complex<W: Float>(
 where
     Complex<W>: Element,
 {
-    let (a_layout, v_layout, pairing) = pairing.narrowed(a.layout(), v.layout(), out.len())?;
-    let (a, v) = (a.with_layout(&a_layout), v.with_layout(&v_layout));
+    pairing.in_parts(cx, [a.layout(), v.layout()], out, &|layouts, pairing, out| {
+        part(cx, a.with_layout(layouts[0]), v.with_layout(layouts[1]), pairing, out)
+    })
+}
+
+fn part<W: Float>(
+    cx: &Cx<'_>,
+    a: Source<'_, Complex<W>>,
+    v: Source<'_, Complex<W>>,
+    pairing: Pairing,
+    out: &mut [Complex<W>],
+) -> Result<()>
+where
+    Complex<W>: Element,
+{
     let mut partials = cx.recycled::<W>(out.len().saturating_mul(4))?;
     // The real sums can overflow where their difference does not. Such outputs get a second try,
     // from inputs so shrunk that nothing can.
@@ -36,7 +49,7 @@ where
         };
         let a = [plane(a, false, shrink)?, plane(a, true, shrink)?];
         let v = [plane(v, false, shrink)?, plane(v, true, shrink * conjugate)?];
-        for (index, partial) in partials.chunks_mut(out.len().max(1)).enumerate() {
+        for (index, partial) in partials.chunks_mut(out.len()).enumerate() {
             pairing.sums(a[index / 2].source(), v[index % 2].source()).solve(cx, partial)?;
         }
         let (count, finite) = (out.len(), AtomicBool::new(true));
@@ -44,13 +57,12 @@ where
             let [rr, ri, ir, ii] =
                 [0, 1, 2, 3].map(|i| &partials[i * count + first..][..out.len()]);
             let mut all = true;
-            for (k, out) in out.iter_mut().enumerate() {
-                let choose = |old: W, new: W| {
-                    if retry && old.is_finite() { old } else { new * growth * growth }
-                };
-                *out = Complex::new(choose(out.re, rr[k] - ii[k]), choose(out.im, ri[k] + ir[k]));
+            let sums = rr.iter().zip(ii).zip(ri.iter().zip(ir));
+            dispatch!(cx.simd(), _ => for (out, ((&rr, &ii), (&ri, &ir))) in out.iter_mut().zip(sums) {
+                let choose = |old: W, new: W| if retry && old.is_finite() { old } else { new * growth * growth };
+                *out = Complex::new(choose(out.re, rr - ii), choose(out.im, ri + ir));
                 all &= out.re.is_finite() & out.im.is_finite();
-            }
+            });
             finite.fetch_and(all, Ordering::Relaxed);
             Ok(())
         })?;

@@ -68,9 +68,18 @@ pub fn integer(
     pairing: Pairing,
     out: &mut [i64],
 ) -> Result<()> {
-    let (a_layout, v_layout, pairing) =
-        pairing.narrowed(a.rounded.layout(), v.rounded.layout(), out.len())?;
-    let (a, v) = (a.with_layout(&a_layout), v.with_layout(&v_layout));
+    pairing.in_parts(cx, [a.rounded.layout(), v.rounded.layout()], out, &|layouts, pairing, out| {
+        part(cx, a.with_layout(layouts[0]), v.with_layout(layouts[1]), pairing, out)
+    })
+}
+
+fn part(
+    cx: &Cx<'_>,
+    a: Integers<'_>,
+    v: Integers<'_>,
+    pairing: Pairing,
+    out: &mut [i64],
+) -> Result<()> {
     let solve = |a: Source<'_, f64>, v: Source<'_, f64>, out: &mut [f64]| {
         Sums { integral: true, ..pairing.sums(a, v) }.solve(cx, out)
     };

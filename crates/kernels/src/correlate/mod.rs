@@ -36,7 +36,28 @@ pub struct Pairing {
     pub convolve: bool,
 }
 
+/// Writes some outputs, given the layouts of the parts of `a` and `v` that they use.
+type Part<'a, T> = dyn Fn([&Layout; 2], Pairing, &mut [T]) -> Result<()> + Sync + 'a;
+
 impl Pairing {
+    /// Cuts the outputs into parts, so that what is made of their inputs stays in cache.
+    fn in_parts<T: Send>(
+        self,
+        cx: &Cx<'_>,
+        [a, v]: [&Layout; 2],
+        out: &mut [T],
+        part: &Part<'_, T>,
+    ) -> Result<()> {
+        // Each part prepares the shorter input afresh.
+        let shortest = a.len().min(v.len()).saturating_mul(32).max(1 << 13);
+        let step = if out.len() / 4 < shortest { out.len().max(1) } else { shortest };
+        cx.for_each(out.chunks_mut(step).enumerate(), |(index, out)| {
+            let first_lag = self.first_lag.saturating_add_unsigned(index * step);
+            let (a, v, pairing) = Self { first_lag, ..self }.narrowed(a, v, out.len())?;
+            part([&a, &v], pairing, out)
+        })
+    }
+
     /// The parts of two inputs that the first `count` outputs use, and how those parts meet.
     fn narrowed(self, a: &Layout, v: &Layout, count: usize) -> Result<(Layout, Layout, Self)> {
         let (lag, count) = (self.first_lag as i128, count as i128);
