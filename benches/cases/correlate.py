@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+
 from harness.case import Expected, Function, Peer, extended, sample, tolerance
 from harness.data import Array, dataset, f32, f64, integers, uniform
 

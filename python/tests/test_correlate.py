@@ -2,8 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-import quernel
 from numpy.testing import assert_allclose, assert_array_equal
+
+import quernel
 
 RNG = np.random.default_rng(1)
 
@@ -31,6 +32,17 @@ def test_the_tails_of_two_distributions_keep_their_digits():
     assert_allclose(quernel.convolve(tail, tail), 0.9**lag * np.minimum(lag + 1, 5999 - lag), 1e-12)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("c8", 1e-5), ("c16", 1e-12)])
+def test_long_complex_inputs_keep_their_quiet_stretches(dtype, tolerance):
+    a, v = (RNG.normal(size=2 * n).view("c16").astype(dtype) for n in (60_000, 1_000))
+    a[20_000:30_000] *= 1e-12
+    a[45_000] = np.nan
+    want = np.correlate(a.astype("c16"), v, "full")
+    got = quernel.correlate(a, v, "full")
+    assert_array_equal(np.isnan(got), np.isnan(want))
+    assert not np.any(abs(got - want) > tolerance * np.correlate(abs(a), abs(v), "full"))
+
+
 def test_integers_do_not_wrap():
     assert quernel.correlate(np.int16([300, 300]), np.int16([200, 200])).tolist() == [120000]
     with pytest.raises(OverflowError, match="does not fit int64"):
@@ -38,8 +50,8 @@ def test_integers_do_not_wrap():
 
 
 def test_arrays_give_arrays(gate):
-    a = quernel.asarray([1.0, 2.0])
-    result = quernel.convolve(a, [1.0, 1.0], depends=gate.event)
+    a, v = quernel.asarray([1.0, 2.0]), quernel.asarray([1.0, 1.0])
+    result = quernel.convolve(a, v, depends=gate.event)
     gate.open()
     assert isinstance(result, quernel.Array)
     assert np.asarray(result).tolist() == [1.0, 3.0, 2.0]

@@ -2,8 +2,9 @@ import typing
 
 import numpy as np
 import pytest
-import quernel
 from numpy.testing import assert_allclose, assert_array_equal
+
+import quernel
 from quernel._order import Method
 
 METHODS = typing.get_args(Method)

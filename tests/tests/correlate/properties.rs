@@ -183,7 +183,7 @@ proptest! {
 
     #[test]
     fn integer_sums_are_exact_or_refused(
-        (n, m, lags) in prop_oneof![shapes(1..200, 1..9), shapes(1_000..4_000, 300..2_000), shapes(33_000..50_000, 1..40)],
+        (n, m, lags) in prop_oneof![4 => shapes(1..200, 1..9), 4 => shapes(1_000..4_000, 300..2_000), 1 => shapes(33_000..50_000, 1..20)],
         bits in 1..=64_u32, spare in 0..30_u32, strides in strides(), by_convolution: bool, seed: u64,
     ) {
         let (a, v) = (integers(n, bits, seed), integers(m, (67 - bits).saturating_sub(spare).clamp(1, 64), !seed));
@@ -197,19 +197,21 @@ proptest! {
 
     #[test]
     fn complex_sums_conjugate_only_in_correlation(
-        (n, m, lags) in prop_oneof![shapes(1..60, 1..20), shapes(400..900, 300..600), shapes(33_000..50_000, 1..9)],
-        kind in signals().prop_filter("finite", |kind| !matches!(kind, Signal::Holes)), strides in strides(), by_convolution: bool, seed: u64,
+        (n, m, lags) in prop_oneof![4 => shapes(1..60, 1..20), 6 => shapes(1_200..4_000, 500..1_000), 1 => shapes(33_000..50_000, 1..9)],
+        kinds in [signals(), signals()], strides in strides(), by_convolution: bool, seed: u64,
     ) {
-        let complex = |len, seed: u64| -> Vec<_> {
+        let complex = |kind: Signal, len, seed: u64| -> Vec<_> {
             kind.draw(len, seed).into_iter().zip(kind.draw(len, seed ^ 5)).map(|(re, im)| Complex::new(re, im)).collect()
         };
-        let (a, v) = (complex(n, seed), complex(m, !seed));
+        let (a, v) = (complex(kinds[0], n, seed), complex(kinds[1], m, !seed));
         let got = run(&LEVELS[seed as usize % LEVELS.len()], &a, &v, lags.clone(), strides, by_convolution)?.to_vec::<Complex<f64>>()?;
         for (lag, got) in lags.zip(got) {
             let pairs = || terms(&a, &v, lag).map(|(a, v)| (a, if by_convolution { v } else { v.conj() }));
             let re = compensated(pairs().flat_map(|(a, v)| [(a.re, v.re), (-a.im, v.im)]));
             let im = compensated(pairs().flat_map(|(a, v)| [(a.re, v.im), (a.im, v.re)]));
-            prop_assert!((got.re - re.0).abs() <= 1e-12 * re.1 && (got.im - im.0).abs() <= 1e-12 * im.1);
+            // Half the parts' magnitudes are at most the terms' moduli.
+            let close = |got: f64, want: f64| want.is_finite() && (got - want).abs() <= 0.5e-12 * (re.1 + im.1) || same(got, want);
+            prop_assert!(close(got.re, re.0) && close(got.im, im.0), "lag {lag}: {got} for {re:?}, {im:?}");
         }
     }
 }

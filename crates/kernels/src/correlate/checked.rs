@@ -21,7 +21,7 @@ const GAP: usize = 4;
 const STRIP: usize = 64;
 
 /// The error that a transform may have, relative to the sum of an output's terms' magnitudes.
-fn tolerance<W>() -> f64 {
+pub fn tolerance<W>() -> f64 {
     if size_of::<W>() == size_of::<f64>() { 7e-13 } else { 5e-6 }
 }
 
@@ -173,7 +173,7 @@ fn clear_doubts<W: Float>(cx: &Cx<'_>, block: &mut Block<'_, W>, magnitudes: &Es
 }
 
 /// The first run of doubts from `start` on.
-fn next_run(doubts: &[u8], start: usize) -> Option<Range<usize>> {
+pub fn next_run(doubts: &[u8], start: usize) -> Option<Range<usize>> {
     let is_clear = |strip: &&[u8]| strip.iter().fold(0, |any, doubt| any | doubt) == 0;
     let start = start + STRIP * doubts[start..].chunks(STRIP).take_while(is_clear).count();
     let start = start + doubts.get(start..)?.iter().position(|&doubt| doubt != 0)?;

@@ -91,6 +91,12 @@ pub struct Spectrum {
     extent: Extent,
 }
 
+impl Spectrum {
+    pub fn negate(&mut self) {
+        self.bins.iter_mut().for_each(|bin| *bin = -*bin);
+    }
+}
+
 /// A block of outputs times two to the `-exponent`, leaving out the terms that are not finite.
 pub struct Estimate {
     pub values: Scratch<f64>,
