@@ -132,12 +132,35 @@ fn add_phases<const N: usize, W: Float, S: Simd>(
     for phase in phases {
         let window = &window[phase..phase + (rows::<S>() + N - 1) * lanes];
         let taps = &taps[phase..=phase + (N - 1) * lanes];
-        for tap in 0..N {
-            let weight = W::Vector::<S>::splat(simd, taps[tap * lanes]);
-            for (i, sum) in sums[..rows::<S>()].iter_mut().enumerate() {
-                let at = (tap + i) * lanes;
-                *sum =
-                    W::Vector::<S>::from_slice(simd, &window[at..at + lanes]).mul_add(weight, *sum);
+        let mut weights = [sums[0]; N];
+        for (tap, weight) in weights.iter_mut().enumerate() {
+            *weight = W::Vector::<S>::splat(simd, taps[tap * lanes]);
+        }
+        // Written out, as a loop this long is not unrolled and its sums then leave the registers.
+        macro_rules! add_vectors {
+            ($($i:literal)*) => {$(
+                add_vector::<$i, N, W, S>(simd, sums, window, &weights);
+            )*};
+        }
+        // In this order each round adds to every sum once, and no addition waits for the last.
+        add_vectors!(0 4 8 12 1 5 9 13 2 6 10 14 3 7 11);
+    }
+}
+
+/// Uses up the window's vector numbered `I` before the next is loaded, so 16 registers are enough.
+#[inline(always)]
+fn add_vector<const I: usize, const N: usize, W: Float, S: Simd>(
+    simd: S,
+    sums: &mut [W::Vector<S>; MOST_ROWS],
+    window: &[W],
+    weights: &[W::Vector<S>; N],
+) {
+    if const { I < rows::<S>() + N - 1 } {
+        let lanes = W::Vector::<S>::LEN;
+        let vector = W::Vector::<S>::from_slice(simd, &window[I * lanes..(I + 1) * lanes]);
+        for (tap, &weight) in weights.iter().enumerate() {
+            if tap <= I && I - tap < rows::<S>() {
+                sums[I - tap] = vector.mul_add(weight, sums[I - tap]);
             }
         }
     }

@@ -49,7 +49,7 @@ impl Pairing {
         part: &Part<'_, T>,
     ) -> Result<()> {
         // Each part prepares the shorter input afresh.
-        let shortest = a.len().min(v.len()).saturating_mul(32).max(1 << 13);
+        let shortest = a.len().min(v.len()).saturating_mul(128).max(1 << 13);
         let step = if out.len() / 4 < shortest { out.len().max(1) } else { shortest };
         cx.for_each(out.chunks_mut(step).enumerate(), |(index, out)| {
             let first_lag = self.first_lag.saturating_add_unsigned(index * step);

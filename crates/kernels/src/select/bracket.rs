@@ -11,7 +11,7 @@ use quernel_queue::Result;
 use smallvec::SmallVec;
 
 use super::filter::{Bracket, Counts, filter};
-use super::job::{Job, ROW_TILE, TASK, tasks};
+use super::job::{Job, ROW_TILE, TASK, pieces, tasks};
 use super::key::Key;
 use super::method::Targets;
 use super::place::{Wanted, place};
@@ -146,28 +146,33 @@ impl<K: Key> Job<'_, K> {
         // An odd number of lines keeps the rows out of each other's cache sets.
         let pitch = step | K::LINE;
         let tile_len = if in_place { 0 } else { pitch * lanes.len() };
+        let sift_step = |space: &mut [K], elements: Range<usize>| {
+            let (tile, found) = space.split_at_mut(tile_len);
+            if !in_place {
+                self.lanes.read_rows(lanes.clone(), elements.clone(), tile, pitch);
+            }
+            for (bracket, tally) in brackets.iter().zip(&tallies) {
+                let bits = self.lanes.in_place(bracket.lane, elements.clone());
+                let row = (bracket.lane - lanes.start) * pitch;
+                let bits = bits.unwrap_or_else(|| &tile[row..][..elements.len()]);
+                let counts = filter(level, coding, bracket, bits, found);
+                let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+                tally.0.add(counts);
+                let claimed = tally.1.split_off_mut(..counts.inside);
+                drop(tally);
+                if let Some(claimed) = claimed {
+                    claimed.copy_from_slice(&found[..counts.inside]);
+                }
+            }
+        };
+        // A thread takes several steps in a row, so that what it prefetches is its own.
+        let task_len = step * (self.len / step / 32).clamp(1, 8);
         cx.for_each_with(
-            0..self.len.div_ceil(step),
+            0..self.len.div_ceil(task_len),
             || cx.recycled::<K>(tile_len + step + K::LINE),
-            |space, chunk| {
-                let elements = chunk * step..self.len.min((chunk + 1) * step);
-                let (tile, found) = space.split_at_mut(tile_len);
-                if !in_place {
-                    self.lanes.read_rows(lanes.clone(), elements.clone(), tile, pitch);
-                }
-                for (bracket, tally) in brackets.iter().zip(&tallies) {
-                    let bits = self.lanes.in_place(bracket.lane, elements.clone());
-                    let row = (bracket.lane - lanes.start) * pitch;
-                    let bits = bits.unwrap_or_else(|| &tile[row..][..elements.len()]);
-                    let counts = filter(level, coding, bracket, bits, found);
-                    let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
-                    tally.0.add(counts);
-                    let claimed = tally.1.split_off_mut(..counts.inside);
-                    drop(tally);
-                    if let Some(claimed) = claimed {
-                        claimed.copy_from_slice(&found[..counts.inside]);
-                    }
-                }
+            |space, task| {
+                let elements = task * task_len..self.len.min((task + 1) * task_len);
+                pieces(elements, step).for_each(|elements| sift_step(space, elements));
                 Ok(())
             },
         )?;

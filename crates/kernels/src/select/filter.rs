@@ -3,6 +3,9 @@
 use super::key::{Coding, Counter, Key, Keys, load_block, pack, store};
 use crate::simd::*;
 
+/// How many bytes ahead memory is asked for.
+const AHEAD: usize = 4096;
+
 /// How many keys of a lane lie up to each edge of a bracket. Ties with an end are only counted.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
@@ -78,7 +81,7 @@ fn filter_with<const TIED: bool, K: Key, S: Simd>(
             let at = (block * block_len).min(blocks.len() - block_len);
             let vectors = std::mem::replace(&mut next, load_block(simd, blocks, at));
             for line in (0..block_len * size_of::<K>()).step_by(64) {
-                prefetch(simd, bytemuck::cast_slice(&blocks[at..]), 2048 + line);
+                prefetch(simd, bytemuck::cast_slice(&blocks[at..]), AHEAD + line);
             }
             for &bits in &vectors {
                 let keys = coding.encode_vector::<S>(bits);
