@@ -4,7 +4,7 @@ use super::key::{Coding, Counter, Key, Keys, load_block, pack, store};
 use crate::simd::*;
 
 /// How many bytes ahead memory is asked for.
-const AHEAD: usize = 4096;
+const AHEAD: usize = 8192;
 
 /// How many keys of a lane lie up to each edge of a bracket. Ties with an end are only counted.
 #[derive(Clone, Copy, Default)]
@@ -83,6 +83,7 @@ fn filter_with<const TIED: bool, K: Key, S: Simd>(
             for line in (0..block_len * size_of::<K>()).step_by(64) {
                 prefetch(simd, bytemuck::cast_slice(&blocks[at..]), AHEAD + line);
             }
+            let (room, mut used) = (&mut found[inside..inside + block_len], 0);
             for &bits in &vectors {
                 let keys = coding.encode_vector::<S>(bits);
                 let is_above_low = keys.simd_gt(low);
@@ -93,9 +94,10 @@ fn filter_with<const TIED: bool, K: Key, S: Simd>(
                 }
                 nans.add(keys.simd_gt(coding.top));
                 let is_inside = is_above_low & keys.simd_lt(high);
-                store::<K, S>(pack(keys, is_inside), found, inside);
-                inside += is_inside.to_bitmask().count_ones() as usize;
+                store::<K, S>(pack(keys, is_inside), room, used);
+                used += is_inside.to_bitmask().count_ones() as usize;
             }
+            inside += used;
         }
     }
     let mut counts = Counts {
