@@ -40,7 +40,7 @@ pub enum Error {
     /// The queue is at its limit of pending commands.
     #[error("the queue is at its limit of pending commands")]
     Busy,
-    /// The event was unfinished, or the memory in use, when this process was forked.
+    /// The event was unfinished, or the memory being written, when this process was forked.
     #[error("the work was still pending when this process was forked")]
     Forked,
     /// A write to frozen or read-only memory.

@@ -130,7 +130,7 @@ fn a_forked_child_loses_only_the_work_that_was_pending() {
         let (graph, _) =
             queue.record(|queue| queue.parallel_for(1 << 20, idle.write(), |_, x| *x += 1))?;
         let gate = Gate::new(&queue);
-        let pending = queue.fill(&busy, 1)?;
+        let pending = queue.copy(&idle.slice(..1)?, &busy)?;
         in_child(|| {
             assert_eq!(pending.status(), Status::Failed);
             assert_fails!(pending.wait(), Error::Forked);
@@ -174,4 +174,34 @@ fn a_fork_in_the_thick_of_work_never_hangs_the_child() {
         stop.store(true, Relaxed);
         forks.unwrap();
     });
+}
+
+#[test]
+fn a_scope_that_a_fork_cuts_short_still_revokes_its_memory() {
+    let _alone = alone();
+    let (queue, mut values, child) = (Queue::new(&device(2)), [0u8; 4], std::cell::Cell::new(-1));
+    let (mut escaped, release) = (None, Latch::default());
+    let ended = queue.scope(|scope| {
+        escaped = Some(scope.borrow_mut(&mut values));
+        scope.host_task((), |_, ()| {
+            release.reach(1);
+            Ok(())
+        })?;
+        // SAFETY: the child only leaves the scope, submits once and exits.
+        child.set(unsafe { libc::fork() });
+        if child.get() != 0 {
+            release.raise();
+        }
+        Ok(())
+    });
+    let expired = matches!(queue.fill(&escaped.unwrap(), 1), Err(Error::Expired));
+    let mut status = -1;
+    // SAFETY: the child exits without running handlers, and the parent waits for its own child.
+    unsafe {
+        if child.get() == 0 {
+            libc::_exit(i32::from(!(expired && matches!(ended, Err(Error::Forked)))));
+        }
+        libc::waitpid(child.get(), &mut status, 0);
+    }
+    assert!(status == 0 && expired && ended.is_ok());
 }

@@ -9,9 +9,9 @@ use super::{Command, Spec};
 use crate::failure::Failure;
 use crate::memory::Allocation;
 use crate::protocol::lock;
-use crate::queue::{Pending, wait_for};
-use crate::scheduler::{Node, forbid_in_body};
-use crate::{Queue, Result, Usm};
+use crate::queue::Pending;
+use crate::scheduler::{self, Node, forbid_in_body};
+use crate::{Error, Queue, Result, Usm};
 
 /// Submits commands that may borrow anything that outlives the call of [`Queue::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -54,6 +54,14 @@ impl Members {
 
     /// Waits until nothing uses the scope's borrows. Never unwinds.
     fn join(&self) -> Result<()> {
+        let members = self.join_commands();
+        // Commands outside the scope may have been given its memory too.
+        let borrowed = lock(&self.0).borrowed.clone();
+        let users = Vec::from_iter(borrowed.iter().flat_map(|memory| memory.revoke()));
+        members.and(wait_for_living(users))
+    }
+
+    fn join_commands(&self) -> Result<()> {
         // Bodies may submit more.
         loop {
             let mut finished = Vec::new();
@@ -61,14 +69,16 @@ impl Members {
             roll.commands.sweep(&mut finished);
             roll.note_failures(&finished);
             let (unfinished, idle) = (roll.commands.unfinished(), roll.commands.last().is_none());
-            let borrowed = if idle { roll.borrowed.clone() } else { Vec::new() };
             drop(roll);
             if idle {
-                // Commands outside the scope may have been given its memory too.
-                let users = borrowed.iter().flat_map(|memory| memory.revoke()).collect();
-                return wait_for(users, None).map(drop);
+                return Ok(());
             }
-            wait_for(unfinished, None)?;
+            // What a fork left behind stays on the roll, and never ends.
+            if unfinished.iter().any(|node| node.check_alive().is_ok()) {
+                let _ = wait_for_living(unfinished);
+            } else if !unfinished.is_empty() && finished.is_empty() {
+                return Err(Error::Forked);
+            }
         }
     }
 
@@ -80,6 +90,12 @@ impl Members {
             poison.or_else(|| failures.into_iter().find(|failure| !failure.is_observed()));
         failure.map_or(Ok(()), |failure| Err(failure.observe()))
     }
+}
+
+/// Waits for every one of `nodes` that can still end, and fails if a fork has stranded any.
+fn wait_for_living(nodes: Vec<Arc<Node>>) -> Result<()> {
+    let waits = nodes.iter().rev().map(|node| scheduler::wait(node, None).map(drop));
+    waits.reduce(Result::and).unwrap_or(Ok(()))
 }
 
 impl Queue {
@@ -118,7 +134,7 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Lends a slice to commands, as read-only memory. It has no host guards, and after the scope
-    /// any use of it fails with [`Error::Expired`](crate::Error::Expired).
+    /// any use of it fails with [`Error::Expired`].
     pub fn borrow<T: Pod + Send + Sync>(&'scope self, values: &'scope [T]) -> Usm<T> {
         // SAFETY: the slice is shared for all of `'scope`, and `join` revokes it within that.
         self.enrol(unsafe { Usm::borrowed(std::ptr::from_ref(values).cast_mut(), true) })

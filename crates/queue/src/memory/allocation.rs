@@ -119,7 +119,7 @@ impl Allocation {
         self.base.load(Acquire)
     }
 
-    /// Locks the ledger, unless a fork caught the allocation in use.
+    /// Locks the ledger, unless a fork caught the allocation being written.
     #[inline]
     pub(super) fn ledger(&self) -> Result<BriefGuard<'_, Ledger>> {
         if self.generation.load(Acquire) != fork::generation() {
@@ -135,10 +135,12 @@ impl Allocation {
                 return Ok(());
             }
             // No thread of this process has locked it yet, so a holder is one that the fork lost.
-            let ledger = self.ledger.try_lock().ok_or(Error::Forked)?;
-            if !ledger.hazards.conflicts(0..self.bytes, true).all(|node| node.life.is_done()) {
+            let mut ledger = self.ledger.try_lock().ok_or(Error::Forked)?;
+            if !ledger.hazards.conflicts(0..self.bytes, false).all(|node| node.life.is_done()) {
                 return Err(Error::Forked);
             }
+            // Unfinished readers will never run here, and have left the bytes as they were.
+            std::mem::forget(std::mem::take(&mut ledger.hazards));
             self.generation.store(fork::generation(), Release);
             Ok(())
         })

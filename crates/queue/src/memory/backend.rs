@@ -66,3 +66,15 @@ pub fn expose<T>(usm: &Usm<T>) -> Exposure {
 pub fn is_exposed<T>(usm: &Usm<T>) -> bool {
     usm.allocation.viewers.load(SeqCst) > 0
 }
+
+/// Fails if the range is poisoned, and otherwise sees to it that [`Usm::as_ptr`] is not null.
+///
+/// Unlike a host guard this reserves nothing, so the caller must have waited for pending writes.
+pub fn materialise<T: Pod + Send + Sync>(usm: &Usm<T>) -> Result<()> {
+    usm.check()?;
+    // An empty range holds nobody off, so it must leave the memory to the command that makes it.
+    if !usm.is_empty() {
+        usm.allocation.materialise(Fill::Zeros)?;
+    }
+    Ok(())
+}

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::Fill;
 use super::allocation::Reserved;
+use super::backend;
 use crate::scheduler::{Node, forbid_in_body};
 use crate::{Error, Event, Fault, Result, Usm, UsmKind};
 
@@ -56,12 +56,7 @@ impl<T: Pod + Send + Sync> Reservation<T> {
     }
 
     fn grant(self) -> Result<Granted<T>> {
-        let usm = &self.hold.usm;
-        usm.check()?;
-        // An empty range holds nobody off, so it must leave the memory to the command that makes it.
-        if !usm.is_empty() {
-            usm.allocation.materialise(Fill::Zeros)?;
-        }
+        backend::materialise(&self.hold.usm)?;
         Ok(Granted(self.hold))
     }
 }

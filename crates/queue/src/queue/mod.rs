@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 
 pub use builder::{Priority, QueueBuilder};
-pub(crate) use pending::{Pending, wait_for};
+pub(crate) use pending::Pending;
+use pending::wait_for;
 pub(crate) use shared::Shared;
 
 use crate::fork::PerProcess;

@@ -12,7 +12,7 @@ use crate::Priority;
 use crate::cx::Seat;
 
 /// How long a drain job that landed on a busy worker rests before it is tried again.
-const HAND_ON_DELAY: Duration = Duration::from_micros(200);
+const HAND_ON_DELAY: Duration = Duration::from_micros(500);
 
 thread_local! {
     /// A worker's stock in each lane, and the runtime that they belong to.
@@ -60,11 +60,13 @@ impl Runtime {
     /// holds. Spawned again from here, the job would come straight back.
     #[cold]
     fn hand_on(self: &Arc<Self>) -> bool {
-        let retry = |runtime: Arc<Self>| {
+        let runtime = self.clone();
+        let retry = move || {
             std::thread::sleep(HAND_ON_DELAY);
             runtime.spawn_drain();
         };
-        self.host.spawn(self.clone(), retry).is_none()
+        // Not a host thread: they may all be blocked, and no worker is woken until this job runs.
+        std::thread::Builder::new().name("quernel-retry".into()).spawn(retry).is_ok()
     }
 
     /// Runs the ready work of priorities above this one, until there is none.

@@ -108,6 +108,8 @@ impl Node {
         if self.failure.get().is_some() || self.record.is_some() || self.is_ancestor.load(Relaxed) {
             return false;
         }
+        // This also shows the ordering to ThreadSanitizer, which does not understand fences.
+        debug_assert!(Arc::get_mut(self).is_some());
         // SAFETY: this is the only handle. A weak one is made only from a strong one, after setting
         // `is_ancestor`, so there is none. `Arc::get_mut` would spend an atomic exchange on that.
         let node = unsafe { &mut *Arc::as_ptr(self).cast_mut() };
