@@ -10,7 +10,7 @@ from fnmatch import fnmatch
 
 from cases import all_cases
 
-from . import measurement, report
+from . import chart, measurement, report
 from .case import Case
 from .environments import PYPI, ROOT, TARGET, execute
 from .libs import OURS, PACKAGE, RUST_LIBS, environment_of
@@ -40,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-v", "--verbose", action="store_true", help="show every library's time")
     add("--list", action="store_true", help="print the names of the cases")
     add("--markdown", action="store_true", help="print the last run as a Markdown table")
+    add("--chart", action="store_true", help="print the last run as an SVG chart")
     return parser.parse_args()
 
 
@@ -92,9 +93,10 @@ def main() -> int:
     if options.list:
         print(*(case.name for case in cases), sep="\n")
         return 0
-    if options.markdown:
+    if options.markdown or options.chart:
         results = report.standings(cases, measurement.read(LAST_RUN))
-        print(report.markdown([result for result in results if result.by_lib]))
+        draw = chart.svg if options.chart else report.markdown
+        print(draw([result for result in results if result.by_lib]))
         return 0
 
     history = {(m.key, m.lib): m for m in measurement.read(HISTORY)} if options.reuse else {}
