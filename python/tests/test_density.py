@@ -49,6 +49,16 @@ def test_the_estimator_passes_scikit_learns_checks():
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
+def test_a_normaliser_that_cancels_a_large_exponent_loses_nothing():
+    for ratio in np.linspace(1.2, 1.9, 15):
+        h = np.exp(-(ratio**2) / 2) / np.sqrt(2 * np.pi)
+        gap, wide = ratio * h, np.longdouble(h)
+        half_tau = np.log(2 * np.arccos(np.longdouble(-1))) / 2
+        want = -1000 * ((gap / wide) ** 2 / 2 + np.log(wide) + half_tau)
+        got = quernel.kde(np.full((1, 1000), gap), np.zeros((2, 1000)), h, log=True)
+        assert abs(got[0] - want) < 1e-12
+
+
 def test_result_types():
     single = DATA.astype("f4")
     assert quernel.kde(single, single, 1.0).dtype == "f4"

@@ -15,7 +15,7 @@ use crate::simd::math::Floats;
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, dispatch};
 
 /// The queries in a band: enough to pay for packing the data again.
-const BAND: usize = 256;
+const BAND: usize = 512;
 const TASKS: usize = 32;
 /// The bytes of a block, which stays in the second-level cache.
 const BLOCK_BYTES: usize = 128 << 10;

@@ -14,7 +14,7 @@ use super::rung::{Form, Placed, Rounding, Rung, Survey};
 use super::scale::Scale;
 use super::tiles::Tiles;
 use super::weights::Weights;
-use super::{Kernel, Points, descent};
+use super::{Kernel, Points, careful, descent};
 use crate::pair::Table;
 use crate::simd::Float;
 use crate::{Layout, View};
@@ -25,6 +25,8 @@ const FEWEST_TILED: usize = 1024;
 const TILING_COST: f64 = 800.0;
 /// Fewer queries do not pay for the norms of the product form.
 const FEWEST_PRODUCTS: usize = 24;
+/// How many times its log density a query's exponents may be before their rounding shows in `f64`.
+const SHALLOW: f64 = 200.0;
 
 /// Where sums are wanted.
 #[derive(Clone, Copy)]
@@ -148,7 +150,7 @@ impl Mixture {
                 (false, _) => pass.climb(rung, &self.doubles, Some(data.wide), pending, out)?,
             };
             if rung.is_last() && !self.spoilt.load(Ordering::Relaxed) {
-                return pass.finish_remote(pending, out);
+                return careful::log_sums(cx, self, (data, queries), pending, out);
             }
         }
         Ok(())
@@ -329,47 +331,24 @@ impl Pass<'_, '_> {
                 self.cx.check()?;
             }
             let (query, norm) = (pending[at], norms.map_or(0.0, |norms| norms[at]));
-            let is_sure = is_last && log.is_finite() || {
+            let is_sure = is_last && log.is_finite() && log_count - log < SHALLOW || {
                 let floor = (self.queries.floor)(query);
-                let error = rounding.at(norm, (log_count - log.max(floor)).max(0.0));
+                let depth = (log_count - log.max(floor)).max(0.0);
                 let is_zero =
                     log == f64::NEG_INFINITY && (kernel.is_compact() || floor.is_finite());
                 let density = if is_zero { 0.0 } else { log - normaliser };
-                (log.is_finite() || is_zero) && (is_last || self.budget.admits(error, density))
+                let is_accurate = match is_last {
+                    true => {
+                        is_zero || kernel.is_compact() || depth < SHALLOW * density.abs().max(1.0)
+                    }
+                    false => self.budget.admits(rounding.at(norm, depth), density),
+                };
+                (log.is_finite() || is_zero) && is_accurate
             };
             out[query] = log;
             pending[left] = query;
             left += usize::from(!is_sure);
         }
         Ok(&mut pending[..left])
-    }
-
-    /// Finishes the queries whose squared distances all overflow, from the nearest point alone.
-    fn finish_remote(&self, pending: &[usize], out: &mut [f64]) -> Result<()> {
-        let (Self { cx, mixture, data, queries, .. }, width) = (self, self.data.width());
-        for &query in pending {
-            let (mut centre, mut row) = (cx.recycled(width)?, cx.recycled(width)?);
-            queries.points.wide.read(cx.simd(), query, &mut centre);
-            let (own, mut nearest) = ((queries.own)(query), f64::INFINITY);
-            data.for_chunks(cx, &mut |first, rows| {
-                for (index, point) in (first..).zip(rows.chunks_exact(width)) {
-                    if index != own
-                        && mixture.weights.logs.as_ref().is_none_or(|logs| logs[index].is_finite())
-                    {
-                        row.copy_from_slice(point);
-                        mixture.scale.whiten(&centre, &mut row);
-                        nearest = nearest
-                            .min(row.iter().fold(0.0, |length: f64, &gap| length.hypot(gap)));
-                    }
-                }
-                Ok(())
-            })?;
-            out[query] = if mixture.kernel == Kernel::Gaussian {
-                -0.5 * nearest * nearest
-            } else {
-                -nearest
-            };
-        }
-        Ok(())
     }
 }

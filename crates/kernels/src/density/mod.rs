@@ -9,12 +9,14 @@
 //! ```
 //!
 //! The last two add terms with one register tile (`absorb`), in the cheapest arithmetic (a `Rung`)
-//! whose rounding is within the budget. A query that turns out to need more goes on to the next.
+//! whose rounding is within the budget. A query that turns out to need more goes on to the next,
+//! and after the last to a `careful` sum.
 
 mod absorb;
 mod bandwidth;
 mod bounds;
 mod budget;
+mod careful;
 mod dense;
 mod descent;
 mod estimate;
