@@ -59,6 +59,17 @@ def test_a_normaliser_that_cancels_a_large_exponent_loses_nothing():
         assert abs(got[0] - want) < 1e-12
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-5), ("f8", 1e-12)])
+@pytest.mark.parametrize("width", [32, 64, 200, 1000])
+def test_equal_columns_do_not_add_up_their_roundings(dtype, tolerance, width):
+    x, data = np.random.default_rng(width).uniform(0, 0.4, (2, 40, 1)).astype(dtype)
+    h = np.longdouble(0.4)
+    terms = np.exp(-width * ((x.astype(np.longdouble) - data.T) / h) ** 2 / 2)
+    want = np.log(terms.mean(1)) - width * np.log(h * np.sqrt(2 * np.arccos(np.longdouble(-1))))
+    got = quernel.kde(x.repeat(width, 1), data.repeat(width, 1), 0.4, log=True)
+    assert (abs(got - want) <= tolerance * np.maximum(1, abs(want))).all()
+
+
 def test_result_types():
     single = DATA.astype("f4")
     assert quernel.kde(single, single, 1.0).dtype == "f4"

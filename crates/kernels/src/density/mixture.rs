@@ -159,7 +159,13 @@ impl Mixture {
     /// Whether the sums at a typical point would be accurate on this rung.
     pub fn is_accurate(&self, rung: Rung, budget: Budget) -> bool {
         let Survey { spread, depth, .. } = self.survey;
-        let rounding = Rounding::new(rung, self.kernel, &self.scale).at(1.5 * spread, depth);
+        // Deeper than this the points are sparse, and the log density grows with the depth.
+        let crowded = if rung.form == Form::Product {
+            depth
+        } else {
+            depth.min(self.weights.effective_count.ln())
+        };
+        let rounding = Rounding::new(rung, self.kernel, &self.scale).at(1.5 * spread, crowded);
         // Nothing short of exact distances settles which side of a tophat's edge a point is on.
         rung.is_last()
             || self.kernel != Kernel::Tophat && budget.admits(rounding, depth + self.log_volume)

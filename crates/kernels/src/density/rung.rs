@@ -77,9 +77,16 @@ impl Rounding {
         let (epsilon, fixed) =
             if rung.single { (f32::EPSILON.into(), 8e-7) } else { (f64::EPSILON, 6e-14) };
         let width = scale.sizes.len();
-        let walk = ((width.min(CHAIN) + width / CHAIN + 3) as f64).sqrt();
-        let product = rung.form == Form::Product;
-        let per_nat = epsilon * (1.0 + walk * if product { 0.6 } else { 0.3 });
+        let (steps, product) =
+            ((width.min(CHAIN) + width / CHAIN) as f64, rung.form == Form::Product);
+        // Roundings mostly add as a random walk, but drift one way where the coordinates are alike. A
+        // product's sum starts from a whole norm, so it is large from the first step.
+        let (walk, drift) = match (product, width > CHAIN) {
+            (true, true) => (0.6, 1.0),
+            (true, false) => (0.6, 0.4),
+            (false, _) => (0.3, 0.125),
+        };
+        let per_nat = epsilon * (1.0 + walk * (steps + 3.0).sqrt()).max(drift * steps);
         let mapping = if rung.raw.is_some() {
             0.0
         } else {
