@@ -91,16 +91,18 @@ pub(super) struct Catalog {
 type Posting = (u32, u32, f64);
 
 impl Catalog {
+    /// Arranges `data`, for about this many `lookups` of a column.
     pub(super) fn new(
         cx: &Cx<'_>,
         columns: &Columns,
         recipe: Recipe,
         data: &Side<'_>,
+        lookups: usize,
     ) -> Result<Self> {
         let len = data.len();
         let stride = len.next_multiple_of(LANES).clamp(LANES, GROUP);
         let padded = len.next_multiple_of(stride);
-        let vocabulary = Vocabulary::new(cx, data, recipe.folds[0].as_ref(), padded)?;
+        let vocabulary = Vocabulary::new(cx, (data, lookups), recipe.folds[0].as_ref(), padded)?;
         let (rare, reader) = (vocabulary.rare, Reader { recipe, vocabulary });
         let mut panels = cx.recycled::<f64>(padded.saturating_mul(rare))?;
         let mut tags = [cx.scratch(padded)?, cx.scratch(padded)?, cx.scratch(padded)?];
@@ -145,10 +147,11 @@ impl Catalog {
         Ok(Self { reader, stride, panels, starts, rows, values, tags, peaks })
     }
 
-    /// The panels of `rows`, whose ends are multiples of the stride.
-    pub(super) fn panels(&self, rows: Range<usize>) -> Panels<'_> {
+    /// The panels of `rows`, whose ends are multiples of the stride, to be read at the slots `busy`.
+    pub(super) fn panels(&self, rows: Range<usize>, busy: Range<usize>) -> Panels<'_> {
         let (slots, stride) = (self.reader.vocabulary.rare, self.stride);
-        Panels { values: &self.panels[rows.start * slots..rows.end * slots], stride, slots }
+        let ahead = (8 * stride * busy.start, 8 * stride * busy.end);
+        Panels { values: &self.panels[rows.start * slots..rows.end * slots], stride, slots, ahead }
     }
 
     pub(super) fn postings(&self) -> Postings<'_> {

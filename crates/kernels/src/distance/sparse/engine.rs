@@ -18,9 +18,11 @@ use crate::pair::GROUP;
 use crate::simd::{Float, dispatch};
 
 /// The most queries in a band: enough to pay for bringing each panel into the cache.
-pub(super) const BAND: usize = 32;
+pub(super) const BAND: usize = 64;
 /// The most rows of the data in a line.
-pub(super) const LINE: usize = 1024;
+pub(super) const LINE: usize = 4096;
+/// The frequent columns that a band passes over at a time, unless that makes too many partial sums.
+const LAYER: usize = 128;
 
 /// Takes the distances from a member of the band to the rows from one on. It may overwrite them.
 pub(super) type Sink<'a> = dyn FnMut(usize, usize, &mut [f64]) -> Result<()> + 'a;
@@ -42,7 +44,9 @@ impl Plan {
         let (columns, data) = (Columns::new(cx, distance, samples)?, &samples[samples.len() - 1]);
         // Sums in `f64` have digits to spare for `f32`, and searches rank by the last of them.
         let recipe = Recipe::new(&columns, tolerance::<T>().min(1e-8)).filter(|_| !data.rounds());
-        let catalog = recipe.map(|recipe| Catalog::new(cx, &columns, recipe, data)).transpose()?;
+        let lookups = samples.iter().map(Side::stored).fold(0, usize::saturating_add);
+        let catalog =
+            recipe.map(|recipe| Catalog::new(cx, &columns, recipe, data, lookups)).transpose()?;
         Ok(Self { columns, catalog })
     }
 }
@@ -120,11 +124,12 @@ impl<'a> Engine<'a> {
         first: &dyn Fn(usize) -> usize,
         sink: &mut Sink<'_>,
     ) -> Result<()> {
-        let (stride, (_, apart)) = (self.catalog.map_or(1, |catalog| catalog.stride), self.rooms());
+        let (stride, (room, apart)) =
+            (self.catalog.map_or(1, |catalog| catalog.stride), self.rooms());
         let (start, end) = (wanted.start / stride * stride, wanted.end.next_multiple_of(stride));
         self.catalog.inspect(|catalog| worker.band.seek(catalog, start));
-        for left in (start..end).step_by(LINE) {
-            let rows = left..end.min(left + LINE);
+        for left in (start..end).step_by(room.max(1)) {
+            let rows = left..end.min(left + room);
             if let Some(catalog) = self.catalog.filter(|_| apart > 0) {
                 self.fold_panels(catalog, worker, rows.clone())?;
             }
@@ -158,20 +163,32 @@ impl<'a> Engine<'a> {
         rows: Range<usize>,
     ) -> Result<()> {
         let (Band { members, entries, .. }, (_, apart)) = (&worker.band, self.rooms());
+        let slots = catalog.reader.vocabulary.rare;
+        let layer = (slots / 256).clamp(LAYER, CHAIN);
+        // A query with few entries in each layer takes them all in the first pass.
+        let is_layered = |member: &Member| member.frequent.len() > CHAIN.min(8 * slots / layer);
+        let reach = if members.iter().any(is_layered) { slots } else { 1 };
         for (fold, tile) in catalog.reader.recipe.folds.iter().zip(&mut worker.sums) {
-            for low in (0..catalog.reader.vocabulary.rare).step_by(CHAIN) {
+            for low in (0..reach).step_by(layer) {
                 self.cx.check()?;
+                let high = slots.min(low + layer);
                 let queries = members.iter().zip(tile.chunks_mut(apart)).map(|(member, line)| {
-                    let frequent = &entries[member.frequent.clone()];
-                    let before = |slot: usize| {
-                        frequent.partition_point(|entry| (entry.slot as usize) < slot)
+                    let all = &entries[member.frequent.clone()];
+                    let before = |slot| all.partition_point(|entry| (entry.slot as usize) < slot);
+                    let frequent = match (is_layered(member), low) {
+                        (true, _) => &all[before(low)..before(high)],
+                        (false, 0) => all,
+                        (false, _) => &[],
                     };
                     let block = if low == 0 { &entries[member.block.clone()] } else { &[] };
-                    Query { block, frequent: &frequent[before(low)..before(low + CHAIN)], line }
+                    Query { block, frequent, line }
                 });
                 let needed = queries.filter(|query| low == 0 || !query.frequent.is_empty());
                 let mut queries: SmallVec<[_; BAND]> = needed.collect();
-                fold.panels(self.cx.simd(), catalog.panels(rows.clone()), &mut queries, low == 0);
+                let reads: usize = queries.iter().map(|query| query.frequent.len()).sum();
+                let busy = if reads >= 2 * (high - low) { low..high } else { 0..0 };
+                let panels = catalog.panels(rows.clone(), busy);
+                fold.panels(self.cx.simd(), panels, &mut queries, low == 0);
             }
         }
         Ok(())

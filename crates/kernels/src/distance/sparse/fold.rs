@@ -2,10 +2,12 @@
 
 use super::terms::{Lanes, Term};
 use crate::pair::GROUP;
-use crate::simd::{Level, Simd, SimdBase, dispatch};
+use crate::simd::{Level, Simd, SimdBase, dispatch, prefetch};
 
 /// The most lanes in a vector of `f64`. Whatever vectors read is padded to this.
 pub(super) const LANES: usize = 8;
+/// How many entries ahead postings are fetched.
+const LOOKAHEAD: usize = 4;
 
 /// An entry of a query, in a column that the catalog has.
 #[derive(Clone, Copy, Default)]
@@ -24,6 +26,8 @@ pub(super) struct Panels<'a> {
     pub(super) values: &'a [f64],
     pub(super) stride: usize,
     pub(super) slots: usize,
+    /// The bytes of the next panel that are worth fetching while the queries pass over one.
+    pub(super) ahead: (usize, usize),
 }
 
 /// The rows that hold each rare column, in rising order and ended by `u32::MAX`, and their values.
@@ -121,14 +125,20 @@ fn own<S: Simd>(simd: S, term: &impl Term, values: &mut [f64], weights: &[f64]) 
 fn over_panels<S: Simd, P: Term, const ACROSS: usize>(
     simd: S,
     term: &P,
-    Panels { values, stride, slots }: Panels<'_>,
+    Panels { values, stride, slots, ahead }: Panels<'_>,
     queries: &mut [Query<'_>],
     fresh: bool,
 ) {
     let (lanes, zero) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, 0.0));
     let (room, stride) = (ACROSS * lanes, if ACROSS > 1 { GROUP } else { stride });
+    let share = (ahead.1 - ahead.0).div_ceil(64 * queries.len().max(1));
     for (number, panel) in values.chunks_exact(stride * slots).enumerate() {
+        let mut fetched = 8 * panel.len() + ahead.0;
         for Query { block, frequent, line } in queries.iter_mut() {
+            for _ in 0..share {
+                prefetch(simd, bytemuck::cast_slice(panel), fetched);
+                fetched += 64;
+            }
             let line = &mut line[number * stride..][..stride];
             for (left, out) in (0..).step_by(room).zip(line.chunks_exact_mut(room)) {
                 let mut sums = [zero; ACROSS];
@@ -172,7 +182,12 @@ fn over_postings<S: Simd>(
     (left, line): (usize, &mut [f64]),
 ) {
     let (lanes, zero) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, 0.0));
-    for entry in entries {
+    for number in 0..entries.len() {
+        if let Some(later) = entries.get(number + LOOKAHEAD) {
+            prefetch(simd, bytemuck::cast_slice(rows), 4 * later.next);
+            prefetch(simd, bytemuck::cast_slice(values), 8 * later.next);
+        }
+        let entry = &mut entries[number];
         if entry.next_row as usize >= left + line.len() {
             continue;
         }

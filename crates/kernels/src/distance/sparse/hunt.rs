@@ -17,7 +17,7 @@ use crate::simd::dispatch;
 /// The data is cut into spans until there are about this many tasks.
 const TASKS: usize = 8;
 /// The fewest rows of the data that are worth a task.
-const SPAN: usize = 16 * LINE;
+const SPAN: usize = 1 << 14;
 /// What a probe may cost however small the data is, in scanned pairs.
 const ALLOWANCE: usize = 1 << 14;
 

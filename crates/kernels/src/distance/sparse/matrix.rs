@@ -2,7 +2,7 @@
 
 use quernel_queue::{Cx, Result};
 
-use super::engine::{BAND, Engine, LINE, Plan};
+use super::engine::{BAND, Engine, Plan};
 use super::rows::{Rows, Side};
 use crate::Element;
 use crate::distance::{Distance, Measurable, Metric};
@@ -10,7 +10,7 @@ use crate::pair::{Grid, Task, store};
 use crate::simd::{Float, dispatch};
 
 /// The most rows of the data in a task.
-const SPAN: usize = 16 * LINE;
+const SPAN: usize = 1 << 14;
 /// The entries and pairs below which a task is not worth another thread.
 const TASK: usize = 1 << 15;
 /// The mean entries in a row from which copying a pair's distance beats computing it again.

@@ -16,6 +16,9 @@ const LIMIT: usize = (1 << 32) - (1 << 16);
 /// Every pair pays for all of them, and queries against dense data may have far fewer entries.
 const BLOCK: [usize; 2] = [256, 16];
 
+/// A column is frequent from one row in this many: for a short term, and for a long one.
+const FREQUENT: [usize; 2] = [8, 3];
+
 /// Finds the cell of a column in a table whose size follows the entries.
 enum Cells {
     /// The rows are narrow enough for each column to have its own.
@@ -52,6 +55,14 @@ struct Tally {
     peak: u32,
 }
 
+impl Tally {
+    #[inline]
+    fn add(&mut self, value: f64) {
+        self.rows += 1;
+        self.peak = self.peak.max((value.abs().to_bits() >> 32) as u32);
+    }
+}
+
 /// Gives each column in use a slot: first the dense block's, then frequent ones, then rare ones.
 ///
 /// Within each of the first two kinds, slots rise with the columns.
@@ -71,17 +82,17 @@ impl Vocabulary {
     /// The vocabulary of `data` for `fold`, where a panel's column takes room for `padded` rows.
     pub(super) fn new(
         cx: &Cx<'_>,
-        data: &Side<'_>,
+        (data, lookups): (&Side<'_>, usize),
         fold: &dyn Fold,
         padded: usize,
     ) -> Result<Self> {
-        let (cells, tallies) = tally(cx, data)?;
+        let (cells, tallies) = tally(cx, data, lookups)?;
         let used = tallies.iter().filter(|tally| tally.rows > 0).count();
         if data.len().max(used) > LIMIT {
             let cause = format!("a sparse call takes at most {LIMIT} rows, and columns in use");
             return Err(Fault::Shape.of("data", cause));
         }
-        let least = padded.div_ceil(if fold.is_short() { 12 } else { 3 }).max(2);
+        let least = padded.div_ceil(FREQUENT[usize::from(!fold.is_short())]).max(2);
         let is_frequent = |cell: &usize| tallies[*cell].rows as usize >= least;
         let mut frequent = Vec::new();
         reserve(&mut frequent, (0..tallies.len()).filter(is_frequent).count())?;
@@ -123,9 +134,9 @@ impl Vocabulary {
     }
 }
 
-fn tally(cx: &Cx<'_>, data: &Side<'_>) -> Result<(Cells, Scratch<Tally>)> {
+fn tally(cx: &Cx<'_>, data: &Side<'_>, lookups: usize) -> Result<(Cells, Scratch<Tally>)> {
     let hashed = data.stored().saturating_mul(2).next_power_of_two();
-    let (mut cells, len) = match data.width() <= 2 * hashed + 1024 {
+    let (mut cells, len) = match data.width() <= lookups.max(2 * hashed + 1024) {
         true => (Cells::Direct, data.width()),
         false => {
             let seed = RandomState::new().hash_one(0);
@@ -137,14 +148,16 @@ fn tally(cx: &Cx<'_>, data: &Side<'_>) -> Result<(Cells, Scratch<Tally>)> {
     for index in 0..data.len().min(LIMIT) {
         cx.check()?;
         data.read(cx.simd(), index, &mut row)?;
-        for (&column, value) in row.columns.iter().zip(&row.values) {
+        if matches!(cells, Cells::Direct) && row.values.len() == len {
+            tallies.iter_mut().zip(&row.values).for_each(|(tally, &value)| tally.add(value));
+            continue;
+        }
+        for (&column, &value) in row.columns.iter().zip(&row.values) {
             let cell = cells.find(column);
             if let Cells::Hashed { keys, .. } = &mut cells {
                 keys[cell] = column + 1;
             }
-            let Tally { rows, peak } = tallies[cell];
-            tallies[cell] =
-                Tally { rows: rows + 1, peak: peak.max((value.abs().to_bits() >> 32) as u32) };
+            tallies[cell].add(value);
         }
     }
     Ok((cells, memory))
