@@ -4,9 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+
 from harness.case import Expected, Function
 from harness.data import dataset, f32, f64, uniform, words
-from numpy.random import Generator
 
 from .distances import reference
 
