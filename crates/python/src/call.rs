@@ -161,13 +161,13 @@ impl<'py> Arguments<'py> {
     pub fn call(&mut self) -> PyResult<Bound<'py, PyAny>> {
         let tracked = self.kind.is_some()
             || self.inputs.iter().any(|(_, held)| matches!(held, Held::Array(_)));
-        let allows_direct = self.queue.as_ref().is_none_or(Queue::allows_direct);
-        if !tracked && self.out.is_none() && self.depends.is_empty() && allows_direct {
+        let queue = self.queue.as_ref().map_or_else(|| Queue::global(), Ok).or_raise()?;
+        if !tracked && self.out.is_none() && self.depends.is_empty() && queue.allows_direct() {
             let mut call = Invocation::new(self.name).or_raise()?;
             if !self.params.is_empty() {
                 std::mem::swap(&mut call.params, &mut self.params);
             }
-            call.queue = self.queue.as_ref();
+            call.queue = Some(queue);
             let mut elements = 0usize;
             for (position, held) in &self.inputs {
                 let operand = match held {
@@ -267,7 +267,11 @@ impl<'py> Arguments<'py> {
 /// The `out` argument, which must be written where it is and so is never converted.
 fn output<'py>(object: &Bound<'py, PyAny>) -> PyResult<Held<'py>> {
     static AS_OUTPUT: Imported = Imported::new("quernel._convert", "as_output");
-    match Held::as_it_is(&AS_OUTPUT.get(object.py())?.call1((object,))?)? {
+    let held = match Held::as_it_is(object)? {
+        Some(Held::Number(_)) | None => Held::as_it_is(&AS_OUTPUT.get(object.py())?.call1((object,))?)?,
+        held => held,
+    };
+    match held {
         Some(held @ (Held::NumPy(_) | Held::Array(_))) => Ok(held),
         _ => Err(PyValueError::new_err(
             "out: it must be aligned, in native byte order, and of a type that quernel has",
