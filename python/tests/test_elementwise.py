@@ -172,3 +172,18 @@ def test_calls_on_arrays_return_before_they_run(gate):
     kept = x[quernel.asarray([1, 0])] * 3 > 0
     gate.open()
     assert kept.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (70, 90), (4, 5, 6)])
+@pytest.mark.parametrize("hold", [np.asarray, quernel.asarray])
+def test_column_major_inputs_give_column_major_results(shape, hold):
+    by_rows = np.arange(np.prod(shape), dtype=float).reshape(shape)
+    by_columns = np.asfortranarray(by_rows)
+    for compute in [
+        lambda lib, x: lib.sqrt(x),
+        lambda lib, x: lib.add(x, by_rows[(0,) * (len(shape) - 1)]),
+        lambda lib, x: lib.where(lib.greater(x, 3), x, 0),
+        lambda lib, x: lib.subtract(x, by_rows),
+    ]:
+        got, expected = np.asarray(compute(quernel, hold(by_columns))), compute(np, by_columns)
+        assert (got.tolist(), got.strides) == (expected.tolist(), expected.strides)

@@ -25,7 +25,7 @@ pub struct HostArray<'a> {
 
 pub(crate) enum Memory<'a> {
     Borrowed(&'a [u8]),
-    /// Always row-major. Words align every element type, and a few of them need no allocation.
+    /// Always dense. Words align every element type, and a few of them need no allocation.
     Words(SmallVec<[u64; INLINE_WORDS]>),
     Pool(Scratch<u8>),
 }

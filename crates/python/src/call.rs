@@ -268,7 +268,9 @@ impl<'py> Arguments<'py> {
 fn output<'py>(object: &Bound<'py, PyAny>) -> PyResult<Held<'py>> {
     static AS_OUTPUT: Imported = Imported::new("quernel._convert", "as_output");
     let held = match Held::as_it_is(object)? {
-        Some(Held::Number(_)) | None => Held::as_it_is(&AS_OUTPUT.get(object.py())?.call1((object,))?)?,
+        Some(Held::Number(_)) | None => {
+            Held::as_it_is(&AS_OUTPUT.get(object.py())?.call1((object,))?)?
+        }
         held => held,
     };
     match held {

@@ -213,14 +213,14 @@ pub fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'p
     }
 }
 
-/// Hands a blocking call's row-major result to NumPy.
+/// Hands a blocking call's result to NumPy.
 pub fn from_result<'py>(
     py: Python<'py>,
     result: HostArray<'static>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (dtype, bytes) = (result.dtype(), result.bytes());
-    assert!(result.layout().is_row_major() && bytes.len() == result.layout().len() * dtype.size());
-    if bytes.len() <= MOST_BYTES_COPIED {
+    assert_eq!(bytes.len(), result.layout().len() * dtype.size());
+    if bytes.len() <= MOST_BYTES_COPIED && result.layout().is_row_major() {
         // SAFETY: NumPy allocates a row-major array of this shape and type, so of this many bytes.
         return unsafe {
             let array = new_array(py, dtype, result.layout(), ptr::null_mut(), 0)?;

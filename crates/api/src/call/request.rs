@@ -168,6 +168,26 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
+    /// As [`output`](Self::output), but column-major unless the call has an `out`. The body writes
+    /// through the result's layout.
+    pub fn output_by_columns(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        let reversed: Dims = shape.iter().rev().copied().collect();
+        match &mut self.road {
+            Road::Block { results, .. } => {
+                let mut result = HostArray::recycled(self.queue.device(), dtype, &reversed)?;
+                result.layout = result.layout.transposed();
+                results.push(result);
+            }
+            Road::Submit { outputs, .. } if outputs.out.is_some() => {
+                return self.output(dtype, shape);
+            }
+            Road::Submit { .. } => self
+                .declared
+                .push(Declared::Shaped(dtype, Layout::row_major(&reversed)?.transposed())),
+        }
+        Ok(())
+    }
+
     /// Declares the next result, whose shape depends on the values. The body allocates it.
     pub fn unshaped_output(&mut self, dtype: DType) {
         match &mut self.road {

@@ -2,7 +2,7 @@
 
 use quernel_kernels::map::{self, Op};
 
-use super::{apply, common_shape, dest};
+use super::{apply, common_shape, dest, ordered_output};
 use crate::call::Request;
 use crate::functions::Builtin;
 use crate::registry::Signature;
@@ -38,7 +38,7 @@ fn run(request: &mut Request<'_>, op: Op, rule: Rule) -> Result<()> {
             apply(cx, op, working, second.as_slice(), dest(&mut outputs[0]).updated())
         });
     }
-    request.output(dtype, &shape)?;
+    ordered_output(request, dtype, &shape)?;
     // Only `uint64` beside a signed type promotes from integers to a float, which would round them.
     let mixed = first.is_integer() && second.is_some_and(DType::is_integer) && working.is_inexact();
     request.run(move |cx, inputs, outputs| {

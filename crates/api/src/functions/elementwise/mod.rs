@@ -18,7 +18,25 @@ use crate::{Cx, DType, Result};
 
 /// Declares a result of `dtype` in the shape that all the inputs given broadcast to.
 fn broadcast_output(request: &mut Request<'_>, dtype: DType) -> Result<()> {
-    request.output(dtype, &common_shape(request)?)
+    ordered_output(request, dtype, &common_shape(request)?)
+}
+
+/// Declares a result that is column-major if the inputs are, as NumPy's is, which saves a transpose.
+fn ordered_output(request: &mut Request<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
+    // Whether an input's first axis is its fastest. One that varies along a single axis has no say.
+    let runs_down = |position| {
+        let layout = request.optional(position)?.layout;
+        let axes = layout.shape().iter().zip(layout.strides());
+        let mut steps = axes
+            .filter(|&(&len, &stride)| len > 1 && stride != 0)
+            .map(|(_, stride)| stride.unsigned_abs());
+        let first = steps.next()?;
+        Some(first < steps.min()?)
+    };
+    match shape.len() > 1 && (0..3).filter_map(runs_down).min() == Some(true) {
+        true => request.output_by_columns(dtype, shape),
+        false => request.output(dtype, shape),
+    }
 }
 
 fn common_shape(request: &Request<'_>) -> Result<Dims> {
