@@ -21,6 +21,7 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 _PICKLE_FORMAT = 1
 _DLPACK_CPU = 1
+_BUILTINS = frozenset(_native.names())
 
 
 def as_integers(value: Any) -> list[int]:
@@ -67,8 +68,6 @@ class Array(_native.ArrayBase):
 
     __slots__ = ()
     __module__ = "quernel"
-    # NumPy's operators defer to ours.
-    __array_priority__ = 100.0
     __hash__ = None  # type: ignore[assignment]
 
     @property
@@ -145,7 +144,7 @@ class Array(_native.ArrayBase):
         return self._readable().tolist()
 
     def _readable(self) -> npt.NDArray[Any]:
-        return self.asnumpy() if self.usm_type == "device" else self._export()
+        return self.asnumpy() if self.usm_type == "device" else self._export(False)
 
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
@@ -154,10 +153,27 @@ class Array(_native.ArrayBase):
             return np.asarray(self.asnumpy(), dtype=dtype)
         return np.asarray(self._export(), dtype=dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's operators and ufuncs run on the queue if they can, and otherwise on NumPy views."""
+        name = "abs" if ufunc is np.absolute else ufunc.__name__
+        is_ours = method == "__call__" and ufunc.nin <= 2 and name in _BUILTINS
+        if is_ours and options.keys() <= {"out"}:
+            return call(name, *inputs, **options)
+
+        def view(value: Any, copy: bool | None = None) -> Any:
+            return value.__array__(copy=copy) if isinstance(value, Array) else value
+
+        if "out" in options:
+            options["out"] = tuple(view(out, copy=False) for out in options["out"])
+        options = {key: view(value) for key, value in options.items()}
+        if method == "at":
+            inputs = (view(inputs[0], copy=False), *inputs[1:])
+        return getattr(ufunc, method)(*map(view, inputs), **options)
+
     def __dlpack__(self, **options: Any) -> Any:
         if self.usm_type == "device" and not options.get("copy"):
             raise BufferError("array: device memory can only be exported with copy=True")
-        return self._readable().__dlpack__(**options)
+        return self.__array__().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
@@ -172,8 +188,9 @@ class Array(_native.ArrayBase):
         return self.copy()
 
     def __await__(self) -> Generator[Any, None, Self]:
-        yield from self.event.__await__()
-        yield from self._pending_writes().__await__()
+        # First the call that made it, then any later writes.
+        for _ in range(2):
+            yield from self._pending_writes().__await__()
         self.wait()
         return self
 
@@ -188,7 +205,9 @@ class Array(_native.ArrayBase):
     def __getitem__(self, key: Any) -> Array:
         view = self._view(key)
         if view is not None:
-            return view
+            # As in NumPy, one element is a value, which later writes do not change.
+            items = key if isinstance(key, tuple) else (key,)
+            return view if view.shape or Ellipsis in items else view.copy()
         from quernel import _indexing
 
         return _indexing.getitem(self, key)
@@ -202,6 +221,9 @@ class Array(_native.ArrayBase):
             from quernel import _indexing
 
             _indexing.setitem(self, key, value)
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool((self == value).any())
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -221,6 +243,9 @@ class Array(_native.ArrayBase):
 
     def __complex__(self) -> complex:
         return complex(self._number())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._number(), ndigits)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":

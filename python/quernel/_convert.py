@@ -40,6 +40,15 @@ def unwrapped(obj: Any) -> Any:
     return obj.array if isinstance(obj, _native.MatrixBase) and obj.format == "dense" else obj
 
 
+def _is_mixed_table(obj: Any) -> bool:
+    """Whether `obj` is pandas data, all numbers and booleans, that NumPy would hold as objects."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(obj, pandas.DataFrame | pandas.Series):
+        return False
+    dtypes = [obj.dtype] if obj.ndim == 1 else obj.dtypes
+    return all(dtype.kind in "biuf" for dtype in dtypes) and np.asarray(obj).dtype == object
+
+
 def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
     """`obj` as an `ndarray`, with no copy if it has memory to share. `dtype` is for lists."""
     if _holds_masked_array(obj):
@@ -53,6 +62,8 @@ def as_numpy(obj: Any, name: str, dtype: npt.DTypeLike | None = None) -> npt.NDA
         raise TypeError(f"{name}: this function takes dense input; use .to_dense()")
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         return np.from_dlpack(obj)
+    if _is_mixed_table(obj):
+        return np.asarray(obj.to_numpy(np.float64, na_value=np.nan))
     try:
         return np.asarray(obj, dtype=None if isinstance(obj, np.ndarray) else dtype)
     except (ValueError, OverflowError) as error:

@@ -155,26 +155,33 @@ def full(
     )
 
 
-def full_like(a: Operand, fill_value: Operand, dtype: npt.DTypeLike | None = None) -> Array:
-    """As `full`, with the shape, queue, memory kind and by default the element type of `a`."""
-    like = asarray(a)
+def full_like(
+    a: Operand,
+    fill_value: Operand,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    queue: OnQueue = None,
+    usm_type: str | None = None,
+) -> Array:
+    """As `full`, with the shape of `a`, and by default its element type, queue and memory kind."""
+    like = asarray(a, queue=queue)
     dtype = like.dtype if dtype is None else dtype
-    return full(like.shape, fill_value, dtype, queue=like.queue, usm_type=like.usm_type)
+    return full(like.shape, fill_value, dtype, queue=like.queue, usm_type=usm_type or like.usm_type)
 
 
-def zeros_like(a: Operand, dtype: npt.DTypeLike | None = None) -> Array:
+def zeros_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
     """As `full_like`, with zeros."""
-    return full_like(a, 0, dtype)
+    return full_like(a, 0, dtype, **placement)
 
 
-def empty_like(a: Operand, dtype: npt.DTypeLike | None = None) -> Array:
+def empty_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
     """As `zeros_like`."""
-    return zeros_like(a, dtype)
+    return zeros_like(a, dtype, **placement)
 
 
-def ones_like(a: Operand, dtype: npt.DTypeLike | None = None) -> Array:
+def ones_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
     """As `full_like`, with ones."""
-    return full_like(a, 1, dtype)
+    return full_like(a, 1, dtype, **placement)
 
 
 def arange(
@@ -241,7 +248,7 @@ def transpose(a: Operand, axes: ShapeLike | None = None) -> Result:
 
 
 def broadcast_to(array: Operand, shape: ShapeLike) -> Result:
-    """A read-only view, repeated to fill `shape`."""
+    """A view, repeated to fill `shape`. Repeated elements cannot be written."""
     if isinstance(array, Array):
         return array._broadcast(_lengths(shape))
     return np.broadcast_to(as_numpy(array, "array"), _lengths(shape))

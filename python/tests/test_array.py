@@ -127,3 +127,27 @@ def test_copies_share_nothing():
 def test_mistakes_raise_what_numpy_would(act, raised, message):
     with pytest.raises(raised, match=message):
         act(q.zeros((2, 3), q.uint8))
+
+
+def test_one_indexed_element_is_a_value():
+    array = q.arange(3.0)
+    array[0], array[1] = array[1], array[0]
+    first = array[0]
+    first += 10
+    array[2, ...] += 10
+    assert array.tolist() == [1, 0, 12]
+    assert 12 in array.reshape(1, 3)
+    assert round(array.mean(), 2) == 4.33
+
+
+def test_numpy_operators_and_ufuncs_take_arrays():
+    total = before = np.ones(3, np.float32)
+    total += q.arange(3.0)
+    assert total is before
+    assert total.tolist() == [1, 2, 3]
+    same(total * q.arange(3.0), total * np.arange(3.0))
+    same(np.abs(-q.arange(3.0)), np.arange(3.0))
+    array = q.zeros(3)
+    np.cos(array, out=array)
+    np.add.at(array, [0, 0], 1)
+    assert (array.tolist(), np.add.reduce(array)) == ([3, 1, 1], 5)

@@ -54,6 +54,9 @@ def test_pandas_columns():
     assert q.mean(pd.Series([1, 2, 6])) == 3
     assert q.mean(pd.Series([1, 2, 6], dtype="Int64")) == 3
     assert np.isnan(q.mean(pd.Series([1, None], dtype="Float64")))
+    mixed = pd.DataFrame({"a": [1, 2], "b": [True, False]})
+    for table in [mixed, mixed.convert_dtypes()]:
+        assert q.mean(table, axis=0).tolist() == [1.5, 0.5]
 
 
 MASKED = np.ma.array([1.0, 100.0], mask=[False, True])
@@ -119,6 +122,7 @@ def test_calls_block_only_while_memory_is_visible_outside(gate):
     assert q.mean(q.asarray(np.ones(2_000_000))).event.done()
     del view
     later = q.mean(array, depends=[gate.event])
+    assert not q.add(array[:2], [1, 2], depends=[gate.event]).event.done()
     assert later.event.status == "waiting"
     gate.open()
     assert float(later) == 999_999.5

@@ -98,6 +98,22 @@ def test_many_threads_share_arrays_and_queues():
         assert all(pool.map(work, range(16)))
 
 
+def test_reading_neither_refuses_writers_nor_waits_for_readers(gate):
+    array = q.zeros(4)
+
+    def add():
+        for _ in range(2000):
+            q.add(array, 1, out=array)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(add)
+        while not adding.done():
+            array.tolist()
+        adding.result()
+    q.mean(array, depends=gate.event)
+    assert array.tolist() == [2000] * 4
+
+
 def test_a_blocking_call_releases_the_gil(gate):
     threading.Timer(0.01, gate.open).start()
     assert q.mean([1.0], depends=[gate.event]) == 1

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
@@ -21,6 +21,23 @@ fn type_char(dtype: DType) -> TypeChar {
     }
 }
 
+/// The header parser takes time exponential in the depth of brackets, and plain arrays have two pairs.
+fn has_flat_header(start: &[u8]) -> bool {
+    const MOST_BRACKETS: usize = 8;
+    let text = match *start {
+        [0x93, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => {
+            rest.get(..u16::from_le_bytes([a, b]).into()).or(Some(rest))
+        }
+        [0x93, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => {
+            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
+        }
+        _ => return true,
+    };
+    text.is_some_and(|text| {
+        text.iter().filter(|byte| b"([{".contains(byte)).count() <= MOST_BRACKETS
+    })
+}
+
 fn file_error(path: &Path, doing: &str, error: &io::Error) -> Error {
     Error::System(
         io::Error::new(error.kind(), format!("cannot {doing} {}: {error}", path.display())).into(),
@@ -35,8 +52,13 @@ impl Array {
             Fault::Value
                 .of("path", format!("{} is not a usable .npy file: {cause}", path.display()))
         };
-        let mut file =
-            BufReader::new(File::open(path).map_err(|error| file_error(path, "open", &error))?);
+        let mut file = BufReader::with_capacity(
+            1 << 17,
+            File::open(path).map_err(|error| file_error(path, "open", &error))?,
+        );
+        if !has_flat_header(file.fill_buf().map_err(|error| file_error(path, "read", &error))?) {
+            return Err(malformed("its header describes nested records, not plain numbers".into()));
+        }
         let header =
             NpyHeader::from_reader(&mut file).map_err(|error| malformed(error.to_string()))?;
 

@@ -62,7 +62,8 @@ impl ArrayBase {
         ARRAY.get(py)?.call1((self,))
     }
 
-    pub fn to_numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    /// A NumPy view. One that cannot be written need not wait for pending readers.
+    pub fn to_numpy<'py>(&self, py: Python<'py>, writable: bool) -> PyResult<Bound<'py, PyAny>> {
         let array = self.array(py)?;
         if array.usm_kind() == UsmKind::Device {
             return Err(PyValueError::new_err(
@@ -71,8 +72,9 @@ impl ArrayBase {
         }
         // Exposing first makes any call that another thread submits from now on a blocking one.
         let exposure = backend::expose(array.memory());
-        event::wait(py, &array.memory().writable().or_raise()?)?;
-        ndarray::export(py, array, exposure)
+        let idle = if writable { array.memory().writable() } else { array.event() };
+        event::wait(py, &idle.or_raise()?)?;
+        ndarray::export(py, array, exposure, writable)
     }
 
     fn derive<'py>(
@@ -167,8 +169,12 @@ impl ArrayBase {
         self.derive(queue.py(), |array| array.to_queue(&to))
     }
 
+    /// What must end before `wait` can return, or get further if the shape is still unknown.
     fn _pending_writes(&self, py: Python<'_>) -> PyResult<PyEvent> {
-        self.array(py)?.event().or_raise().map(PyEvent)
+        match &self.origin {
+            Some((call, _)) if !call.event().is_done() => Ok(PyEvent(call.event().clone())),
+            _ => self.array(py)?.event().or_raise().map(PyEvent),
+        }
     }
 
     fn _reshape<'py>(&self, py: Python<'py>, shape: Vec<isize>) -> PyResult<Bound<'py, PyAny>> {
@@ -199,8 +205,9 @@ impl ArrayBase {
     }
 
     /// A NumPy view of the memory, once pending work on it is done.
-    fn _export<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.to_numpy(py)
+    #[pyo3(signature = (writable = true))]
+    fn _export<'py>(&self, py: Python<'py>, writable: bool) -> PyResult<Bound<'py, PyAny>> {
+        self.to_numpy(py, writable)
     }
 
     #[allow(unsafe_code, reason = "PyO3 declares the buffer protocol unsafe")]
@@ -211,7 +218,7 @@ impl ArrayBase {
         flags: c_int,
     ) -> PyResult<()> {
         // SAFETY: `buffer` is the one that Python passed.
-        unsafe { ndarray::redirect_buffer(&self.to_numpy(py)?, buffer, flags) }
+        unsafe { ndarray::redirect_buffer(&self.to_numpy(py, true)?, buffer, flags) }
     }
 }
 

@@ -220,6 +220,7 @@ impl<'py> Arguments<'py> {
         let borrowed_kind = if arrays.is_empty() { UsmKind::Shared } else { UsmKind::Host };
         let (mut exposed, mut elements) = (false, 0usize);
         let mut operand = |held: &Held<'py>, is_input: bool| -> PyResult<Operand<'static>> {
+            let is_private = matches!(held, Held::NumPy(plain) if plain.is_private());
             let array = match held {
                 Held::Number(number) => return Ok(Operand::Number(*number)),
                 // A NumPy scalar beside a quernel array should not make the call wait.
@@ -230,7 +231,7 @@ impl<'py> Arguments<'py> {
                 Held::Array(array) => array.get().array(py)?.clone(),
             };
             elements = elements.saturating_add(array.len());
-            exposed |= backend::is_exposed(array.memory());
+            exposed |= !is_private && backend::is_exposed(array.memory());
             Ok(Operand::Array(Cow::Owned(array)))
         };
         let out_operand = out.as_ref().map(|out| operand(out, false)).transpose()?;
@@ -255,7 +256,7 @@ impl<'py> Arguments<'py> {
         let results = (0..submitted.count()).map(|index| match &self.out {
             Some(out) if index == 0 => Ok(out.clone()),
             _ if gives_numpy => {
-                let array = ArrayBase::result(&submitted, index).to_numpy(py)?;
+                let array = ArrayBase::result(&submitted, index).to_numpy(py, true)?;
                 if array.getattr("ndim")?.is_truthy()? { Ok(array) } else { array.get_item(()) }
             }
             _ => ArrayBase::result(&submitted, index).into_array(py),

@@ -92,6 +92,13 @@ impl<'py> Plain<'py> {
         self.array.len()
     }
 
+    /// Whether nobody else can reach the memory, as when the array was just built from a list.
+    pub fn is_private(&self) -> bool {
+        // SAFETY: the pointer is a live object's.
+        let references = unsafe { ffi::Py_REFCNT(self.array.as_ptr()) };
+        references == 1 && self.fields().flags & npyffi::NPY_ARRAY_OWNDATA != 0
+    }
+
     /// The layout, and the address and size of the smallest range that holds every element.
     #[inline(always)]
     fn extent(&self) -> PyResult<(Layout, *mut u8, usize)> {
@@ -130,8 +137,8 @@ impl<'py> Plain<'py> {
         let read_only = self.fields().flags & NPY_ARRAY_WRITEABLE == 0;
         // PyO3 defers a drop on a worker until a thread next holds the GIL.
         let owner = Box::new(self.array.clone().unbind());
-        // SAFETY: as in `borrow`, with `owner` holding the reference. Every call on exposed memory
-        // finishes before it returns to Python, and overlap within a call is found by address.
+        // SAFETY: as in `borrow`, with `owner` holding the reference. Unless the memory is private,
+        // every call on it finishes before it returns to Python, and overlap is found by address.
         let memory = unsafe { Usm::from_foreign(start, len, read_only, kind, owner) };
         Array::from_bytes(queue, &memory, self.dtype, &layout).or_raise()
     }
@@ -240,21 +247,22 @@ pub fn export<'py>(
     py: Python<'py>,
     array: &Array,
     exposure: Exposure,
+    writable: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     if array.is_empty() {
         let layout = Layout::row_major(array.shape()).or_raise()?;
         // SAFETY: no memory is given.
         return unsafe { new_array(py, array.dtype(), &layout, ptr::null_mut(), 0) };
     }
-    // A lazy allocation gets its memory, and a failed one is refused, when it is viewed.
-    let data = py
-        .detach(|| array.memory().host_read().map(drop))
-        .or_raise()
-        .map(|()| array.memory().as_ptr())?;
-    // SAFETY: `exposure` keeps the allocation, and makes later calls on it finish before they return.
-    unsafe {
-        view(py, (array.dtype(), array.layout()), data, array.is_writable(), Box::new(exposure))
+    let memory = array.memory();
+    memory.check().or_raise()?;
+    // Only a lazy allocation that nothing has written needs a guard, which gives it zeroed memory.
+    if memory.as_ptr().is_null() {
+        py.detach(|| memory.host_read().map(drop)).or_raise()?;
     }
+    let (data, writable) = (memory.as_ptr(), writable && array.is_writable());
+    // SAFETY: `exposure` keeps the allocation, and makes later calls on it finish before they return.
+    unsafe { view(py, (array.dtype(), array.layout()), data, writable, Box::new(exposure)) }
 }
 
 /// Serves a buffer request from `exporter`, which the buffer then keeps alive.

@@ -9,7 +9,10 @@ use crate::{blame, counting, queue};
 /// An event that is pending until the sender is dropped.
 fn gate(queue: &Queue) -> (mpsc::Sender<()>, [Event; 1]) {
     let (open, opened) = mpsc::channel();
-    let wait = move |_: &quernel::Cx<'_>, ()| Ok(drop(opened.recv()));
+    let wait = move |_: &quernel::Cx<'_>, ()| {
+        opened.recv().ok();
+        Ok(())
+    };
     (open, [queue.command().host_task((), wait).unwrap()])
 }
 

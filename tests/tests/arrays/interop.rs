@@ -111,6 +111,7 @@ fn unusable_npy_files_say_why() {
         ("'<f8'", "(1000000000000, 1000)", "ends before"),
         ("'<f8'", "(1099511627776, 1099511627776)", "too many"),
         ("'<U3'", "(1,)", "not plain numbers"),
+        (&"[".repeat(40), "(1,)", "not plain numbers"),
         ("'|O'", "(1,)", "not plain numbers"),
         ("[('a', '<f8')]", "(1,)", "not plain numbers"),
     ] {

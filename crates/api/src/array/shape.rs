@@ -38,7 +38,7 @@ impl Array {
         self.with_layout(&self.layout.permuted(axes)?)
     }
 
-    /// Repeated to fill `shape`. The view is read-only.
+    /// Repeated to fill `shape`. Repeated elements cannot be written.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         self.with_layout(&self.layout.broadcast("shape", shape)?)
     }
