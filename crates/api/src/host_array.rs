@@ -27,7 +27,8 @@ pub(crate) enum Memory<'a> {
     Borrowed(&'a [u8]),
     /// Always dense. Words align every element type, and a few of them need no allocation.
     Words(SmallVec<[u64; INLINE_WORDS]>),
-    Pool(Scratch<u8>),
+    /// Boxed, so that an array is small enough to be moved without a call to `memcpy`.
+    Pool(Box<Scratch<u8>>),
 }
 
 const INLINE_WORDS: usize = 2;
@@ -159,7 +160,7 @@ impl HostArray<'static> {
         let bytes = byte_len(dtype, shape.iter().product())?;
         let memory = match bytes <= 8 * INLINE_WORDS {
             true => Memory::Words([0; INLINE_WORDS].into()),
-            false => Memory::Pool(backend::recycled(device, bytes)?),
+            false => Memory::Pool(backend::recycled(device, bytes)?.into()),
         };
         Ok(Self { dtype, layout, memory })
     }

@@ -207,7 +207,7 @@ impl Array {
     /// Starts tracking a blocking call's result.
     pub(crate) fn from_host(queue: &Queue, kind: UsmKind, host: HostArray<'_>) -> Result<Self> {
         let memory = match host.memory {
-            Memory::Pool(bytes) => backend::from_scratch(bytes, kind),
+            Memory::Pool(bytes) => backend::from_scratch(*bytes, kind),
             _ => Usm::from_slice(queue.device(), host.bytes(), kind)?,
         };
         Ok(Self { memory, dtype: host.dtype, layout: host.layout, queue: queue.clone() })

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::{IntoOperand, Invocation, Submitted};
-use crate::registry::{Name, Value};
-use crate::{Array, Event, Queue, Result, Scalar, UsmKind};
+use crate::registry::{self, Name, Signature, Value};
+use crate::{Array, Error, Event, Queue, Result, Scalar, UsmKind};
 
 /// A call that has not been made yet. Set its options, then [`run`](Self::run) or
 /// [`submit`](Self::submit) it.
@@ -12,8 +12,9 @@ use crate::{Array, Event, Queue, Result, Scalar, UsmKind};
 /// `F` chooses which options there are, and `R` is what the call gives.
 #[must_use = "a call does nothing until it is run or submitted"]
 pub struct Call<'a, F = (), R = Array> {
+    invocation: Invocation<'a>,
     /// The first mistake waits here for the end of the chain.
-    invocation: Result<Invocation<'a>>,
+    mistake: Option<Box<Error>>,
     marker: PhantomData<fn() -> (F, R)>,
 }
 
@@ -33,15 +34,25 @@ pub fn call<'a, 'n>(name: impl Into<Name<'n>>) -> Call<'a, (), Vec<Array>> {
 impl<'a, F, R> Call<'a, F, R> {
     #[inline(always)]
     pub(crate) fn of<'n>(name: impl Into<Name<'n>>) -> Self {
-        Self { invocation: Invocation::new(name), marker: PhantomData }
+        static UNKNOWN: Signature = Signature { name: "", inputs: &[], keyed: 0, params: &[] };
+        let name = name.into();
+        let (signature, mistake) = match registry::signature(name) {
+            Ok(signature) => (signature, None),
+            Err(error) => (&UNKNOWN, Some(error.into())),
+        };
+        Self {
+            invocation: Invocation::with_signature(name, signature),
+            mistake,
+            marker: PhantomData,
+        }
     }
 
     #[inline(always)]
     pub(crate) fn with(mut self, change: impl FnOnce(&mut Invocation<'a>) -> Result<()>) -> Self {
-        if let Ok(invocation) = &mut self.invocation
-            && let Err(error) = change(invocation)
+        if self.mistake.is_none()
+            && let Err(error) = change(&mut self.invocation)
         {
-            self.invocation = Err(error);
+            self.mistake = Some(error.into());
         }
         self
     }
@@ -60,39 +71,38 @@ impl<'a, F, R> Call<'a, F, R> {
 
     /// Runs on this queue, and not on that of the first [`Array`] or the default one.
     #[inline]
-    pub fn on(self, queue: &'a Queue) -> Self {
-        self.edit(|call| call.queue = Some(queue))
+    pub fn on(mut self, queue: &'a Queue) -> Self {
+        self.invocation.queue = Some(queue);
+        self
     }
 
     /// Starts after these events, and fails if one of them does.
     #[inline]
-    pub fn after(self, depends: &'a [Event]) -> Self {
-        self.edit(|call| call.depends = depends)
+    pub fn after(mut self, depends: &'a [Event]) -> Self {
+        self.invocation.depends = depends;
+        self
     }
 
     /// Writes the first result into `out`, which has its shape and any layout.
     #[inline]
-    pub fn out(self, out: &'a Array) -> Self {
-        self.edit(|call| call.out = Some(out))
+    pub fn out(mut self, out: &'a Array) -> Self {
+        self.invocation.out = Some(out);
+        self
     }
 
     /// Allocates the results in this kind of memory, and not in the inputs' common kind.
     #[inline]
-    pub fn usm_kind(self, kind: UsmKind) -> Self {
-        self.edit(|call| call.kind = Some(kind))
-    }
-
-    #[inline]
-    fn edit(mut self, change: impl FnOnce(&mut Invocation<'a>)) -> Self {
-        if let Ok(invocation) = &mut self.invocation {
-            change(invocation);
-        }
+    pub fn usm_kind(mut self, kind: UsmKind) -> Self {
+        self.invocation.kind = Some(kind);
         self
     }
 
     #[inline(always)]
     fn ready(&mut self) -> Result<&mut Invocation<'a>> {
-        self.invocation.as_mut().map_err(|error| error.clone())
+        match self.mistake.take() {
+            None => Ok(&mut self.invocation),
+            Some(error) => Err(*error),
+        }
     }
 }
 

@@ -37,21 +37,18 @@ impl<'a> Invocation<'a> {
     pub fn new<'n>(name: impl Into<Name<'n>>) -> Result<Self> {
         let name = name.into();
         let signature = registry::signature(name)?;
+        Ok(Self::with_signature(name, signature))
+    }
+
+    /// As [`new`](Self::new), for a function whose signature has been looked up.
+    #[inline(always)]
+    pub fn with_signature(name: Name<'_>, signature: &'static Signature) -> Self {
         let name = match name {
             Name::Builtin(function) => Name::Builtin(function),
             Name::Text(_) => Name::Text(signature.name),
         };
         let (inputs, params) = (SmallVec::new(), Params::new());
-        Ok(Self {
-            name,
-            signature,
-            inputs,
-            params,
-            queue: None,
-            depends: &[],
-            out: None,
-            kind: None,
-        })
+        Self { name, signature, inputs, params, queue: None, depends: &[], out: None, kind: None }
     }
 
     /// Sets an array argument by name.
@@ -114,7 +111,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// The queue that the call runs on.
-    #[inline]
+    #[inline(always)]
     pub fn queue(&self) -> Result<&Queue> {
         match self.queue.or_else(|| self.arrays().chain(self.out).next().map(Array::queue)) {
             Some(queue) => Ok(queue),

@@ -84,7 +84,7 @@ fn find_in(changes: &Changes, name: Name<'_>, key: Key, backend: Backend) -> Opt
     changed.map_or_else(|| name.builtin(key, backend), |change| change.2)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn find(name: Name<'_>, key: Key, backend: Backend) -> Option<Entry> {
     match name {
         Name::Builtin(function) if !CHANGED[function as usize].load(Ordering::Acquire) => {
@@ -104,7 +104,7 @@ fn signature_in(changes: &Changes, name: Name<'_>) -> Option<&'static Signature>
 }
 
 /// The names of a function's arguments. An unknown function is [`Fault::Unknown`].
-#[inline]
+#[inline(always)]
 pub fn signature<'a>(name: impl Into<Name<'a>>) -> Result<&'static Signature> {
     match name.into() {
         Name::Builtin(function) => Ok(function.signature()),
