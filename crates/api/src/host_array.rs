@@ -1,12 +1,11 @@
 //! Untracked arrays in host memory: the borrowed inputs and the results of blocking calls.
 
 use quernel_kernels::{Element, Layout, Slice};
-use quernel_queue::backend;
 use smallvec::SmallVec;
 
 use crate::call::Output;
 use crate::dtype::with_dtype;
-use crate::{DType, Device, Error, Fault, Number, Result, Scalar, Scratch};
+use crate::{DType, Device, Error, Fault, Number, Result, Scalar, Scratch, backend};
 
 /// A strided array that borrows or owns plain memory. No queue tracks it.
 ///

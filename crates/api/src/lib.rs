@@ -29,4 +29,7 @@ pub use num_complex::Complex;
 pub use number::Number;
 pub use quernel_kernels::{Bool, Layout, Slice};
 pub use quernel_queue::*;
+// Shadows the glob, so that users of this crate cannot reach recycled memory.
+#[expect(hidden_glob_reexports)]
+use quernel_queue::backend;
 pub use registry::Params;

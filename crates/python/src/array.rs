@@ -8,7 +8,8 @@ use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use quernel::{Array, Event, Number, Queue, Slice, Submitted, UsmKind, backend};
+use quernel::{Array, Event, Number, Queue, Slice, Submitted, UsmKind};
+use quernel_queue::backend;
 
 use crate::errors::OrRaise;
 use crate::event::{self, PyEvent};

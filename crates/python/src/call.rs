@@ -10,8 +10,9 @@ use pyo3::types::{PyDict, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
     Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, SparseSlots, Status,
-    UsmKind, backend,
+    UsmKind,
 };
+use quernel_queue::backend;
 use smallvec::SmallVec;
 
 use crate::array::ArrayBase;

@@ -11,8 +11,8 @@ use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use quernel::backend::Exposure;
 use quernel::{Array, DType, HostArray, Kind, Layout, Queue, Usm, UsmKind};
+use quernel_queue::backend::Exposure;
 use smallvec::SmallVec;
 
 use crate::errors::OrRaise;

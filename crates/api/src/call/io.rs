@@ -1,5 +1,6 @@
 //! What a built-in function's body reads and writes once its command runs.
 
+use quernel_queue::backend::Recycle;
 use std::any::TypeId;
 use std::ops::Index;
 

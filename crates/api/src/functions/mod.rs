@@ -20,7 +20,6 @@ pub use order::*;
 pub use reductions::*;
 mod covariance;
 
-pub use copying::*;
 pub use covariance::*;
 
 use std::str::FromStr;

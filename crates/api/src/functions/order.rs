@@ -4,6 +4,7 @@ use quernel_kernels::reduce::Axes;
 pub use quernel_kernels::select::Method as QuantileMethod;
 use quernel_kernels::select::{self, Quantiles, Values};
 use quernel_kernels::{Dims, Layout, Source};
+use quernel_queue::backend::Recycle;
 
 use super::Builtin;
 use super::reductions::arguments::{listed_axes, weights_layout};

@@ -7,6 +7,7 @@
 
 use std::ops::Range;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::series::{Scale, Series};

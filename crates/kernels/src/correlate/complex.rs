@@ -4,6 +4,7 @@ use std::iter::successors;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use num_complex::Complex;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::Pairing;

@@ -1,6 +1,7 @@
 //! Complex and integer inputs, as several real ones.
 
 use bytemuck::Pod;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::series::{BLOCK, STRETCH};

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use num_complex::Complex64;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use smallvec::SmallVec;

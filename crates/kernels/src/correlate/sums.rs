@@ -1,5 +1,6 @@
 //! A run of sliding sums of products, and the choice of how to compute them.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::direct::{MOST_TAPS, widths};

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use half::f16;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Keys;

@@ -1,5 +1,6 @@
 //! What the rules for the number of bins need, beyond reductions and quantiles.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::block::{BLOCK, Buffers, pieces};

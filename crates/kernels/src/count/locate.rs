@@ -4,6 +4,7 @@
 
 use std::hint::select_unpredictable;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Edges;

@@ -1,5 +1,6 @@
 //! Finds shifts and scales under which the sums of products lose nothing.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::deviations::{Centre, Deviations, binade};

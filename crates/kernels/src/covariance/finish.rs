@@ -1,5 +1,6 @@
 //! From comoments to the matrices that users ask for.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Comoments;

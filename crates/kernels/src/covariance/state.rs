@@ -4,6 +4,7 @@
 //! of products about those means, row after row. All are in a form that cannot overflow or drift.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::Comoments;

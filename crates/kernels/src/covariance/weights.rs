@@ -1,6 +1,7 @@
 //! The weights of the observations, and the degrees of freedom that they leave.
 
 use bytemuck::{Pod, Zeroable};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::deviations::binade;

@@ -3,6 +3,7 @@
 //! The estimate is folded into the box, so the density at a query is the sum of the plain densities
 //! at all its mirror images. Between two walls there is no end of those, and the far ones are left out.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::absorb::NOBODY;

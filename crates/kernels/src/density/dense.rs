@@ -3,6 +3,7 @@
 use std::f64::consts::LOG2_E;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::absorb::{Block, MOST_PANELS, Sum, Terms, Tile, absorb, pack};

@@ -5,6 +5,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Kernel;

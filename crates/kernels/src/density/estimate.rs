@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 
 use super::absorb::NOBODY;

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, TAU};
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::{Estimate, Kernel, Points, Settings};

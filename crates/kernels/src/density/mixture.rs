@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::absorb::Terms;

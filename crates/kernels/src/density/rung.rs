@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::points::all_finite;

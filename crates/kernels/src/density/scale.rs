@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::bandwidth::positive;

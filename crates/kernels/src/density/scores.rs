@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::absorb::{self, Block, MOST_PANELS, Sum, Terms, absorb};

@@ -1,5 +1,6 @@
 //! The weights of the data, as shares of the largest.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::points::CHUNK;

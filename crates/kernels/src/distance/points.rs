@@ -1,5 +1,6 @@
 //! The rows that distances are taken between.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use crate::pair::Table;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, u8x64};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch, dispatch};
 
 use super::engine::{self, Dest};

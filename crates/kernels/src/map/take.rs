@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, baseline_simd};
 
 use super::engine::{self, Dest};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 use smallvec::SmallVec;
 

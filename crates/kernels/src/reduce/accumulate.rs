@@ -1,5 +1,6 @@
 //! Arrays of [`Moments`] that were gathered from separate pieces of data.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::Moments;

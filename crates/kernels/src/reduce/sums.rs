@@ -1,6 +1,7 @@
 //! Sums, means, counts and truth tests.
 
 use num_complex::Complex;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::engine::{Sink, reduce};

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use num_complex::Complex;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::engine::{Job, Sink, reduce};

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use quernel_queue::Result;
+use quernel_queue::backend::Recycle;
 use smallvec::SmallVec;
 
 use super::filter::{Bracket, Counts, filter};

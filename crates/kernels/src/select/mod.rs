@@ -26,6 +26,7 @@ mod weighted;
 use std::cmp::Reverse;
 
 use half::f16;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 pub use self::lanes::Values;

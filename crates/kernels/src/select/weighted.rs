@@ -4,6 +4,7 @@
 //! depend on no order of summation, and equal weights act as no weights do.
 
 use num_traits::Float as _;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 use smallvec::SmallVec;
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Error, Fault, Result, Scratch};
 
 use crate::Source;

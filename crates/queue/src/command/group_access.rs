@@ -8,6 +8,7 @@ use super::extent::flatten;
 use super::group::{Grid, Place};
 use super::items::check_len;
 use super::{Extent, PerItem, Rows};
+use crate::backend::Recycle;
 use crate::memory::{Claims, Declare, for_each_tuple};
 use crate::{Atomic, AtomicElement, Cx, Read, Result, Scratch, Write};
 

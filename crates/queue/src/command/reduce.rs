@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::extent::volume;
 use super::items::map;
 use super::{Command, Extent, Mode, PerItem};
+use crate::backend::Recycle;
 use crate::memory::backend::produce;
 use crate::{Access, Fault, Result, Usm, dispatch};
 

@@ -220,11 +220,11 @@ impl Cx<'_> {
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Scratch<T>> {
         Scratch::new(&self.runtime.memory, len, Fill::Zeros)
     }
+}
 
-    /// Working memory with stale contents, for built-in kernels that write before they read.
-    #[doc(hidden)]
+impl crate::backend::Recycle for Cx<'_> {
     #[inline]
-    pub fn recycled<T: Pod>(&self, len: usize) -> Result<Scratch<T>> {
+    fn recycled<T: Pod>(&self, len: usize) -> Result<Scratch<T>> {
         Scratch::new(&self.runtime.memory, len, Fill::Stale)
     }
 }

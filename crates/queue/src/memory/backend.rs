@@ -40,7 +40,13 @@ pub fn scratch<T: Pod>(device: &Device, len: usize) -> Result<Scratch<T>> {
     Scratch::new(&device.runtime()?.memory, len, Fill::Zeros)
 }
 
-/// [`Cx::recycled`](crate::Cx::recycled), outside a body.
+/// Stale memory for a running body. It is a trait so that users' kernels do not have it.
+pub trait Recycle {
+    /// Working memory with stale contents, for a kernel that writes before it reads.
+    fn recycled<T: Pod>(&self, len: usize) -> Result<Scratch<T>>;
+}
+
+/// [`Recycle::recycled`], outside a body.
 #[inline]
 pub fn recycled<T: Pod>(device: &Device, len: usize) -> Result<Scratch<T>> {
     Scratch::new(&device.runtime()?.memory, len, Fill::Stale)

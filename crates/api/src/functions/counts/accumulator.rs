@@ -1,6 +1,7 @@
 //! A histogram of data that arrives in pieces.
 
 use quernel_kernels::{Element, Layout, count, map};
+use quernel_queue::backend::Recycle;
 
 use super::{histogram, histogram_bin_edges};
 use crate::call::{Argument, Input};

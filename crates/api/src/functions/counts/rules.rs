@@ -1,5 +1,6 @@
 //! NumPy's rules for the number of bins.
 
+use quernel_queue::backend::Recycle;
 use std::f64::consts::PI;
 use std::str::FromStr;
 

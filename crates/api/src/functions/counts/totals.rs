@@ -2,6 +2,7 @@
 
 use quernel_kernels::count::{Counts, RealWeights, Weights, WholeWeights};
 use quernel_kernels::{Element, Layout, Source, View};
+use quernel_queue::backend::Recycle;
 
 use crate::call::{Argument, Input, Output};
 use crate::{Complex, Cx, DType, Fault, Kind, Result};

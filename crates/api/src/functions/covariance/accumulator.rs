@@ -5,6 +5,7 @@
 
 use bytemuck::cast_slice_mut;
 use quernel_kernels::covariance::{Comoments, Statistic, state};
+use quernel_queue::backend::Recycle;
 
 use super::plan::{INPUTS, Plan, ddof, result_dtype};
 use super::{Cov, write_matrix};

@@ -1,5 +1,6 @@
 //! The arguments that the functions on pairs of rows share.
 
+use quernel_queue::backend::Recycle;
 use std::borrow::Cow;
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 use std::mem::take;
 use std::ops::Range;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::{Block, Job, Spread, Summand, Table, add_each, note, zeroed_once};

@@ -1,5 +1,6 @@
 //! One region's nodes, and the order in which points visit them.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::MOST_AXES;

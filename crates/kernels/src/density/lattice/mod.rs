@@ -17,6 +17,7 @@ mod window;
 use std::f64::consts::{FRAC_PI_2, PI};
 
 use grid::Grid;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 use window::Stencil;
 

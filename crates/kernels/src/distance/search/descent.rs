@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::seeker::{Gauge, Goal, Measure, Seeker};

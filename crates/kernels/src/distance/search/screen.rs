@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::seeker::Quantised;

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use bytemuck::{Pod, Zeroable};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Error, Result, Scratch};
 
 use super::catalog::{Catalog, Filed};

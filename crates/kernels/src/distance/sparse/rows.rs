@@ -1,5 +1,6 @@
 //! The rows of an input, sparse or dense, read as their non-zero entries.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use crate::distance::Points;

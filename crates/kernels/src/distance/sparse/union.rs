@@ -3,6 +3,7 @@
 //! Two rows become short dense ones, with a coordinate for each column that either holds. One more
 //! coordinate, zero in both, stands for all the other columns and bears their weight.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::rows::{Row, Side, resize};

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use bytemuck::{Pod, Zeroable};
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
 use super::fold::Fold;

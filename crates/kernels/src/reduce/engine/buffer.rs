@@ -1,5 +1,6 @@
 //! Working memory that is only asked for once it is needed.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use crate::view::Untyped;

@@ -23,6 +23,7 @@ mod worker;
 
 use std::ops::Range;
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};

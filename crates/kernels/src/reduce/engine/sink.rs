@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::f16;
 use num_complex::Complex;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::buffer::Buffer;
