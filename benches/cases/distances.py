@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+
 from harness.case import Case, Expected, Function, sample, tolerance
 from harness.data import Array, Data, f32, f64, integers, uniform
 

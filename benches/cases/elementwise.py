@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+
 from harness.case import Expected, Function
 from harness.data import Array, dataset, f32, f64, i32, i64, integers, uniform
-from numpy.random import Generator
 
 
 def like(name: str, function: Callable[..., Any] | None = None) -> Function:

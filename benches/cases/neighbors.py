@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from harness.case import Case, Expected, Function, sample, tolerance
 from harness.data import Array, f32, f64, uniform
 

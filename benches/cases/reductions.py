@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+
 from harness.case import Expected, Function, Peer, extended, tolerance
 from harness.data import Array, f32, f64, i32, i64, integers, normal
 

@@ -17,10 +17,10 @@ from quernel._covariance import *
 from quernel._creation import *
 from quernel._density import *
 from quernel._distances import *
-from quernel._matrix import *
-from quernel._moments import *
 from quernel._elementwise import *
 from quernel._indexing import *
+from quernel._matrix import *
+from quernel._moments import *
 from quernel._native import Device as Device
 from quernel._native import Event as Event
 from quernel._native import Queue as Queue

@@ -154,7 +154,7 @@ class Array(_native.ArrayBase):
         return np.asarray(self._export(), dtype=dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """NumPy's operators and ufuncs run on the queue if they can, and otherwise on NumPy views."""
+        """NumPy's operators and ufuncs run on the queue if they can, or else on NumPy views."""
         name = "abs" if ufunc is np.absolute else ufunc.__name__
         is_ours = method == "__call__" and ufunc.nin <= 2 and name in _BUILTINS
         if is_ours and options.keys() <= {"out"}:

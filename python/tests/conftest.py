@@ -4,8 +4,9 @@ import textwrap
 import threading
 
 import pytest
-import quernel
 from hypothesis import HealthCheck, settings
+
+import quernel
 
 settings.register_profile(
     "seeded",

@@ -6,11 +6,12 @@ import operator
 
 import numpy as np
 import pytest
-import quernel as q
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
+
+import quernel as q
 
 DTYPES = [np.dtype(code) for code in "?bBhHiIqQefdFD"]
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)

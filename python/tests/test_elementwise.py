@@ -5,10 +5,11 @@ import operator
 
 import numpy as np
 import pytest
-import quernel
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+
+import quernel
 
 DTYPES = [np.dtype(code) for code in "? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
 FUNCTIONS = [name for name in quernel._elementwise.__all__ if name not in ("clip", "where")]

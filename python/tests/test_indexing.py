@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-import quernel
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
+
+import quernel
 
 
 @st.composite

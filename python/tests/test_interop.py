@@ -7,8 +7,9 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-import quernel as q
 from numpy.testing import assert_array_equal
+
+import quernel as q
 
 TABLE = np.arange(12.0).reshape(3, 4)
 

@@ -3,10 +3,11 @@ import pickle
 
 import numpy as np
 import pytest
-import quernel
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+
+import quernel
 
 NAMES = ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"]
 NAMES += [f"nan{name}" for name in NAMES] + ["average", "count_nonzero", "all", "any", "ptp"]

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+
 import quernel as q
 from quernel import registry
 

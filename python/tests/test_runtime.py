@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+
 import quernel as q
 
 

@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+
 import quernel
 
 #: How often quernel has answered, by function.
