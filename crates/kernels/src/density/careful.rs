@@ -2,6 +2,7 @@
 //!
 //! Either their squared distances overflow, or the normaliser cancels most of a large exponent.
 
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::mixture::{Mixture, Queries};
