@@ -156,7 +156,7 @@ impl PyQueue {
     }
 }
 
-/// The commands of the queues that were made with it, for Perfetto or chrome://tracing.
+/// The commands of the queues that were made with it, for Perfetto or Chrome's DevTools.
 #[pyclass(frozen, name = "Trace", module = "quernel")]
 pub struct PyTrace(Trace);
 

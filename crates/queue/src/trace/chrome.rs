@@ -50,9 +50,9 @@ pub(super) fn export(records: &[Arc<Record>]) -> String {
             r#"{{"ph":"X","cat":"command","name":{name},{at},"dur":{duration},"args":{{{args}}}}}"#
         ));
         for earlier in record.earlier().iter().filter_map(|(id, _)| slices.get(id)) {
-            // Each end of an arrow binds to the slice around its time.
-            let flow = format!(r#""cat":"dependency","name":"after","id":{}"#, events.len());
-            events.push(format!(r#"{{"ph":"s",{flow},{}}}"#, place(earlier, earlier.end - 1)));
+            // Chrome's DevTools binds an arrow only to a slice of its category that starts at its time.
+            let flow = format!(r#""cat":"command","name":"after","id":{}"#, events.len());
+            events.push(format!(r#"{{"ph":"s",{flow},{}}}"#, place(earlier, earlier.start)));
             events.push(format!(r#"{{"ph":"f","bp":"e",{flow},{at}}}"#));
         }
     }
