@@ -161,3 +161,8 @@ def test_bad_arguments_are_named():
         quernel.Index(x).knn(x, 5)
     with pytest.raises(ValueError, match="w: "):
         quernel.Index(x, w=[1, -1, 1])
+
+
+def test_the_divergence_of_opposite_signs_is_nan_even_beside_infinity():
+    for x, y in [(-1.0, np.inf), (1.0, -np.inf)]:
+        assert np.isnan(quernel.cdist([[x, 0]], [[y, 0]], "kldivergence")).all()

@@ -94,12 +94,10 @@ proptest! {
         let (spec, width) = random_spec(metric, width, seed);
         let mut random = Seeded(seed);
         let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1.0];
-        // The dense forms differ among themselves on the divergence of opposite signs and infinity.
-        let count = if metric == Metric::KlDivergence { 2 } else { 4 };
         let [x, y] = [m, n].map(|len| {
             let mut rows = cloud(Kind::Uniform, (len, width), false, spread, seed ^ len as u64);
             for value in rows.values.iter_mut().step_by(37) {
-                *value = specials[random.below(count)];
+                *value = specials[random.below(specials.len())];
             }
             rows
         });

@@ -295,7 +295,9 @@ step! {
     fn step(self, [sum], x, y, _) {
         let (zero, one) = (x.constant(0.0), x.constant(1.0));
         let ratio = x / (y + zero);
-        let ratio = ratio.abs().simd_lt(T::min_positive_value()).select(zero, ratio);
+        // A ratio that vanishes must keep its sign, since a negative one has no logarithm.
+        let vanished = (x * y).simd_lt(zero).select(-one, zero);
+        let ratio = ratio.abs().simd_lt(T::min_positive_value()).select(vanished, ratio);
         // Near 1, the rounding of the ratio is large beside its logarithm, and can be recovered.
         let near = (ratio - one).abs().simd_lt(x.constant(0.5));
         let term = x.mul_add(ln(ratio), near.select((one - ratio).mul_add(y, x - y), zero));
