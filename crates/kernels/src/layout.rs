@@ -210,6 +210,14 @@ fn misplaced(shape: &[usize], strides: &[isize], offset: usize) -> Error {
     )
 }
 
+/// `range` in consecutive pieces of at most `len`.
+pub(crate) fn pieces(
+    range: Range<usize>,
+    len: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
+}
+
 /// An odometer over the positions of some axes, in row-major order.
 #[derive(Clone)]
 pub struct Offsets<'a> {

@@ -154,14 +154,6 @@ impl<W: Element> Block<'_, W> {
     }
 }
 
-/// `range` in pieces of `len`.
-pub(super) fn pieces(
-    range: Range<usize>,
-    len: usize,
-) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
-}
-
 /// Layouts of one shape, with their axes merged and put in the memory order of the first.
 ///
 /// Elements that went together still do, so a histogram of the new layouts is the same.

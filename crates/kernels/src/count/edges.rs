@@ -7,9 +7,9 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Keys;
-use super::block::pieces;
 use super::keys::with_keys;
 use super::tally::CHUNK;
+use crate::layout::pieces;
 use crate::{Cast, Element, Source};
 
 /// A real number of any type. Comparisons between the two kinds are exact.

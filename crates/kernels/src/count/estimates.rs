@@ -3,10 +3,11 @@
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::block::{BLOCK, Buffers, pieces};
+use super::block::{BLOCK, Buffers};
 use super::keys::with_keys;
 use super::tally::CHUNK;
 use super::{Edge, Edges, Keys};
+use crate::layout::pieces;
 use crate::{Element, Source};
 
 /// The values from `first` to `last`, as `f64`.

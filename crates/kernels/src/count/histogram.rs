@@ -4,13 +4,14 @@ use std::ops::{Div, Range};
 
 use quernel_queue::{Cx, Fault, Result};
 
-use super::block::{Binner, Buffers, STRETCH, Streams, Work, pieces};
+use super::block::{Binner, Buffers, STRETCH, Streams, Work};
 use super::keys::{Key, with_keys};
 use super::locate::Locator;
 use super::tally::{CHUNK, Job};
 use super::weights::Summand;
 use super::{Edges, Keys};
 use crate::Source;
+use crate::layout::pieces;
 use crate::simd::{Level, dispatch};
 
 /// Values with the edges to rank them among.

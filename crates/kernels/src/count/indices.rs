@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::MAX_BINS;
-use super::block::{BLOCK, Binner, Buffers, Streams, Work, pieces};
+use super::block::{BLOCK, Binner, Buffers, Streams, Work};
 use super::tally::{CHUNK, Job, merge};
 use super::weights::{Allocate, Summand};
+use crate::layout::pieces;
 use crate::simd::{Level, dispatch};
 use crate::{Element, Layout, Source};
 

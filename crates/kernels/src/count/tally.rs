@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quernel_queue::{Cx, Result};
 
-use super::block::{BLOCK, Binner, Block, Buffers, STRETCH, Streams, pieces};
+use super::block::{BLOCK, Binner, Block, Buffers, STRETCH, Streams};
 use super::spread::{LANES, Sent, Spread};
 use super::weights::{Summand, Table};
+use crate::layout::pieces;
 
 /// A row this short is added straight to its result.
 const SHORT_ROW: usize = 768;

@@ -12,10 +12,11 @@ use quernel_queue::backend::Recycle;
 use smallvec::SmallVec;
 
 use super::filter::{Bracket, Counts, filter};
-use super::job::{Job, ROW_TILE, TASK, pieces, tasks};
+use super::job::{Job, ROW_TILE, TASK, tasks};
 use super::key::Key;
 use super::method::Targets;
 use super::place::{Wanted, place};
+use crate::layout::pieces;
 
 /// Shorter lanes are quicker to copy.
 pub const SHORTEST: usize = 1 << 15;

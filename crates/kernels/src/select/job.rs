@@ -11,6 +11,7 @@ use super::method::{Request, STRETCH, Targets};
 use super::network::{LARGEST_LEAF, leaf_len, sort_columns, tile_len};
 use super::place::place;
 use super::results::{Format, Results};
+use crate::layout::pieces;
 use crate::simd::*;
 
 /// The longest lane that is sorted by a network, side by side with its neighbours.
@@ -38,12 +39,6 @@ pub fn tasks(
 ) -> impl ExactSizeIterator<Item = (Range<usize>, &mut [u8])> {
     let chunks = out.chunks_mut(lanes.saturating_mul(lane_bytes)).enumerate();
     chunks.map(move |(task, out)| (task * lanes..task * lanes + out.len() / lane_bytes, out))
-}
-
-/// `range` in consecutive pieces of at most `len`.
-pub fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range.step_by(len).map(move |start| start..end.min(start + len))
 }
 
 impl<K: Key> Job<'_, K> {
