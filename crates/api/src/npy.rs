@@ -21,21 +21,30 @@ fn type_char(dtype: DType) -> TypeChar {
     }
 }
 
-/// The header parser takes time exponential in the depth of brackets, and plain arrays have two pairs.
-fn has_flat_header(start: &[u8]) -> bool {
+/// Why the header parser must not see this file. It takes time exponential in the depth of brackets,
+/// of which a plain array has two pairs, and it multiplies the lengths unchecked.
+fn unparsable(start: &[u8]) -> Option<&'static str> {
     const MOST_BRACKETS: usize = 8;
-    let text = match *start {
+    let (len, rest) = match *start {
         [0x93, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => {
-            rest.get(..u16::from_le_bytes([a, b]).into()).or(Some(rest))
+            (u32::from_le_bytes([a, b, 0, 0]), rest)
         }
         [0x93, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => {
-            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
+            (u32::from_le_bytes([a, b, c, d]), rest)
         }
-        _ => return true,
+        _ => return None,
     };
-    text.is_some_and(|text| {
-        text.iter().filter(|byte| b"([{".contains(byte)).count() <= MOST_BRACKETS
-    })
+    let Some(text) = rest.get(..len as usize).map(String::from_utf8_lossy) else {
+        return Some("its header is cut short or far too long");
+    };
+    if text.matches(['(', '[', '{']).count() > MOST_BRACKETS {
+        return Some("its elements are nested records, not plain numbers");
+    }
+    let mut numbers =
+        text.split(|letter: char| !letter.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let product = numbers
+        .try_fold(1u64, |product, digits| product.checked_mul(digits.parse::<u64>().ok()?.max(1)));
+    product.is_none().then_some("its shape has too many elements")
 }
 
 fn file_error(path: &Path, doing: &str, error: &io::Error) -> Error {
@@ -56,8 +65,9 @@ impl Array {
             1 << 17,
             File::open(path).map_err(|error| file_error(path, "open", &error))?,
         );
-        if !has_flat_header(file.fill_buf().map_err(|error| file_error(path, "read", &error))?) {
-            return Err(malformed("its header describes nested records, not plain numbers".into()));
+        let start = file.fill_buf().map_err(|error| file_error(path, "read", &error))?;
+        if let Some(cause) = unparsable(start) {
+            return Err(malformed(cause.into()));
         }
         let header =
             NpyHeader::from_reader(&mut file).map_err(|error| malformed(error.to_string()))?;
