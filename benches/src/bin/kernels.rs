@@ -3,9 +3,7 @@
 #![forbid(unsafe_code)]
 
 use quernel::registry::Value;
-use quernel::{
-    DType, Function, HostArray, HostResults, IntoOperand, Invocation, Layout, Result, call,
-};
+use quernel::{DType, Function, HostArray, Layout, Result, call};
 use quernel_benches::{Dense, Job, Outcome, median_seconds};
 use serde_json::{Value as Json, json};
 
@@ -60,22 +58,21 @@ fn main() -> Outcome {
         .map(|(name, dense)| Ok((*name, borrow(dense)?)))
         .collect::<Result<Vec<_>>>()?;
 
-    let run = || {
+    let prepare = || {
         let call =
             inputs.iter().fold(call(function), |call, (name, input)| call.input(name, input));
-        params.iter().fold(call, |call, (name, value)| call.param(name, value.clone())).run()
+        params.iter().fold(call, |call, (name, value)| call.param(name, value.clone()))
     };
-    // What `Call::item` does, which is how a program asks for one number.
-    let item = || {
-        let (mut call, mut results) = (Invocation::new(function)?, HostResults::new());
-        inputs.iter().try_for_each(|(name, input)| call.set_input(name, input.into_operand()?))?;
-        params.iter().try_for_each(|(name, value)| call.set_param(name, value.clone()))?;
-        call.run_on_host(None, &mut results).map(|_| results)
-    };
-    let results = run()?;
-    let seconds = match results.as_slice() {
-        [only] if only.ndim() == 0 => median_seconds(job.budget, item),
-        _ => median_seconds(job.budget, run),
+    let results = prepare().run()?;
+    let is_number =
+        matches!(&results[..], [only] if only.ndim() == 0 && only.dtype().fits(DType::F64));
+    let seconds = match (is_number, &inputs[..], &params[..]) {
+        // A program writes such a call as one chain, and folding it would add moves of its own.
+        (true, [(name, input)], []) => {
+            median_seconds(job.budget, || call(function).input(name, input).item::<f64>())
+        }
+        (true, ..) => median_seconds(job.budget, || prepare().item::<f64>()),
+        (false, ..) => median_seconds(job.budget, || prepare().run()),
     };
     let first = results[0].contiguous()?.host_view()?;
     job.reply(seconds, first.array().dtype().name(), first.array().bytes())

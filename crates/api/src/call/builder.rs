@@ -124,10 +124,8 @@ impl<F, R: Results> Call<'_, F, R> {
     pub fn launch(mut self) -> Result<Submitted<R>> {
         Ok(self.ready()?.submit()?.typed())
     }
-}
 
-impl<F> Call<'_, F> {
-    /// As [`run`](Self::run), for a result of one element. This allocates nothing.
+    /// As [`run`](Self::run), for a first result of one element. This allocates nothing.
     #[inline(always)]
     pub fn item<T: Scalar>(mut self) -> Result<T> {
         self.ready()?.item()

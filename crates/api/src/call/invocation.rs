@@ -239,8 +239,17 @@ impl<'a> Invocation<'a> {
         let mut results = HostResults::new();
         match self.run_on_host(None, &mut results)? {
             true => results[0].item(),
-            false => self.submit()?.typed::<Array>().results()?.item(),
+            false => self.submitted_item(),
         }
+    }
+
+    #[cold]
+    fn submitted_item<T: Scalar>(&mut self) -> Result<T> {
+        let results = self.submit()?.results()?;
+        results
+            .first()
+            .ok_or_else(|| Fault::Value.of("function", "its entry made no result"))?
+            .item()
     }
 
     fn result_kind(&self) -> UsmKind {
