@@ -142,3 +142,12 @@ def test_the_estimator_works_without_scikit_learn():
         "assert abs(fitted.score([[0.5]]) + 0.693147) < 1e-6"
     )
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+def test_likelihood_passes_over_candidates_that_cannot_work():
+    rng = np.random.default_rng(0)
+    boxed = rng.random((20, 5))
+    assert quernel.kde(boxed[:1], boxed, "likelihood", bounds=(0, 1)) > 0
+    straggling = np.append(rng.normal(size=1000), 30)
+    scores = quernel.kde(None, straggling, "likelihood", kernel="tophat", log=True)
+    assert np.isfinite(scores).all()

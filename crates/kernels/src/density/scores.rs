@@ -1,9 +1,10 @@
 //! The leave-one-out likelihood of several multiples of a bandwidth.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering;
 
 use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Result, Scratch};
+use quernel_queue::{Cx, Error, Fault, Result, Scratch};
 
 use super::absorb::{self, Block, MOST_PANELS, Sum, Terms, absorb};
 use super::bandwidth::positive;
@@ -41,16 +42,32 @@ impl Estimate {
         self.scores_within(cx, data, (multiples, self.rtol), out)
     }
 
-    /// The multiple, from 1/128 to 8, with the best score, to within an eighth of an octave.
+    /// The multiple with the best score, to within an eighth of an octave. It is from 1/128 to 8, or
+    /// wider if a compact kernel must reach further to give every row a neighbour.
     pub(super) fn likeliest(&self, cx: &Cx<'_>, data: Points<'_>) -> Result<f64> {
-        let best_of = |multiples: Vec<f64>| {
-            let mut scores = vec![0.0; multiples.len()];
-            self.scores_within(cx, data, (&multiples, self.rtol.max(SEARCH_RTOL)), &mut scores)?;
-            let best = scores.iter().zip(multiples).max_by(|a, b| a.0.total_cmp(b.0));
-            Ok(best.map_or(1.0, |(_, multiple)| multiple))
+        let best_of = |centre: f64, steps: RangeInclusive<i32>, per_octave: f64| {
+            let multiples: Vec<_> =
+                steps.map(|step| centre * (f64::from(step) / per_octave).exp2()).collect();
+            let mut scores = vec![f64::NEG_INFINITY; multiples.len()];
+            let rtol = self.rtol.max(SEARCH_RTOL);
+            match self.scores_within(cx, data, (&multiples, rtol), &mut scores) {
+                // Candidates are scored in rising order, until one has too many mirror images.
+                Err(Error::Argument { name: "bounds", .. })
+                    if scores.iter().any(|score| score.is_finite()) => {}
+                scored => scored?,
+            }
+            let best = scores.into_iter().zip(multiples).max_by(|a, b| a.0.total_cmp(&b.0));
+            Ok::<_, Error>(best.filter(|best| best.0 != f64::NEG_INFINITY).map(|best| best.1))
         };
-        let rough: f64 = best_of((-13..=5).map(|step| (f64::from(step) / 2.0).exp2()).collect())?;
-        best_of((-3..=3).map(|step| rough * (f64::from(step) / 8.0).exp2()).collect())
+        let rough = match best_of(1.0, -13..=5, 2.0)? {
+            None => best_of(1.0, 6..=60, 2.0)?,
+            found => found,
+        };
+        let unreached = || {
+            Fault::Value.of("bandwidth", "every candidate leaves a row with no neighbour in reach")
+        };
+        let rough = rough.ok_or_else(unreached)?;
+        Ok(best_of(rough, -3..=3, 8.0)?.unwrap_or(rough))
     }
 
     fn scores_within(
