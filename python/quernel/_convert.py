@@ -103,6 +103,16 @@ class SparseParts:
         return SparseParts(self.format, self.shape, *arrays)
 
 
+def _rows_of(obj: Any) -> SparseParts:
+    """Another SciPy format as CSR. Duplicates are kept, since `tocsr` would let their sums wrap."""
+    rows = obj.tocsr()
+    if obj.format != "coo" or rows.nnz == obj.nnz:
+        return SparseParts("csr", obj.shape, rows.data, rows.indices, rows.indptr)
+    order = np.argsort(obj.row, kind="stable")
+    indptr = np.searchsorted(obj.row[order], np.arange(obj.shape[0] + 1))
+    return SparseParts("csr", obj.shape, obj.data[order], obj.col[order].astype(np.int64), indptr)
+
+
 def sparse_parts(obj: Any, name: str) -> SparseParts | None:
     """The arrays of `obj` if it is sparse. SciPy's CSR and CSC are not copied."""
     if isinstance(obj, _native.MatrixBase) and obj.format != "dense":
@@ -112,7 +122,7 @@ def sparse_parts(obj: Any, name: str) -> SparseParts | None:
     if len(obj.shape) != 2:
         raise ValueError(f"{name}: a sparse array must be 2-D, but has shape {obj.shape}")
     if obj.format not in ("csr", "csc"):
-        obj = obj.tocsr()
+        return _rows_of(obj).map(lambda part: as_operand(part, name))
     parts = SparseParts(obj.format, obj.shape, obj.data, obj.indices, obj.indptr)
     return parts.map(lambda part: as_operand(part, name))
 
@@ -133,8 +143,6 @@ def is_tracked(obj: object) -> bool:
 
 def as_output(obj: Any) -> Any:
     """The `out` argument as a quernel array or a plain `ndarray` over the same memory."""
-    if isinstance(obj, tuple) and len(obj) == 1:
-        (obj,) = obj
     obj = unwrapped(obj)
     if isinstance(obj, _native.ArrayBase):
         return obj

@@ -223,3 +223,13 @@ def test_format_1_pickles_open():
         assert back.asnumpy().tolist() == [[0, 7 if back.has_values else True]]
     with pytest.raises(ValueError, match="newer quernel"):
         pickle.loads(stored(99, b"coo"))
+
+
+def test_no_sum_wraps_and_no_write_is_lost():
+    doubled = sp.coo_array((np.int8([100, 7, 100]), ([1, 0, 1], [0, 1, 0])))
+    assert q.Matrix(doubled.astype(np.int16)).asnumpy().tolist() == [[0, 7], [200, 0]]
+    doubled = sp.coo_array((np.int8([100, 7, 100]), ([1, 0, 1], [0, 1, 0])))
+    with pytest.raises(OverflowError):
+        q.Matrix(doubled).asnumpy()
+    with pytest.raises(ValueError, match="read-only"):
+        q.Matrix(np.zeros((2, 3))[:, ::2]).data[0] = 9

@@ -123,7 +123,13 @@ impl<'py> Arguments<'py> {
                 Some(number) => self.params.set(name, number),
                 None => self.set_input(position, value)?,
             },
-            Role::Out => self.out = Some(value.clone()),
+            // A ufunc's `out` is a tuple of one.
+            Role::Out => {
+                self.out = Some(match value.cast::<PyTuple>() {
+                    Ok(tuple) if tuple.len() == 1 => tuple.get_item(0)?,
+                    _ => value.clone(),
+                })
+            }
             Role::Queue => self.queue = Some(PyQueue::from_argument(value)?),
             Role::Depends => self.depends = event::dependencies(value)?,
             Role::UsmType => self.kind = Some(value.extract::<&str>()?.parse().or_raise()?),

@@ -123,7 +123,12 @@ impl Matrix {
         };
         let by_columns =
             !array.layout().is_row_major() && array.transpose().layout().is_row_major();
-        let array = if by_columns { array.transpose() } else { array.contiguous()? };
+        let array = match array.layout().is_row_major() {
+            true => array.clone(),
+            false if by_columns => array.transpose(),
+            // Frozen, so that a write meant for the matrix is refused and not lost.
+            false => crate::astype(&*array, array.dtype()).run()?.freeze()?,
+        };
         array.reshape(&[array.len() as isize])
     }
 
