@@ -23,7 +23,7 @@ def correlate(
     """The cross-correlation `c[k] = sum(a[k + j] * conj(v[j]))`, as `numpy.correlate`.
 
     `lags=(start, stop)` gives `c[start]` to `c[stop - 1]` in place of a mode. Integers give 64-bit
-    integers, which are exact or else raise `OverflowError`.
+    integers, which are exact or else raise `OverflowError`. `uint64` beside a signed type is real.
     """
 
 

@@ -119,3 +119,7 @@ def test_accumulator_merges_pickled_pieces():
 def test_bad_arguments_are_named(call, error, text):
     with pytest.raises(error, match=text):
         call()
+
+
+def test_a_density_whose_total_weight_overflows():
+    assert quernel.histogram([0, 1], 2, weights=[1e308] * 2, density=True)[0].tolist() == [1, 1]

@@ -131,8 +131,11 @@ def test_where(inputs):
 @given(broadcasting(3).filter(lambda inputs: not any(map(np.iscomplexobj, inputs))))
 def test_clip(inputs):
     x, low, high = inputs
-    for bounds in (low, high), (low, None), (None, high), (1, 5), (0.5, None), (-1, high):
+    for bounds in (low, high), (low, None), (None, high), (1, 5), (0.5, None):
         compare("clip", x, *bounds)
+    # NumPy lets a bound be outside an integer type's range, but not beside a boolean array.
+    if np.asarray(x).dtype != bool:
+        compare("clip", x, -1, high)
 
 
 def test_in_place_operators_read_before_they_write():

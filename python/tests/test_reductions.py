@@ -90,3 +90,34 @@ def test_moments_merge_across_pickling(convert):
 def test_moments_of_nothing():
     assert quernel.Moments().count() == 0
     assert np.isnan(quernel.Moments().mean())
+
+
+def test_out_gives_the_result_its_type_and_nothing_wraps_into_it():
+    assert quernel.sum(np.ones(70_000, np.float16), out=np.zeros(())) == 70_000
+    assert quernel.sum(np.float32([2**24, 1]), out=np.zeros(())) == 2**24 + 1
+    assert quernel.sum([2**62] * 2, out=np.zeros(())) == 2.0**63
+    assert quernel.sum([1, 2], out=np.zeros((), np.uint8)) == 3
+    with pytest.raises(OverflowError):
+        quernel.sum([2**31, 5], out=np.zeros((), np.int32))
+    with pytest.raises(TypeError, match="out"):
+        quernel.correlate([300], [200], out=np.zeros(1, np.int16))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "dtype", "raised"),
+    [
+        ("sum", [1e300, -1e300], np.int64, OverflowError),
+        ("sum", [np.nan, 1], np.int64, ValueError),
+        ("mean", [300, 300], np.int8, OverflowError),
+        ("var", [0, 1000], np.int8, OverflowError),
+    ],
+)
+def test_an_integer_dtype_refuses_what_it_cannot_hold(name, values, dtype, raised):
+    with pytest.raises(raised, match="dtype"):
+        getattr(quernel, name)(values, dtype=dtype)
+    assert quernel.nansum([np.nan, 1.5, 2.5], dtype=dtype) == 3
+
+
+@pytest.mark.parametrize("centre", [1_700_000_000_000_000_001, -(2**63) + 3, 2**64 - 3])
+def test_a_given_integer_mean_keeps_every_digit(centre):
+    assert quernel.var([centre - 1, centre + 1], mean=centre) == 1

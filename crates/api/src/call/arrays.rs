@@ -27,6 +27,8 @@ pub(super) struct Outputs {
     out_is_clear: bool,
     /// Whether the entry writes `out` itself, so that no copy has to follow.
     pub out_is_taken: bool,
+    /// Whether integers may wrap on their way into a narrower `out`, as in elementwise arithmetic.
+    pub may_wrap: bool,
     pub made: Vec<Made>,
 }
 
@@ -65,6 +67,7 @@ impl Arrays {
             out: None,
             out_is_clear: false,
             out_is_taken: false,
+            may_wrap: false,
             made: Vec::new(),
         };
         Ok(Self { signature, result_dtype: entry.result_dtype(), inputs, outputs })
@@ -154,7 +157,8 @@ impl Outputs {
                 format!("its shape is {:?}, and the result's is {shape:?}", out.shape()),
             ));
         }
-        if dtype.kind() > out.dtype().kind() {
+        let would_wrap = out.dtype().is_integer() && !dtype.fits(out.dtype());
+        if dtype.kind() > out.dtype().kind() || would_wrap && !self.may_wrap {
             return Err(
                 Fault::Type.of("out", format!("cannot cast the {dtype} result to {}", out.dtype()))
             );

@@ -144,6 +144,21 @@ impl<'a> Request<'a> {
         self.optional(position).ok_or_else(|| registry::missing(self.signature.inputs[position]))
     }
 
+    /// The element type of the call's `out`, if it has one.
+    #[inline]
+    pub fn out_dtype(&self) -> Option<DType> {
+        let Road::Submit { outputs, .. } = &self.road else { return None };
+        outputs.out.as_ref().map(Array::dtype)
+    }
+
+    /// Lets an integer result wrap into a narrower `out`, which is otherwise refused.
+    #[inline]
+    pub fn allow_wrapping(&mut self) {
+        if let Road::Submit { outputs, .. } = &mut self.road {
+            outputs.may_wrap = true;
+        }
+    }
+
     /// Declares the next result, which is row-major.
     #[inline(always)]
     pub fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {

@@ -11,6 +11,7 @@ use super::statistics::{Describe, Description, Gather, Lane, Peaks, Samples, Spr
 use super::stored::{Class, Storage, Stored};
 use super::{Moments, Reduction, Results};
 use crate::Source;
+use crate::reduce::Extended;
 use crate::view::Convert;
 
 /// The results that one chunk puts in their final form.
@@ -25,6 +26,8 @@ pub struct Variance<'a> {
     pub root: bool,
     /// What to measure each result's deviations from, in row-major order, if not the mean.
     pub centres: Option<Source<'a, Complex<f64>>>,
+    /// The same centres if they are integers, wrapped, for the digits that a float drops.
+    pub whole_centres: Option<Source<'a, i64>>,
 }
 
 impl<'a> Reduction<'a> {
@@ -125,8 +128,16 @@ impl<'a> Reduction<'a> {
         fill(cx, out.storage.from_f64, out, &|results| {
             let mut own = vec![Complex::ZERO; results.len()];
             centres.gather_flat(cx.simd(), results.start, &mut own);
-            let each = moments[results.start * parts..].chunks_exact(parts).zip(own);
-            each.map(|(parts, centre)| {
+            let mut dropped = vec![0; results.len()];
+            if let Some(whole) = &variance.whole_centres {
+                whole.gather_flat(cx.simd(), results.start, &mut dropped);
+                for (dropped, centre) in dropped.iter_mut().zip(&own) {
+                    *dropped = dropped.wrapping_sub(centre.re as i128 as i64);
+                }
+            }
+            let each = moments[results.start * parts..].chunks_exact(parts).zip(own).zip(dropped);
+            each.map(|((parts, centre), dropped)| {
+                let centre = [Extended::sum_of(centre.re, dropped as f64), centre.im.into()];
                 let whole = Moments::about(parts, centre);
                 Spread::result(&whole, variance.ddof, variance.root, self.weights.is_some())
                     .map(f64::to_bits)

@@ -162,7 +162,17 @@ fn normalise(cx: &Cx<'_>, edges: &[&Edges], output: &mut Output<'_>) -> Result<(
         Ok(total[0])
     }
 
-    if output.dtype().is_complex() {
+    // A density does not depend on the weights' scale, so one whose total could overflow is shrunk.
+    let is_complex = output.dtype().is_complex();
+    let parts: &mut [f64] = if is_complex {
+        bytemuck::cast_slice_mut(output.slice::<Complex<f64>>())
+    } else {
+        output.slice()
+    };
+    if parts.iter().any(|part| part.abs() > 1e280) {
+        parts.iter_mut().for_each(|part| *part *= 2f64.powi(-128));
+    }
+    if is_complex {
         let cells = output.slice::<Complex<f64>>();
         return count::density(cx, edges, total(cx, cells)?, cells);
     }

@@ -23,6 +23,7 @@ fn broadcast_output(request: &mut Request<'_>, dtype: DType) -> Result<()> {
 
 /// Declares a result that is column-major if the inputs are, as NumPy's is, which saves a transpose.
 fn ordered_output(request: &mut Request<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
+    request.allow_wrapping();
     // Whether an input's first axis is its fastest. One that varies along a single axis has no say.
     let runs_down = |position| {
         let layout = request.optional(position)?.layout;

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::call::{Argument, Input, Inputs, Output, Request};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
+use crate::host_array::{byte_len, elements_mut};
 use crate::registry::{FromValue, Signature, Value};
 use crate::{Cx, DType, Fault, Kind, Number, Result};
 
@@ -196,13 +197,21 @@ pub(in crate::functions) fn weights_layout(
     Layout::new(shape, &strides, weights.layout.offset())
 }
 
-/// The result type: the `dtype` parameter, or else the entry's.
+/// The result type: the `dtype` parameter, or else that of `out`, or else the entry's.
 ///
 /// `least` is the narrowest kind that the statistic of these values can be given as.
 #[inline(always)]
 pub(super) fn result_dtype(request: &Request<'_>, least: Kind) -> Result<DType> {
     match request.params().get::<DType>("dtype")? {
-        None => Ok(request.result_dtype()),
+        None => {
+            let default = request.result_dtype();
+            let family =
+                |dtype: DType| (dtype.is_integer(), dtype.is_inexact(), dtype.is_complex());
+            let suits = |out: &DType| {
+                family(*out) == family(default) || default.is_integer() && out.kind() == Kind::Float
+            };
+            Ok(request.out_dtype().filter(suits).unwrap_or(default))
+        }
         Some(dtype) if dtype.kind() >= least => Ok(dtype),
         Some(dtype) => {
             let cause =
@@ -230,4 +239,35 @@ pub(in crate::functions) fn values<'a>(input: &Input<'a>, layout: &'a Layout) ->
 #[inline]
 pub(in crate::functions) fn results<'a>(output: &'a mut Output<'_>) -> Results<'a> {
     with_dtype!(output.dtype(), T => output.slice::<T>().into())
+}
+
+/// Refuses the integer `dtype` unless it can hold each real that `compute` gives, as `computed`.
+///
+/// This is a pass of its own, which only a call that asks for such a type pays for.
+#[cold]
+pub(super) fn check_range(
+    cx: &Cx<'_>,
+    output: &mut Output<'_>,
+    (computed, dtype): (DType, DType),
+    compute: &dyn Fn(Results<'_>) -> Result<()>,
+) -> Result<()> {
+    let count = with_dtype!(output.dtype(), T => output.slice::<T>().len());
+    let mut reals = cx.scratch::<u8>(byte_len(computed, count)?)?;
+    compute(with_dtype!(computed, T => elements_mut::<T>(&mut reals).into()))?;
+    reals
+        .chunks(computed.size())
+        .try_for_each(|real| Number::read(computed, real).check("dtype", dtype))
+}
+
+/// Has `compute` fill a result that is real by nature, whatever type was asked for.
+#[inline(always)]
+pub(super) fn real_results(
+    cx: &Cx<'_>,
+    output: &mut Output<'_>,
+    compute: impl Fn(Results<'_>) -> Result<()>,
+) -> Result<()> {
+    if output.dtype().is_integer() {
+        check_range(cx, output, (DType::F64, output.dtype()), &compute)?;
+    }
+    compute(results(output))
 }

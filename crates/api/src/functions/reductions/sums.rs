@@ -1,7 +1,11 @@
 //! Sums, means, counts and truth tests.
 
+use quernel_kernels::Cast;
+use quernel_kernels::reduce::{End, Results};
+
 use super::arguments::{
-    AXES, Checked, MASKED, PLAIN, Takes, WEIGHTED, initial, mean_dtype, result_dtype, results,
+    AXES, Checked, MASKED, PLAIN, Takes, WEIGHTED, check_range, initial, mean_dtype, real_results,
+    result_dtype, results,
 };
 use super::{AverageOptions, AxesOptions, MeanOptions, SumOptions, TruthOptions, reduction};
 use crate::call::Request;
@@ -56,7 +60,15 @@ fn sum_of(request: &mut Request<'_>, skip_nan: bool) -> Result<()> {
     let dtype = result_dtype(request, least)?;
     let initial = initial(request, dtype)?;
     checked.declare(request, dtype)?;
-    checked.run(request, move |cx, reduction, _, outputs| {
+    checked.run(request, move |cx, reduction, inputs, outputs| {
+        // Each float becomes a 64-bit integer before it is added.
+        if dtype.is_integer() && inputs[0].dtype.is_inexact() {
+            for end in [End::Least, End::Greatest] {
+                let find =
+                    |out: Results<'_>| reduction.extremum(cx, end, Some(Cast::Real(0.0)), out);
+                check_range(cx, &mut outputs[0], (inputs[0].dtype, DType::I64), &find)?;
+            }
+        }
         reduction.sum(cx, initial, results(&mut outputs[0]))
     })
 }
@@ -69,7 +81,9 @@ fn mean_of(request: &mut Request<'_>, takes: Takes, skip_nan: bool) -> Result<()
         _ => Kind::Bool,
     };
     checked.declare(request, result_dtype(request, least)?)?;
-    checked.run(request, |cx, reduction, _, outputs| reduction.mean(cx, results(&mut outputs[0])))
+    checked.run(request, |cx, reduction, _, outputs| {
+        real_results(cx, &mut outputs[0], |out| reduction.mean(cx, out))
+    })
 }
 
 fn count_of(request: &mut Request<'_>) -> Result<()> {

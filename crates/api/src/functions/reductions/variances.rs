@@ -3,7 +3,9 @@
 use quernel_kernels::Layout;
 use quernel_kernels::reduce::Variance;
 
-use super::arguments::{Checked, PLAIN, Takes, builtin, mean_dtype, result_dtype, results};
+use super::arguments::{
+    Checked, PLAIN, Takes, builtin, mean_dtype, real_results, result_dtype, results,
+};
 use super::{DescribeOptions, NanvarOptions, VarOptions, reduction};
 use crate::call::{Argument, Request, exactly};
 use crate::functions::Builtin;
@@ -66,7 +68,11 @@ fn variance(request: &mut Request<'_>, takes: Takes, root: bool) -> Result<()> {
     checked.declare(request, result_dtype(request, least)?)?;
     checked.run(request, move |cx, reduction, inputs, outputs| {
         let centres = centres.as_ref().map(|layout| inputs[place].source().with_layout(layout));
-        reduction.var(cx, &Variance { ddof, root, centres }, results(&mut outputs[0]))
+        let whole = centres.filter(|_| inputs[place].dtype.is_integer());
+        let whole_centres =
+            whole.map(|centres| inputs[place].source().with_layout(centres.layout()));
+        let variance = Variance { ddof, root, centres, whole_centres };
+        real_results(cx, &mut outputs[0], |out| reduction.var(cx, &variance, out))
     })
 }
 

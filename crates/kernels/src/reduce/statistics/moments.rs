@@ -1,7 +1,6 @@
 //! The weight, mean and squared deviations of some values, which merge with those of others.
 
 use bytemuck::{Pod, Zeroable};
-use num_complex::Complex;
 
 use crate::reduce::extended::Extended;
 
@@ -65,10 +64,10 @@ impl Moments {
     }
 
     /// The weight, and the squares about `centre`, of real values or of complex ones' two parts.
-    pub(in crate::reduce) fn about(parts: &[Self], centre: Complex<f64>) -> Self {
+    pub(in crate::reduce) fn about(parts: &[Self], centre: [Extended; 2]) -> Self {
         let mut whole = Self { weight: parts[0].weight, ..Self::default() };
-        for (part, centre) in parts.iter().zip([centre.re, centre.im]) {
-            let gap = part.mean + (-centre).into();
+        for (part, centre) in parts.iter().zip(centre) {
+            let gap = part.mean + -centre;
             whole.squares = whole.squares + part.squares + gap * gap * part.weight;
         }
         whole
