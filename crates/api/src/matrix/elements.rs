@@ -127,7 +127,7 @@ impl Matrix {
             true => array.clone(),
             false if by_columns => array.transpose(),
             // Frozen, so that a write meant for the matrix is refused and not lost.
-            false => crate::astype(&*array, array.dtype()).run()?.freeze()?,
+            false => crate::astype(array, array.dtype()).run()?.freeze()?,
         };
         array.reshape(&[array.len() as isize])
     }

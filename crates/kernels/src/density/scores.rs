@@ -49,11 +49,15 @@ impl Estimate {
             let multiples: Vec<_> =
                 steps.map(|step| centre * (f64::from(step) / per_octave).exp2()).collect();
             let mut scores = vec![f64::NEG_INFINITY; multiples.len()];
-            let rtol = self.rtol.max(SEARCH_RTOL);
+            // The number of mirror images follows the tolerance, and the winner must work at its own.
+            let rtol = if self.bounds.is_some() { self.rtol } else { self.rtol.max(SEARCH_RTOL) };
             match self.scores_within(cx, data, (&multiples, rtol), &mut scores) {
                 // Candidates are scored in rising order, until one has too many mirror images.
-                Err(Error::Argument { name: "bounds", .. })
-                    if scores.iter().any(|score| score.is_finite()) => {}
+                // The last before it goes too, which leaves room for queries that are not data.
+                Err(error @ Error::Argument { name: "bounds", .. }) => {
+                    let last = scores.iter().rposition(|score| score.is_finite());
+                    scores.truncate(last.filter(|&last| last > 0).ok_or(error)?);
+                }
                 scored => scored?,
             }
             let best = scores.into_iter().zip(multiples).max_by(|a, b| a.0.total_cmp(&b.0));
