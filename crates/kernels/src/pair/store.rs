@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::panels::{MAX_LANES, transposed};
 use super::{Compute, GROUP, Grid, Packed, Piece, Sweep, Task, Worker};
+use crate::layout::pieces;
 use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
 
 /// The rows in a band: enough to pay for bringing each block of `y` into the cache.
@@ -13,6 +14,8 @@ const BAND: usize = 48;
 const SHORT: usize = 192;
 /// Enough tasks to keep the threads of a large machine level.
 const TASKS: usize = 128;
+/// The rows that a symmetric band writes its columns to between two checks for cancellation.
+const MIRRORED_AT_ONCE: usize = 256;
 
 type Lines<'a, T> = SmallVec<[&'a mut [T]; 16]>;
 
@@ -72,14 +75,14 @@ pub fn symmetric<T: Float>(
         sweep.pieces(cx, worker, &task, &mut |piece| {
             compute_into(&task, piece, compute, &mut lines)?;
             let (start, end) = (piece.columns.start.max(task.rows.end), piece.columns.end);
-            if piece.rows.end == task.rows.end && start < end {
-                let fresh = std::array::from_fn(|i| &lines[i][start - task.rows.start..]);
-                transpose(
-                    cx.simd(),
-                    &fresh,
-                    &mut below[start - task.rows.end..end - task.rows.end],
-                    0,
-                );
+            if piece.rows.end == task.rows.end {
+                // The first band to write a row faults its page in, so a piece can take long.
+                for part in pieces(start..end, MIRRORED_AT_ONCE) {
+                    cx.check()?;
+                    let fresh = std::array::from_fn(|i| &lines[i][part.start - task.rows.start..]);
+                    let to = &mut below[part.start - task.rows.end..part.end - task.rows.end];
+                    transpose(cx.simd(), &fresh, to, 0);
+                }
             }
             Ok(())
         })
