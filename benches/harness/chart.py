@@ -7,6 +7,8 @@ from .libs import OURS
 from .report import Standing
 
 LABELS, PLOT, ROW, TOP = 220, 560, 14, 62
+# Larger ratios are drawn here, so that they do not squeeze the rest.
+LARGEST = 256
 COLOURS = dict(zip(OURS, ("#c2410c", "#1d4ed8"), strict=True))
 NAMES = dict(zip(OURS, ("Rust", "Python"), strict=True))
 
@@ -28,11 +30,14 @@ def svg(results: list[Standing]) -> str:
     rows = [(r.case, {lib: ratio for lib in OURS if (ratio := r.ratio(lib))}) for r in results]
     rows = [(case, ratios) for case, ratios in rows if ratios]
     powers = [math.log2(v) for case, ratios in rows for v in (case.target, *ratios.values())]
-    low, high = math.floor(min([-1, *powers])), math.ceil(max([1, *powers]))
+    low, high = (
+        math.floor(min([-1, *powers])),
+        math.ceil(min(max([1, *powers]), math.log2(LARGEST))),
+    )
     width, bottom = LABELS + PLOT + 30, TOP + ROW * len(rows)
 
     def place(ratio: float) -> float:
-        return LABELS + PLOT * (math.log2(ratio) - low) / (high - low)
+        return LABELS + PLOT * (math.log2(min(ratio, LARGEST)) - low) / (high - low)
 
     marks = [_text(LABELS, 14, "Times as fast as the fastest peer", "start")]
     for x, lib in zip((LABELS + 330, LABELS + 400), OURS, strict=True):
@@ -43,7 +48,8 @@ def svg(results: list[Standing]) -> str:
         marks.append(f'<rect {band} fill="#f4f4f5"/>')
     for ratio in (2.0**power for power in range(low, high + 1)):
         marks.append(_line(place(ratio), TOP - ROW, bottom, "#71717a" if ratio == 1 else "#e4e4e7"))
-        marks += [_text(place(ratio), y, f"{ratio:g}x") for y in (TOP - 22, bottom + 10)]
+        label = f"{ratio:g}x{'+' if ratio == LARGEST else ''}"
+        marks += [_text(place(ratio), y, label) for y in (TOP - 22, bottom + 10)]
     for row, (case, ratios) in enumerate(rows):
         y = TOP + ROW * row
         marks.append(_text(LABELS - 12, y, case.name, "end"))
