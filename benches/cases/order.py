@@ -68,7 +68,7 @@ CASES = [
     median.case("stat-median-big", 3, normal(*BIG)),
     median.case("stat-median-tall", 15, TALL, axis=0),
     median.case("stat-median-rows", 15, ROWS, axis=1),
-    quantile.sweep("quantile-three", normal(2_000_000, f64), q=[0.05, 0.5, 0.95]),
+    quantile.sweep("quantile-three", normal(2_000_000, f64), q=uniform(3, f64)),
     nanquantile.sweep("nanquantile-rows", normal((2_000, 500), f32, nan=0.05), q=0.9, axis=1),
     *(median.sweep(f"median-1e{power}", normal(10**power, f32)) for power in (1, 2, 4, 5, 8)),
     *(
