@@ -170,7 +170,7 @@ impl<'py> Arguments<'py> {
             || self.inputs.iter().any(|(_, held)| matches!(held, Held::Array(_)));
         let queue = self.queue.as_ref().map_or_else(|| Queue::global(), Ok).or_raise()?;
         if !tracked && self.out.is_none() && self.depends.is_empty() && queue.allows_direct() {
-            let mut call = Invocation::with_signature(self.name, self.signature);
+            let mut call = Invocation::new(self.name, self.signature);
             if !self.params.is_empty() {
                 std::mem::swap(&mut call.params, &mut self.params);
             }
@@ -242,7 +242,7 @@ impl<'py> Arguments<'py> {
             Ok(Operand::Array(Cow::Owned(array)))
         };
         let out_operand = out.as_ref().map(|out| operand(out, false)).transpose()?;
-        let mut call = Invocation::with_signature(self.name, self.signature);
+        let mut call = Invocation::new(self.name, self.signature);
         (call.params, call.depends, call.kind) =
             (std::mem::take(&mut self.params), &self.depends, self.kind);
         for (position, held) in &self.inputs {

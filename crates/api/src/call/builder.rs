@@ -40,11 +40,7 @@ impl<'a, F, R> Call<'a, F, R> {
             Ok(signature) => (signature, None),
             Err(error) => (&UNKNOWN, Some(error.into())),
         };
-        Self {
-            invocation: Invocation::with_signature(name, signature),
-            mistake,
-            marker: PhantomData,
-        }
+        Self { invocation: Invocation::new(name, signature), mistake, marker: PhantomData }
     }
 
     #[inline(always)]

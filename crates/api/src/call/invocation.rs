@@ -34,15 +34,7 @@ pub struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     /// A call of this function with no arguments yet.
     #[inline(always)]
-    pub fn new<'n>(name: impl Into<Name<'n>>) -> Result<Self> {
-        let name = name.into();
-        let signature = registry::signature(name)?;
-        Ok(Self::with_signature(name, signature))
-    }
-
-    /// As [`new`](Self::new), for a function whose signature has been looked up.
-    #[inline(always)]
-    pub fn with_signature(name: Name<'_>, signature: &'static Signature) -> Self {
+    pub fn new(name: Name<'_>, signature: &'static Signature) -> Self {
         let name = match name {
             Name::Builtin(function) => Name::Builtin(function),
             Name::Text(_) => Name::Text(signature.name),
@@ -218,16 +210,11 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Wraps the results of [`run_on_host`](Self::run_on_host) as arrays on the call's queue.
-    pub fn adopt(&self, results: HostResults) -> Result<Vec<Array>> {
-        let (queue, kind) = (self.queue()?, self.result_kind());
-        results.into_iter().map(|host| Array::from_host(queue, kind, host)).collect()
-    }
-
     pub(super) fn run(&mut self) -> Result<Vec<Array>> {
         let mut results = HostResults::new();
         if self.run_on_host(None, &mut results)? {
-            return self.adopt(results);
+            let (queue, kind) = (self.queue()?, self.result_kind());
+            return results.into_iter().map(|host| Array::from_host(queue, kind, host)).collect();
         }
         let submitted = self.submit()?;
         submitted.event().wait()?;
