@@ -20,6 +20,7 @@ class Device:
         threads: int | None = None,
         simd: str | None = None,
         memory_limit: int | None = None,
+        cache_limit: int | None = None,
     ) -> Self: ...
     @property
     def name(self) -> str: ...

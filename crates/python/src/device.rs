@@ -9,7 +9,8 @@ use crate::errors::OrRaise;
 /// A device and its workers.
 ///
 /// `filter` is a backend, a number or both, as in "cpu:0". With `threads`, a cap on `simd`
-/// ("baseline", "avx2", "avx512") or a `memory_limit` in bytes, it gets workers and a pool of its own.
+/// ("baseline", "avx2", "avx512"), a `memory_limit` in bytes or a `cache_limit` on the idle bytes that
+/// are kept for reuse, it gets workers and a pool of its own.
 #[pyclass(frozen, eq, name = "Device", module = "quernel")]
 #[derive(PartialEq)]
 pub struct PyDevice(pub Device);
@@ -27,21 +28,24 @@ pub fn devices() -> PyResult<Vec<PyDevice>> {
 #[pymethods]
 impl PyDevice {
     #[new]
-    #[pyo3(signature = (filter = "cpu", *, threads = None, simd = None, memory_limit = None))]
+    #[pyo3(signature = (filter = "cpu", *, threads = None, simd = None, memory_limit = None, cache_limit = None))]
     fn new(
         filter: &str,
         threads: Option<usize>,
         simd: Option<&str>,
         memory_limit: Option<usize>,
+        cache_limit: Option<usize>,
     ) -> PyResult<Self> {
         let root = Device::select(filter).or_raise()?;
-        if (threads, simd, memory_limit) == (None, None, None) {
+        if (threads, simd, memory_limit, cache_limit) == (None, None, None, None) {
             return Ok(Self(root));
         }
         let mut builder = Device::builder();
         builder = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads));
         builder =
             memory_limit.into_iter().fold(builder, |builder, bytes| builder.memory_limit(bytes));
+        builder =
+            cache_limit.into_iter().fold(builder, |builder, bytes| builder.cache_limit(bytes));
         if let Some(simd) = simd {
             builder = builder.simd(simd.parse().or_raise()?);
         }
