@@ -37,6 +37,9 @@ class Expected:
         found, values = flat[at[present]], values[present]
         differs = (found != values) & ~(np.isnan(found) & np.isnan(values))
         with np.errstate(all="ignore"):
+            if found.dtype.kind == "f":  # A value past the type's range is infinite or zero.
+                differs &= ~(np.isinf(found) & (found == values.astype(found.dtype)))
+                bound = bound + np.finfo(found.dtype).smallest_subnormal
             errors = (
                 np.abs(found[differs] - values[differs].astype(np.clongdouble)) / bound[differs]
             )
@@ -102,6 +105,13 @@ class Case:
     @property
     def libs(self) -> list[str]:
         return ["quernel", "limit", "quernel-py", *self.function.peers, *self.function.rust_peers]
+
+    @property
+    def call(self) -> str:
+        """The call as it would be written, with a label for each array."""
+        inputs, params = self.arguments(lambda data: data.label)
+        named = (f"{name}={value}" for name, value in params.items())
+        return f"{self.function.name}({', '.join([*inputs, *named])})"
 
     def bounded_by(self, multiply_adds: int) -> "Case":
         return replace(self, multiply_adds=multiply_adds)

@@ -4,13 +4,12 @@ import math
 from html import escape
 
 from .libs import OURS
-from .report import Standing
+from .report import LANGUAGES, Standing
 
 LABELS, PLOT, ROW, TOP = 220, 560, 14, 62
 # Larger ratios are drawn here, so that they do not squeeze the rest.
 LARGEST = 256
 COLOURS = dict(zip(OURS, ("#c2410c", "#1d4ed8"), strict=True))
-NAMES = dict(zip(OURS, ("Rust", "Python"), strict=True))
 
 
 def _text(x: float, y: float, words: str, anchor: str = "middle") -> str:
@@ -41,7 +40,7 @@ def svg(results: list[Standing]) -> str:
 
     marks = [_text(LABELS, 14, "Times as fast as the fastest peer", "start")]
     for x, lib in zip((LABELS + 330, LABELS + 400), OURS, strict=True):
-        marks += [_dot(x, 14, lib), _text(x + 8, 14, NAMES[lib], "start")]
+        marks += [_dot(x, 14, lib), _text(x + 8, 14, LANGUAGES[lib], "start")]
     marks += [_line(LABELS + 480, 9, 19, "#111"), _text(LABELS + 488, 14, "Target", "start")]
     for row in range(0, len(rows), 2):
         band = f'y="{TOP + ROW * (row - 0.5)}" width="{width}" height="{ROW}"'

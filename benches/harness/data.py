@@ -36,6 +36,8 @@ class Data:
     seed: int = 0
     #: The transpositions (`None`) and slices that are applied to the stored array, in order.
     views: tuple[Any, ...] = ()
+    #: What a report calls it.
+    label: str = ""
 
     def __repr__(self) -> str:
         return f"Data({self.key}, {self.seed}, {self.views})"
@@ -51,9 +53,17 @@ class Data:
         """Another draw from the same distribution."""
         return replace(self, seed=seed)
 
+    @property
+    def _path(self) -> Path:
+        return CACHE / f"{self.key}-{self.seed}"
+
+    def discard(self) -> None:
+        """Frees the disk. The next use draws the same values again."""
+        shutil.rmtree(self._path, ignore_errors=True)
+
     def store(self) -> Path:
         """The directory of .npy files that holds the draw."""
-        path = CACHE / f"{self.key}-{self.seed}"
+        path = self._path
         if not path.exists():
             value = self.draw(np.random.default_rng([int(self.key, 16), self.seed]))
             parts = {"dense": value}

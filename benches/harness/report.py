@@ -13,6 +13,7 @@ LIMIT_SLACK = 1.05
 HEADER = ["Case", "Target", "Rust, ms", "Fastest peer, ms", "Ratio"]
 HEADER += ["Python, ms", "Fastest Python peer, ms", "Ratio", "Verdict"]
 LEFT_ALIGNED = (0, len(HEADER) - 1)
+LANGUAGES = dict(zip(OURS, ("Rust", "Python"), strict=True))
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,19 @@ def text(results: list[Standing], every_lib: bool) -> str:
         lines.append(aligned(row))
         if every_lib:
             lines.append("    " + ", ".join(map(result.label, result.ranking)))
-        for lib, measurement in result.by_lib.items():
-            if measurement.failure:
-                lines.append(f"    {lib} failed: {measurement.failure[:300]}")
-            elif lib in OURS and measurement.inaccurate:
-                lines.append(f"    {lib}: error of {measurement.error:.3g} times the bound")
+        lines += problems(result, result.by_lib)
     return "\n".join([*lines, *legend(results)])
+
+
+def problems(result: Standing, libs: Iterable[str]) -> list[str]:
+    """A line for each of `libs` that failed, and for a wrong result of quernel's."""
+    lines = []
+    for measurement in (result.by_lib[lib] for lib in libs if lib in result.by_lib):
+        if measurement.failure:
+            lines.append(f"    {measurement.lib} failed: {measurement.failure[:300]}")
+        elif measurement.lib in OURS and measurement.inaccurate:
+            lines.append(f"    {measurement.lib}: error of {measurement.error:.3g} times the bound")
+    return lines
 
 
 def legend(results: list[Standing]) -> list[str]:

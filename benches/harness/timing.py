@@ -9,12 +9,15 @@ BATCH = 1e-3
 WARM_UP_SHARE = 0.25
 
 
-def median_seconds(call: Callable[[], object], budget: float) -> float:
-    """The median time of a call that has run once, measured for about `budget` seconds."""
+def median_seconds(call: Callable[[], object], budget: float, enough: float) -> float:
+    """The median time of a call that has run once, measured for about `budget` seconds.
+
+    A call that takes more than `enough` seconds is timed once.
+    """
     timer = timeit.Timer(call)
     calls = 1
     spent = last = timer.timeit(calls)
-    if last > 2 * budget:
+    if last > min(enough, 2 * budget):
         return last
     while spent < WARM_UP_SHARE * budget:
         calls *= 2 if last < BATCH / 2 else 1

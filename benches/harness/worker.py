@@ -1,6 +1,12 @@
-"""`python -m harness.worker LIB BUDGET` times a library on each case named on its input."""
+"""`python -m harness.worker LIB BUDGET` times a library on each case named on its input.
+
+Each name is followed by the seconds that the fastest peer has taken so far, which makes the worker
+give up early on a library that is far slower.
+"""
 
 import json
+import math
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+import draws
 from cases import all_cases
 
 from .case import Case
@@ -25,11 +32,19 @@ Outcome = dict[str, Any]
 SKIPPED: Outcome = {}
 #: A first call that takes longer than this is the measurement, without or with compilation in it.
 SLOW_SECONDS = {False: 1.0, True: 4.0}
+#: A warm call that takes this many times the fastest peer's, and more than a millisecond, is not
+#: repeated.
+HOPELESS = 4
+#: The seconds after which a peer is stopped, if another has done the job.
+PATIENCE = 8
+#: The functions that this process has called, and so has loaded the code of.
+called: set[str] = set()
 
 
-def time_python(name: str, case: Case, budget: float) -> Outcome:
+def time_python(name: str, case: Case, budget: float, best: float) -> Outcome:
     lib = PYTHON_LIBS[name]
     module = lib.load()
+    signal.alarm(PATIENCE if best < math.inf else 0)
     inputs, params = case.arguments(Data.load)
     all_rows = inputs[0].shape[0]
     rows = min(case.function.rows.get(name, all_rows), all_rows)
@@ -48,14 +63,20 @@ def time_python(name: str, case: Case, budget: float) -> Outcome:
     if not calls:
         return SKIPPED
 
+    enough = max(1e-3, HOPELESS * best * rows / all_rows)
+    is_warm = case.function.name in called and not lib.compiles
+    called.add(case.function.name)
+
     def measure(call: Callable[[], Any]) -> Outcome:
         start = time.perf_counter()
         result = call()
         seconds = time.perf_counter() - start
         error = case.expected().error(lib.to_numpy(first(result)), partial=rows < all_rows)
         del result
-        if seconds < SLOW_SECONDS[lib.compiles]:
-            seconds = median_seconds(call, budget)
+        if seconds < SLOW_SECONDS[lib.compiles] and not (is_warm and seconds > enough):
+            warm = median_seconds(call, budget, enough)
+            # A slow call was timed once more, and fresh pages can hold up either one.
+            seconds = min(seconds, warm) if warm > 2 * budget else warm
         if rows < all_rows:
             return {"seconds": seconds * all_rows / rows, "error": error, "rows": rows}
         return {"seconds": seconds, "error": error}
@@ -104,10 +125,12 @@ def last_line(*command: str | Path) -> str:
     return done.stdout.splitlines()[-1]
 
 
-def time_case(name: str, case: Case | ProgramCase, budget: float) -> Outcome:
+def time_case(name: str, case: Case | ProgramCase, budget: float, best: float) -> Outcome:
     if isinstance(case, ProgramCase):
         return {"seconds": float(last_line(*case.programs[name].command, case.name))}
-    return (time_rust if name in RUST_LIBS else time_python)(name, case, budget)
+    if name in RUST_LIBS:
+        return time_rust(name, case, budget)
+    return time_python(name, case, budget, best)
 
 
 def main(name: str, budget: str) -> None:
@@ -115,11 +138,12 @@ def main(name: str, budget: str) -> None:
     cases = all_cases()
     # Whatever a library prints must not mix with the measurements.
     replies, sys.stdout = sys.stdout, sys.stderr
-    for case in map(str.strip, sys.stdin):
+    for case, best in map(str.split, sys.stdin):
         try:
-            outcome = time_case(name, cases[case], float(budget))
+            outcome = time_case(name, draws.named(case) or cases[case], float(budget), float(best))
         except Exception as error:
             outcome = {"failure": f"{type(error).__name__}: {error}"}
+        signal.alarm(0)
         print(json.dumps(outcome), file=replies, flush=True)
 
 

@@ -24,11 +24,12 @@ class Workers:
             process.kill()
             process.wait()
 
-    def measure(self, lib: str, case: Case | ProgramCase) -> Measurement:
+    def measure(self, lib: str, case: Case | ProgramCase, best: float) -> Measurement:
+        """`best` is the time that a peer must come near to be timed with care."""
         process = self._processes[lib] = self._processes.get(lib) or self._start(lib)
         assert process.stdin and process.stdout
         process.send_signal(signal.SIGCONT)
-        print(case.name, file=process.stdin, flush=True)
+        print(case.name, best, file=process.stdin, flush=True)
         if reply := process.stdout.readline():
             process.send_signal(signal.SIGSTOP)
             return Measurement(case.name, lib, key=case.key, **json.loads(reply))

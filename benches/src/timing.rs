@@ -6,6 +6,8 @@ use std::time::Instant;
 /// Calls are timed in batches of about this many seconds, so that the clock costs nothing.
 const BATCH: f64 = 1e-3;
 const WARM_UP_SHARE: f64 = 0.25;
+/// A call that takes longer than this many seconds is timed once.
+const SLOW: f64 = 1.0;
 
 /// The median time of `call` and of dropping its result, measured for about `budget` seconds.
 pub fn median_seconds<R>(budget: f64, mut call: impl FnMut() -> R) -> f64 {
@@ -17,7 +19,8 @@ pub fn median_seconds<R>(budget: f64, mut call: impl FnMut() -> R) -> f64 {
     let mut calls = 1;
     let mut last = time(calls);
     if last > 2.0 * budget {
-        return last;
+        // Fresh pages can make one call ten times as slow as the next.
+        return if last < SLOW { last.min(time(1)) } else { last };
     }
     let mut spent = last;
     while spent < WARM_UP_SHARE * budget {
