@@ -29,3 +29,18 @@ pub fn config(cases: u32) -> Config {
     };
     proptest::test_runner::contextualize_config(seeded)
 }
+
+/// A queue on the GPU that `QUERNEL_TEST_GPU` names, or else on any GPU, or else on a software one.
+///
+/// Where there is none, this is `None` and the test skips itself, unless `QUERNEL_REQUIRE_GPU=1`.
+pub fn gpu() -> Option<quernel::Queue> {
+    let device = match std::env::var("QUERNEL_TEST_GPU") {
+        Ok(filter) => Device::select(&filter),
+        Err(_) => Device::select("gpu").or_else(|_| Device::select("software")),
+    };
+    if let Err(error) = &device {
+        let required = std::env::var("QUERNEL_REQUIRE_GPU").is_ok_and(|value| value == "1");
+        assert!(!required, "QUERNEL_REQUIRE_GPU=1, but {error}");
+    }
+    device.ok().as_ref().map(quernel::Queue::new)
+}

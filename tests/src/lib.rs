@@ -16,4 +16,4 @@ mod manual;
 pub mod order;
 pub mod reductions;
 
-pub use devices::{config, device_per_level, device_with_threads};
+pub use devices::{config, device_per_level, device_with_threads, gpu};

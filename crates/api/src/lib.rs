@@ -6,6 +6,8 @@ mod array;
 mod call;
 mod dtype;
 mod functions;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod host_array;
 mod matrix;
 #[cfg(feature = "ndarray")]

@@ -64,7 +64,7 @@ impl Array {
         let (shape, strides) = (array.shape().to_vec(), array.strides().to_vec());
         let (data, offset) = array.into_raw_vec_and_offset();
         let layout = Layout::new(&shape, &strides, offset.unwrap_or(0))?;
-        Self::from_bytes(queue, &Self::adopt(data).bytes(), T::DTYPE, &layout)
+        Self::from_bytes(queue, &Self::adopt(queue, data)?.bytes(), T::DTYPE, &layout)
     }
 
     /// Waits, and gives an owned ndarray array. It copies when [`into_vec`](Self::into_vec) does;

@@ -40,13 +40,13 @@ pub enum Error {
     /// The queue is at its limit of pending commands.
     #[error("the queue is at its limit of pending commands")]
     Busy,
-    /// The event was unfinished, or the memory being written, when this process was forked.
+    /// The event was unfinished, the memory being written, or the GPU in use, when this process was forked.
     #[error("the work was still pending when this process was forked")]
     Forked,
     /// A write to frozen or read-only memory.
     #[error("the memory is read-only")]
     ReadOnly,
-    /// A host guard on memory of the device kind.
+    /// A host guard on memory of the device kind, or a CPU's command on a GPU's such memory.
     #[error("device memory has no host view: copy it instead")]
     DeviceMemory,
     /// The call needs the only handle to an allocation.
@@ -58,6 +58,9 @@ pub enum Error {
     /// A body panicked, with this message.
     #[error("the command panicked: {0}")]
     Panicked(Arc<str>),
+    /// A GPU's driver refused a kernel or a transfer, with this message.
+    #[error("the GPU failed: {0}")]
+    Driver(Arc<str>),
     /// The operating system refused something, such as a new thread.
     #[error(transparent)]
     System(Arc<std::io::Error>),

@@ -59,6 +59,11 @@ pub(crate) fn catch<R>(body: impl FnOnce() -> Result<R>) -> Result<R> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(panicked(payload)))
 }
 
+/// Runs part of a command on a thread that is not the runtime's, where it may not wait or unwind.
+pub fn guarded<R>(body: impl FnOnce() -> Result<R>) -> Result<R> {
+    crate::scheduler::as_body(|| catch(body))
+}
+
 /// Runs user code whose panic has nobody to go to, such as a waker. The panic hook still reports it.
 #[inline]
 pub(crate) fn contain(body: impl FnOnce()) {

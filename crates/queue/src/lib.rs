@@ -50,8 +50,13 @@ pub use simd::{SimdLevel, baseline_simd};
 pub use trace::{Times, Trace};
 pub use {bytemuck, fearless_simd, wide};
 
-/// What built-in kernels need and users must not have: memory that may hold stale bytes.
+/// What built-in kernels and devices need and users must not have, such as stale memory.
 #[doc(hidden)]
 pub mod backend {
+    pub use inventory;
+
+    pub use crate::device::accelerator::*;
+    pub use crate::failure::guarded;
+    pub use crate::memory::Placed;
     pub use crate::memory::backend::*;
 }

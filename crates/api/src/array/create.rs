@@ -41,14 +41,15 @@ impl<'a> Placement<'a> {
 }
 
 impl Array {
-    /// Adopts `data` as a row-major array, with no copy.
+    /// Adopts `data` as a row-major array, with no copy unless the queue is a GPU's.
     pub fn from_vec<T: Scalar>(queue: &Queue, data: Vec<T>, shape: &[usize]) -> Result<Self> {
-        Self::from_usm(queue, &Self::adopt(data), shape)
+        Self::from_usm(queue, &Self::adopt(queue, data)?, shape)
     }
 
-    pub(crate) fn adopt<T: Scalar>(data: Vec<T>) -> Usm<T::Stored> {
+    pub(crate) fn adopt<T: Scalar>(queue: &Queue, data: Vec<T>) -> Result<Usm<T::Stored>> {
         // The two types have one size, so this collects in place.
-        Usm::from_vec(data.into_iter().map(T::Stored::from).collect())
+        let stored = Vec::from_iter(data.into_iter().map(T::Stored::from));
+        if queue.is_gpu() { queue.upload(&stored) } else { Ok(Usm::from_vec(stored)) }
     }
 
     /// Views `memory` as a row-major array, with no copy.
@@ -60,7 +61,8 @@ impl Array {
         Self::from_bytes(queue, &memory.bytes(), T::DTYPE, &exact_layout(memory.len(), shape)?)
     }
 
-    /// A row-major copy of a slice, a [`HostArray`], an ndarray view, a number or another array.
+    /// A row-major copy of a slice, a [`HostArray`], an ndarray view, a number, or an array of
+    /// any device.
     pub fn copy_of<'a>(
         place: impl Into<Placement<'a>>,
         data: impl IntoOperand<'a>,
@@ -68,8 +70,20 @@ impl Array {
         let place = place.into();
         match data.into_operand()? {
             Operand::Host(host) => Self::copy_host(place.queue, place.kind, &host),
+            Operand::Array(array) if !array.queue.device().same_root(place.queue.device()) => {
+                array.move_to(place)
+            }
             operand => place.submit(Call::of(Function::Astype).input("x", operand)),
         }
+    }
+
+    /// A queued row-major copy on another root device.
+    fn move_to(&self, Placement { queue, kind }: Placement<'_>) -> Result<Self> {
+        let dense = self.contiguous()?;
+        let moved = Self::deferred(queue, kind, self.dtype, Layout::row_major(self.shape())?)?;
+        // The GPU's worker does the waiting, so that the CPU's go on.
+        let carrier = if queue.is_gpu() { queue } else { &self.queue };
+        carrier.command().copy(&dense.memory, &moved.memory).map(|_| moved)
     }
 
     /// All zeros.
@@ -207,7 +221,7 @@ impl Array {
     /// Starts tracking a blocking call's result.
     pub(crate) fn from_host(queue: &Queue, kind: UsmKind, host: HostArray<'_>) -> Result<Self> {
         let memory = match host.memory {
-            Memory::Pool(bytes) => backend::from_scratch(*bytes, kind),
+            Memory::Pool(bytes) if !queue.is_gpu() => backend::from_scratch(*bytes, kind),
             _ => Usm::from_slice(queue.device(), host.bytes(), kind)?,
         };
         Ok(Self { memory, dtype: host.dtype, layout: host.layout, queue: queue.clone() })
@@ -215,7 +229,13 @@ impl Array {
 
     /// Copies borrowed memory now, whatever the queue is waiting for.
     pub(crate) fn copy_host(queue: &Queue, kind: UsmKind, host: &HostArray<'_>) -> Result<Self> {
-        Self::from_host(queue, kind, host.to_row_major(queue.device())?)
+        if queue.is_gpu() && host.layout.is_row_major() && !host.layout.is_empty() {
+            let (span, size) = (host.layout.span(), host.dtype.size());
+            let bytes = &host.bytes()[span.start * size..span.end * size];
+            let memory = Usm::from_slice(queue.device(), bytes, kind)?;
+            return Self::from_bytes(queue, &memory, host.dtype, &Layout::row_major(host.shape())?);
+        }
+        Self::from_host(queue, kind, host.to_row_major(queue.device().host()?)?)
     }
 
     /// A queued copy of [`memory`](Self::memory), for a command that overwrites the original.

@@ -4,11 +4,12 @@ use std::future::IntoFuture;
 use std::pin::Pin;
 
 use quernel_kernels::{Layout, map};
+use quernel_queue::backend;
 
 use super::Array;
 use crate::call::Input;
 use crate::host_array::{Memory, check_dense, check_fits, check_item};
-use crate::{Cx, DType, Error, HostArray, HostRead, Result, Scalar};
+use crate::{Cx, DType, Error, HostArray, HostRead, Result, Scalar, UsmKind};
 
 /// An array's memory, held for reading on the host. Commands that would write it are refused meanwhile.
 pub struct HostView {
@@ -71,8 +72,13 @@ impl Array {
         read: impl FnOnce(&Cx<'_>, &HostArray<'_>) -> Result<R> + Send,
     ) -> Result<R> {
         let mut result = None;
-        let unordered = crate::Queue::new(self.queue.device());
-        unordered.run().builtin_once(self.memory.read(), |cx, bytes| {
+        let unordered = crate::Queue::new(self.queue.device().host()?);
+        let mut memory = self.memory.clone();
+        if self.queue.is_gpu() && self.usm_kind() == UsmKind::Device {
+            memory = backend::lazy(unordered.device(), memory.len(), UsmKind::Host)?;
+            unordered.run().copy(&self.memory, &memory)?;
+        }
+        unordered.run().builtin_once(memory.read(), |cx, bytes| {
             let host = HostArray {
                 dtype: self.dtype,
                 layout: self.layout.clone(),

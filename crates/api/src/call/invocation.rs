@@ -8,7 +8,8 @@ use super::{Arrays, Operand, Request, SparseSlots, Submitted};
 use crate::dtype::listed;
 use crate::registry::{self, Entry, Name, Params, Signature, Value};
 use crate::{
-    Array, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar, UsmKind,
+    Array, Backend, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar,
+    UsmKind,
 };
 
 /// What a blocking call gives before it is wrapped for a language.
@@ -193,7 +194,7 @@ impl<'a> Invocation<'a> {
     /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.
     ///
     /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it has an
-    /// `out`, or its entry is not built in. `interrupt` is asked between chunks whether to stop.
+    /// `out`, or is not a CPU's built-in. `interrupt` is asked between chunks whether to stop.
     #[inline(always)]
     pub fn run_on_host(
         &mut self,
@@ -202,7 +203,7 @@ impl<'a> Invocation<'a> {
     ) -> Result<bool> {
         let entry = self.resolve()?;
         match entry.body {
-            Some(body) if self.out.is_none() => {
+            Some(body) if self.out.is_none() && entry.backend() == Backend::Cpu => {
                 body(&mut Request::blocking(&entry, self.queue()?, self, interrupt, results))
                     .map(|()| true)
             }

@@ -25,6 +25,17 @@ pub(crate) use sparse::{SparseArgument, not_dense, take_apart};
 
 use crate::{Array, Fault, Result};
 
+/// Ends a built-in's body with `$launch` if the request is for a GPU, once it has been validated.
+macro_rules! on_gpu {
+    ($request:ident, $launch:expr) => {
+        #[cfg(feature = "gpu")]
+        if $request.is_on_gpu() {
+            return $launch;
+        }
+    };
+}
+pub(crate) use on_gpu;
+
 /// The results of an entry that should have made `N`.
 pub(crate) fn exactly<const N: usize>(arrays: Vec<Array>) -> Result<[Array; N]> {
     let made = arrays.len();

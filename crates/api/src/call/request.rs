@@ -1,17 +1,19 @@
 //! What a built-in function validates, and how its body then gets to run.
 
+#[cfg(feature = "gpu")]
+mod gpu;
+mod submit;
+
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
 
 use quernel_kernels::{Dims, Layout};
-use quernel_queue::backend;
 use smallvec::SmallVec;
 
-use super::arrays::{Made, Outputs, no_out};
+use super::arrays::Outputs;
 use super::invocation::check_device;
 use super::{Arrays, HostResults, Input, Inputs, Invocation, Operand, Output};
 use crate::registry::{self, Entry, Params, Signature};
-use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result, Write};
+use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result};
 
 /// An input as validation sees it: everything but the values.
 #[derive(Clone, Copy)]
@@ -273,65 +275,6 @@ impl<'a> Request<'a> {
         command
             .builtin_once(reads, |cx, tracked| run_on_host(cx, body, operands, &tracked, results))
     }
-
-    fn submit(&mut self, body: Box<Body<'static>>) -> Result<()> {
-        let Road::Submit { outputs, event } = &mut self.road else { unreachable!() };
-        let mut writes = SmallVec::<[Write<u8>; 2]>::new();
-        let mut places = Vec::with_capacity(self.declared.len());
-        let mut target = None;
-        let skipped = usize::from(matches!(self.declared.first(), Some(Declared::FirstInput)));
-        for declared in self.declared.drain(..) {
-            let (array, whole) = match declared {
-                Declared::Shaped(dtype, layout) => (outputs.recycled(dtype, layout)?, true),
-                Declared::Target { .. } | Declared::FirstInput => {
-                    let whole = matches!(declared, Declared::Target { whole: true });
-                    let out = target.insert(outputs.out.clone().expect("a target needs `out`"));
-                    outputs.made.push(Made::Now(out.clone()));
-                    outputs.out_is_taken = true;
-                    (out.clone(), whole && out.layout().span().len() == out.len())
-                }
-                Declared::Unshaped(_) if outputs.out.is_some() && outputs.made.is_empty() => {
-                    return Err(no_out());
-                }
-                Declared::Unshaped(dtype) => {
-                    let slot = Arc::new(OnceLock::new());
-                    outputs.made.push(Made::Later(slot.clone()));
-                    places.push(Place::Later {
-                        dtype,
-                        slot,
-                        queue: outputs.queue.clone(),
-                        kind: outputs.kind,
-                    });
-                    continue;
-                }
-            };
-            writes.push(if whole {
-                backend::produce(array.memory())
-            } else {
-                array.memory().write()
-            });
-            places.push(Place::Tracked(array.dtype(), array.layout().clone()));
-        }
-        let mut reads = SmallVec::<[_; 4]>::new();
-        let mut described = Vec::with_capacity(self.inputs.len());
-        described.resize(skipped, None);
-        for array in
-            self.inputs[skipped..].iter().map(|input| input.as_ref().and_then(Operand::array))
-        {
-            described.push(array.map(|array| (array.dtype(), array.layout().clone())));
-            reads.extend(match array {
-                Some(array) if target.as_ref().is_some_and(|target| target.overlaps(array)) => {
-                    Some(array.snapshot(self.queue, self.depends)?.read())
-                }
-                _ => array.map(|array| array.memory().read()),
-            });
-        }
-        let command = self.queue.command().after(self.depends).named(self.signature.name);
-        **event = command.builtin((reads, writes), move |cx, (reads, writes)| {
-            run_tracked(cx, &body, &described, &reads, &places, writes)
-        })?;
-        Ok(())
-    }
 }
 
 type Body<'a> = dyn Fn(&Cx<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()> + Send + Sync + 'a;
@@ -362,55 +305,4 @@ fn run_on_host(
             body(cx, &inputs, &mut results.iter_mut().map(Output::Owned).collect::<Vec<_>>())
         }
     }
-}
-
-/// Where a queued command puts one result.
-enum Place {
-    Tracked(DType, Layout),
-    Later { dtype: DType, slot: Arc<OnceLock<Array>>, queue: Queue, kind: crate::UsmKind },
-}
-
-fn run_tracked<'a>(
-    cx: &Cx<'_>,
-    body: &Body<'_>,
-    described: &[Option<(DType, Layout)>],
-    reads: &[&[u8]],
-    places: &[Place],
-    writes: impl IntoIterator<Item = &'a mut [u8]>,
-) -> Result<()> {
-    let (mut reads, mut writes) = (reads.iter(), writes.into_iter());
-    let mut input =
-        |(dtype, layout)| Input { dtype, layout, bytes: reads.next().expect("one read an input") };
-    let inputs = Inputs(
-        described
-            .iter()
-            .map(|found| found.as_ref().map(|(dtype, layout)| input((*dtype, layout))))
-            .collect(),
-    );
-    let unshaped = |place: &Place| match place {
-        Place::Tracked(..) => None,
-        Place::Later { dtype, .. } => Some(HostArray::empty(*dtype)),
-    };
-    let mut owned: Vec<_> = places.iter().filter_map(unshaped).collect();
-    let mut spare = owned.iter_mut();
-    let outputs = places.iter().map(|place| match place {
-        Place::Tracked(dtype, layout) => Output::Tracked {
-            dtype: *dtype,
-            layout,
-            bytes: writes.next().expect("one write a result"),
-        },
-        Place::Later { .. } => Output::Owned(spare.next().expect("one was made for each")),
-    });
-    body(cx, &inputs, &mut outputs.collect::<SmallVec<[_; 2]>>())?;
-    let later = places.iter().filter(|place| matches!(place, Place::Later { .. }));
-    for (place, result) in later.zip(owned) {
-        if let Place::Later { slot, queue, kind, .. } = place {
-            let again = |_| {
-                crate::Fault::Unsupported
-                    .of("graph", "a result whose shape depends on the values cannot be replayed")
-            };
-            slot.set(Array::from_host(queue, *kind, result)?).map_err(again)?;
-        }
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 use quernel_kernels::ramp;
 
 use super::{Builtin, assigned_layout, fitting};
+use crate::call::on_gpu;
 use crate::dtype::with_dtype;
 use crate::registry::Signature;
 use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Number};
@@ -20,6 +21,7 @@ pub(super) const ASTYPE: Builtin = Builtin {
     body: |request| {
         let x = request.input(0)?;
         request.output(request.params().get("dtype")?.unwrap_or(x.dtype), x.shape())?;
+        on_gpu!(request, crate::gpu::copying::astype(request));
         request.run(|cx, inputs, outputs| outputs[0].copy_from(cx, inputs[0]))
     },
 };

@@ -228,6 +228,12 @@ impl Matrix {
         self.map_arrays(Array::copy)
     }
 
+    /// A copy in the same form on any device.
+    pub fn copy_to<'a>(&self, place: impl Into<Placement<'a>>) -> Result<Self> {
+        let place = place.into();
+        self.map_arrays(|array| Array::copy_of(place, array.clone()))
+    }
+
     /// The same memory on another queue of the same root device.
     pub fn to_queue(&self, queue: &Queue) -> Result<Self> {
         self.map_arrays(|array| array.to_queue(queue))

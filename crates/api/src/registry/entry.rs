@@ -51,6 +51,12 @@ impl Entry {
         Self { signature, key: (first, second), backend: Backend::Cpu, result, kernel, body: None }
     }
 
+    /// The same entry for another kind of device.
+    #[must_use]
+    pub fn on(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
     /// The same key and result type with another function pointer.
     #[must_use]
     pub fn with_kernel(self, kernel: KernelFn) -> Self {

@@ -51,7 +51,13 @@ impl<'a> Name<'a> {
     fn builtin(self, key: Key, backend: Backend) -> Option<Entry> {
         let Self::Builtin(function) = self else { return None };
         let builtin = function.builtin();
-        let applies = backend == Backend::Cpu && (key.1.is_none() || builtin.signature.keyed == 2);
+        let on_backend = match backend {
+            Backend::Cpu => true,
+            #[cfg(feature = "gpu")]
+            Backend::Gpu => crate::gpu::has_entry(function, key.0, key.1),
+            _ => false,
+        };
+        let applies = on_backend && (key.1.is_none() || builtin.signature.keyed == 2);
         let result = applies.then(|| (builtin.result_dtype)(key.0, key.1))??;
         Some(Entry {
             signature: &builtin.signature,

@@ -6,6 +6,7 @@ mod extent;
 mod group;
 mod group_access;
 mod items;
+mod offload;
 mod reduce;
 mod scope;
 mod shorthand;
@@ -97,6 +98,8 @@ struct Spec<'a> {
     after: SmallVec<[&'a Event; 4]>,
     name: Option<&'a str>,
     kind: Kind,
+    /// The body is the library's own, and suits a GPU's queue too.
+    portable: bool,
 }
 
 impl Queue {
@@ -230,7 +233,14 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
         self.spec.kind = Kind::Kernel;
         self.spec.queue.forbid_recording("replay a graph")?;
         let task = graph.task(self.spec.queue);
+        self.spec.portable = graph.suits_gpu();
         self.after(graph.dependencies()).submit("replay", task)
+    }
+
+    #[inline]
+    fn portable(mut self) -> Self {
+        self.spec.portable = true;
+        self
     }
 
     #[inline]
@@ -268,6 +278,7 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
         if !self.spec.records(M::WAITS) {
             return self.submit(name, Body { access, body });
         }
+        self.spec.check_device()?;
         let step: Box<dyn Repeatable + 'env> = Box::new(Body { access, body });
         // SAFETY: a command that is neither run nor in a scope has `'env = 'static`.
         let step =
@@ -292,7 +303,14 @@ impl<'a, 'env, M: Mode> Command<'a, 'env, M> {
 impl<'a> Spec<'a> {
     #[inline]
     fn new(queue: &'a Queue, scope: Option<&'a Members>) -> Self {
-        Self { queue, scope, after: SmallVec::new(), name: None, kind: Kind::Kernel }
+        Self {
+            queue,
+            scope,
+            after: SmallVec::new(),
+            name: None,
+            kind: Kind::Kernel,
+            portable: false,
+        }
     }
 
     #[inline]
@@ -310,6 +328,14 @@ impl<'a> Spec<'a> {
         self.after.iter().filter_map(|event| event.node()).try_for_each(|node| node.check_alive())
     }
 
+    #[inline]
+    fn check_device(&self) -> Result<()> {
+        if self.queue.is_gpu() && !self.portable && self.kind != Kind::Host {
+            return self.queue.device().require_cpu("queue");
+        }
+        Ok(())
+    }
+
     /// Gives the command its place in the queue and in its memory's ledgers, or changes nothing.
     fn enter(
         &self,
@@ -318,6 +344,7 @@ impl<'a> Spec<'a> {
         claims: &mut Claims<'_>,
         tracked: &mut Tracked<Arc<Node>>,
     ) -> Result<Arc<Node>> {
+        self.check_device()?;
         self.check(waits)?;
         claims.validate()?;
         self.queue.enter(self.name.unwrap_or(name), self.kind, claims, tracked)

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Accelerator;
 use crate::{Device, Fault, Result, SimdLevel, os};
 
 const MAX_THREADS: usize = 4096;
@@ -19,6 +20,7 @@ pub(crate) struct Settings {
     pub pinned_to: Option<Arc<[usize]>>,
     pub memory_limit: usize,
     pub cache_limit: usize,
+    pub accelerator: Option<Arc<dyn Accelerator>>,
 }
 
 /// The settings of a new [`Device`].
@@ -85,6 +87,7 @@ impl DeviceBuilder {
             pinned_to: None,
             memory_limit: self.memory_limit.unwrap_or(memory),
             cache_limit: self.cache_limit.unwrap_or((memory / 8).min(MAX_DEFAULT_CACHE)),
+            accelerator: None,
         })
     }
 }

@@ -1,11 +1,14 @@
 //! Devices: a pool of workers, a pool of memory and a SIMD level.
 
+pub(crate) mod accelerator;
 mod builder;
 mod partition;
+mod select;
 
 use std::fmt;
 use std::sync::Arc;
 
+use accelerator::Accelerator;
 pub use builder::DeviceBuilder;
 pub(crate) use builder::Settings;
 
@@ -19,12 +22,15 @@ use crate::{Cx, Fault, MemoryStats, Priority, Result, SimdLevel, os};
 pub enum Backend {
     /// The host's processors.
     Cpu,
+    /// A graphics card, with the feature `gpu`.
+    Gpu,
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
         })
     }
 }
@@ -37,7 +43,9 @@ pub struct DeviceInfo {
     pub name: String,
     /// The kind of hardware.
     pub backend: Backend,
-    /// The number of workers.
+    /// How it is driven: `cpu`, `cuda`, `vulkan` or `software`.
+    pub interface: &'static str,
+    /// The number of workers. A GPU has one, which feeds it.
     pub threads: usize,
     /// The cores that they may run on, as the system numbers them.
     pub cores: Vec<usize>,
@@ -63,7 +71,7 @@ pub struct Cache {
     pub line_bytes: usize,
 }
 
-/// A CPU with its own workers. Clones are handles to the same device.
+/// A CPU with its own workers, or a GPU. Clones are handles to the same device.
 ///
 /// The workers end when the device, its queues and events, and the memory they used are all gone.
 #[derive(Clone)]
@@ -82,36 +90,17 @@ impl Device {
         GLOBAL.get_inherited(|| Self::builder().build())
     }
 
-    /// Every root device of this machine.
-    pub fn all() -> Result<Vec<Self>> {
-        Ok(vec![Self::global()?.clone()])
-    }
-
-    /// The root device that a filter names: a backend, a number, or both, as in `cpu:0`.
-    pub fn select(filter: &str) -> Result<Self> {
-        let (backend, number) = match filter.split_once(':') {
-            Some(both) => both,
-            None if filter.parse::<usize>().is_ok() => ("*", filter),
-            None => (filter, "0"),
-        };
-        let number = number.parse().map_err(|_| {
-            Fault::Value.of("filter", format!("{filter:?} is not of the form cpu or cpu:0"))
-        })?;
-        let named = |device: &Self| {
-            backend == "*" || backend.eq_ignore_ascii_case(&device.backend().to_string())
-        };
-        Self::all()?.into_iter().filter(named).nth(number).ok_or_else(|| {
-            Fault::Unknown.of("filter", format!("no device matches {filter:?}; there is cpu:0"))
-        })
-    }
-
     /// Starts describing a device with workers of its own.
     pub fn builder() -> DeviceBuilder {
         DeviceBuilder::default()
     }
 
+    fn unstarted(settings: Settings) -> Self {
+        Self(Arc::new(Inner { settings, runtime: PerProcess::new() }))
+    }
+
     fn start(settings: Settings) -> Result<Self> {
-        let device = Self(Arc::new(Inner { settings, runtime: PerProcess::new() }));
+        let device = Self::unstarted(settings);
         device.runtime()?;
         Ok(device)
     }
@@ -125,13 +114,38 @@ impl Device {
     /// The kind of hardware.
     #[inline]
     pub fn backend(&self) -> Backend {
-        Backend::Cpu
+        if self.accelerator().is_some() { Backend::Gpu } else { Backend::Cpu }
+    }
+
+    /// The hardware behind a GPU device.
+    #[doc(hidden)]
+    #[inline]
+    pub fn accelerator(&self) -> Option<&Arc<dyn Accelerator>> {
+        self.0.settings.accelerator.as_ref()
+    }
+
+    /// The device that does this one's work on the host: itself, or for a GPU the default one.
+    #[inline]
+    pub fn host(&self) -> Result<&Self> {
+        if self.accelerator().is_some() { Self::global() } else { Ok(self) }
+    }
+
+    /// Refuses to run the host's code in the name of a GPU.
+    pub(crate) fn require_cpu(&self, name: &'static str) -> Result<()> {
+        if self.accelerator().is_none() {
+            return Ok(());
+        }
+        let cause = format!(
+            "{self} cannot run a Rust closure: use a CPU queue, a host task or a CubeCL kernel"
+        );
+        Err(Fault::Unsupported.of(name, cause))
     }
 
     /// Whether both are parts of the same hardware, and so can use each other's memory.
     #[inline]
     pub fn same_root(&self, other: &Self) -> bool {
-        self.backend() == other.backend()
+        let address = |device: &Self| device.accelerator().map(|gpu| Arc::as_ptr(gpu).addr());
+        address(self) == address(other)
     }
 
     /// The number of workers.
@@ -155,25 +169,32 @@ impl Device {
     /// Asks the system about the device.
     pub fn info(&self) -> DeviceInfo {
         let cores = self.cores();
-        DeviceInfo {
+        let cpu = DeviceInfo {
             name: os::cpu_name().unwrap_or_else(|| std::env::consts::ARCH.into()),
             backend: self.backend(),
+            interface: self.interface(),
             threads: self.threads(),
             pinned: self.is_pinned(),
             simd: self.simd_level(),
             caches: os::caches(cores.first().copied().unwrap_or(0)),
             memory: os::memory(),
             cores,
-        }
+        };
+        let Some(gpu) = self.accelerator().map(|gpu| gpu.description()) else { return cpu };
+        DeviceInfo { name: gpu.name.clone(), caches: Vec::new(), memory: gpu.memory, ..cpu }
     }
 
     /// The state of the device's memory pool.
     pub fn memory_stats(&self) -> MemoryStats {
-        self.runtime().map(|runtime| runtime.memory.stats()).unwrap_or_default()
+        match self.accelerator() {
+            Some(gpu) => gpu.memory_stats(),
+            None => self.runtime().map(|runtime| runtime.memory.stats()).unwrap_or_default(),
+        }
     }
 
     /// Gives the pool's idle memory back to the system.
     pub fn trim(&self) {
+        self.accelerator().into_iter().for_each(|gpu| gpu.trim());
         if let Ok(runtime) = self.runtime() {
             runtime.memory.trim();
         }
@@ -182,6 +203,7 @@ impl Device {
     /// Runs `body` on the caller, with no command or event. Its chunks spread over the pool.
     #[inline]
     pub fn direct<R>(&self, body: impl FnOnce(&Cx<'_>) -> Result<R>) -> Result<R> {
+        self.require_cpu("device")?;
         Cx::direct(self.runtime()?, Priority::Normal, None, body)
     }
 }
@@ -196,6 +218,9 @@ impl Eq for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(gpu) = self.accelerator().map(|gpu| gpu.description()) {
+            return write!(f, "{} ({}, {})", self.backend(), gpu.name, gpu.interface);
+        }
         let plural = if self.threads() == 1 { "" } else { "s" };
         write!(f, "{} ({} thread{plural}, {})", self.backend(), self.threads(), self.simd_level())
     }

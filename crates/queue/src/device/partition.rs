@@ -9,6 +9,9 @@ impl Device {
     /// Its commands run only on those workers, and they are the first to touch the memory that its
     /// queues allocate, which places it on their NUMA node. Only Linux pins threads.
     pub fn on_cores(&self, cores: &[usize]) -> Result<Self> {
+        if self.accelerator().is_some() {
+            return Err(Fault::Unsupported.of("device", "a GPU has no sub-devices"));
+        }
         let own = self.cores();
         if let Some(core) = cores.iter().find(|core| !own.contains(core)) {
             return Err(Fault::OutOfRange.of("cores", format!("core {core} is not among {own:?}")));

@@ -38,6 +38,8 @@ struct Plan {
     memory: Vec<(Arc<Allocation>, Range<usize>, Intent)>,
     /// Events from outside the recording that steps were told to follow.
     dependencies: Vec<Event>,
+    /// It was recorded on a GPU's queue, and so holds no closures but host tasks.
+    suits_gpu: bool,
 }
 
 struct Step {
@@ -75,6 +77,10 @@ impl Graph {
                 .for_each(|edge| dot.edge(id, edge.step.into(), edge.shares_failure));
         }
         dot.finish()
+    }
+
+    pub(crate) fn suits_gpu(&self) -> bool {
+        self.0.suits_gpu
     }
 
     pub(crate) fn dependencies(&self) -> &[Event] {

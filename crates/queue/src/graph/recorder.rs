@@ -46,7 +46,8 @@ impl Queue {
     pub fn record<R>(&self, body: impl FnOnce(&Queue) -> Result<R>) -> Result<(Graph, R)> {
         let cause = "a recorded command does not run: wait for a replay of its graph";
         let refusal = Failure::new(Fault::Unsupported.of("event", cause), None);
-        let (plan, hazards, events) = Default::default();
+        let plan = Plan { suits_gpu: self.is_gpu(), ..Plan::default() };
+        let (hazards, events) = Default::default();
         let queue = self.recording(Recorder { plan, hazards, events, refusal, last_barrier: None });
         let value = body(&queue);
         let recorder = queue.recorder().and_then(|recorder| lock(recorder).take());

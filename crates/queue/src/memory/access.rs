@@ -75,6 +75,17 @@ impl<T: Pod + Send + Sync> Access for Write<T> {
     }
 }
 
+/// Memory that a body moves for itself, and so is claimed but not brought to the host.
+pub(crate) struct Unplaced<A>(pub A);
+
+impl<A: Declare> Declare for Unplaced<A> {
+    fn declare<'a>(&'a self, claims: &mut Claims<'a>) {
+        let first = claims.list.len();
+        self.0.declare(claims);
+        claims.list[first..].iter_mut().for_each(|claim| claim.on_host = false);
+    }
+}
+
 macro_rules! collections {
     ($([$($generics:tt)*] $list:ty => $views:ty;)*) => {$(
         impl<A: Declare, $($generics)*> Declare for $list {

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use super::hazards::Hazards;
+use super::mirror::Mirror;
 use super::pool::{Block, Fill};
 use super::range_map::RangeMap;
 use crate::failure::Failure;
@@ -90,6 +91,8 @@ pub struct Allocation {
     pub(super) borrowed: bool,
     /// Where a lazy allocation gets its memory.
     pub(super) lazy: Option<Device>,
+    /// The twin of a lazy allocation that was made for an accelerator.
+    pub(super) mirror: Option<Box<Mirror>>,
     /// How many outside parties can reach the memory without tracking.
     pub(super) viewers: AtomicUsize,
     /// Whether the ledger has any poison.
@@ -107,6 +110,7 @@ impl Allocation {
             frozen: false,
             borrowed: false,
             lazy: None,
+            mirror: None,
             viewers: 0.into(),
             poisoned: false.into(),
             generation: fork::generation().into(),
@@ -117,6 +121,17 @@ impl Allocation {
     #[inline]
     pub(super) fn base(&self) -> *mut u8 {
         self.base.load(Acquire)
+    }
+
+    /// Whether the host has memory for it.
+    pub(super) fn has_memory(&self) -> bool {
+        !self.base().is_null()
+    }
+
+    /// Whether it is an accelerator's device memory, which the host's code may not use.
+    #[inline]
+    pub(crate) fn is_remote(&self) -> bool {
+        self.mirror.is_some() && self.kind == UsmKind::Device
     }
 
     /// Locks the ledger, unless a fork caught the allocation being written.
@@ -156,7 +171,7 @@ impl Allocation {
     }
 
     fn take_memory(&self, device: &Device, fill: Fill) -> Result<bool> {
-        let block = device.runtime()?.memory.allocate(self.bytes, fill)?;
+        let block = device.host()?.runtime()?.memory.allocate(self.bytes, fill)?;
         let mut ledger = self.ledger()?;
         let first = self.base().is_null();
         if first {

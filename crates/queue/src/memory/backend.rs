@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use bytemuck::Pod;
 
 use super::allocation::Storage;
+use super::mirror::Mirror;
 use super::scratch::element_size;
 use super::{Allocation, Fill, Intent};
-use crate::{Device, Result, Scratch, Usm, UsmKind, Write};
+use crate::device::accelerator::Resident;
+use crate::{Device, Error, Result, Scratch, Usm, UsmKind, Write};
 
 /// An allocation whose memory is taken when its first command starts, so that a long queue of
 /// results takes only the memory of those that have been computed and are still held.
@@ -16,10 +18,30 @@ use crate::{Device, Result, Scratch, Usm, UsmKind, Write};
 /// It reads as zeros unless that command [`produce`]s all of it.
 pub fn lazy<T: Pod + Send + Sync>(device: &Device, len: usize, kind: UsmKind) -> Result<Usm<T>> {
     let bytes = len.saturating_mul(element_size::<T>());
-    device.runtime()?.memory.check_size(bytes)?;
+    match device.accelerator() {
+        None => device.runtime()?.memory.check_size(bytes)?,
+        Some(_) if bytes > isize::MAX as usize => return Err(Error::OutOfMemory { bytes }),
+        Some(_) => {}
+    }
+    Ok(Usm::whole(unbacked(device, bytes, kind, None)))
+}
+
+/// Starts tracking the first `bytes` bytes of a buffer of the accelerator of `device`.
+pub fn from_resident(device: &Device, resident: Resident, bytes: usize, kind: UsmKind) -> Usm<u8> {
+    Usm::whole(unbacked(device, bytes, kind, Some(resident)))
+}
+
+fn unbacked(
+    device: &Device,
+    bytes: usize,
+    kind: UsmKind,
+    resident: Option<Resident>,
+) -> Allocation {
     let mut allocation = Allocation::new(std::ptr::null_mut(), bytes, kind, Storage::None);
+    let accelerator = device.accelerator().filter(|_| bytes > 0);
+    allocation.mirror = accelerator.map(|gpu| Box::new(Mirror::new(gpu, bytes, resident)));
     allocation.lazy = Some(device.clone());
-    Ok(Usm::whole(allocation))
+    allocation
 }
 
 /// An overwrite that promises to write every byte or fail, and so may be given stale memory.
@@ -77,10 +99,18 @@ pub fn is_exposed<T>(usm: &Usm<T>) -> bool {
 ///
 /// Unlike a host guard this reserves nothing, so the caller must have waited for pending writes.
 pub fn materialise<T: Pod + Send + Sync>(usm: &Usm<T>) -> Result<()> {
+    // Its viewer may write it.
+    bring_to_host(usm, !usm.is_read_only())
+}
+
+pub(super) fn bring_to_host<T: Pod + Send + Sync>(usm: &Usm<T>, writes: bool) -> Result<()> {
     usm.check()?;
+    if usm.allocation.is_remote() {
+        return Err(Error::DeviceMemory);
+    }
     // An empty range holds nobody off, so it must leave the memory to the command that makes it.
     if !usm.is_empty() {
-        usm.allocation.materialise(Fill::Zeros)?;
+        usm.allocation.to_host(&usm.range, if writes { Intent::Write } else { Intent::Read })?;
     }
     Ok(())
 }

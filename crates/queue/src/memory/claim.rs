@@ -30,6 +30,8 @@ pub(crate) struct Claim<'a> {
     intent: Intent,
     /// This command gave the allocation stale memory.
     stale: bool,
+    /// The body is given a view of the range.
+    pub(super) on_host: bool,
 }
 
 impl Claim<'_> {
@@ -52,10 +54,22 @@ impl Claim<'_> {
     /// Sees to it that there is memory behind the range, when the command starts.
     #[inline]
     pub fn materialise(&mut self) -> Result<()> {
+        if self.allocation.mirror.is_some() || !self.on_host {
+            return self.migrate();
+        }
         let whole = self.intent == Intent::Produce && self.range.len() == self.allocation.bytes;
         let fill = if whole { Fill::Stale } else { Fill::Zeros };
         self.stale = self.allocation.materialise(fill)? && whole;
         Ok(())
+    }
+
+    #[cold]
+    fn migrate(&mut self) -> Result<()> {
+        if self.on_host && self.allocation.is_remote() {
+            return Err(Error::DeviceMemory);
+        }
+        self.stale = self.intent == Intent::Produce && self.allocation.mirror.is_some();
+        if self.on_host { self.allocation.to_host(&self.range, self.intent) } else { Ok(()) }
     }
 
     /// Records how the command ended.
@@ -66,8 +80,10 @@ impl Claim<'_> {
             Err(failure) if self.writes() => {
                 self.allocation.set_poison(&self.range, Some(failure));
                 // Poison would not hide the stale bytes from a user's overwrite.
-                if self.stale {
-                    self.allocation.dematerialise();
+                match self.allocation.mirror {
+                    Some(_) if self.stale => self.allocation.forget(&self.range),
+                    None if self.stale => self.allocation.dematerialise(),
+                    _ => {}
                 }
             }
             _ => {}
@@ -89,9 +105,10 @@ impl<'a> Claims<'a> {
         range: Range<usize>,
         intent: Intent,
     ) {
-        let untracked = range.is_empty() || (allocation.frozen && intent == Intent::Read);
+        let settled = allocation.frozen && intent == Intent::Read && !allocation.is_remote();
+        let untracked = range.is_empty() || settled;
         if !untracked {
-            self.list.push(Claim { allocation, range, intent, stale: false });
+            self.list.push(Claim { allocation, range, intent, stale: false, on_host: true });
         }
     }
 

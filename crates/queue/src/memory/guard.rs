@@ -56,7 +56,13 @@ impl<T: Pod + Send + Sync> Reservation<T> {
     }
 
     fn grant(self) -> Result<Granted<T>> {
-        backend::materialise(&self.hold.usm)?;
+        let Hold { usm, entry } = &self.hold;
+        // It is never viewed, only copied out.
+        if usm.allocation.is_remote() {
+            forbid_in_body().and_then(|()| usm.check())?;
+        } else {
+            backend::bring_to_host(usm, entry.as_ref().is_some_and(|entry| entry.writes))?;
+        }
         Ok(Granted(self.hold))
     }
 }
@@ -69,6 +75,12 @@ impl<T: Pod + Send + Sync> Granted<T> {
     }
 
     fn to_vec(&self) -> Result<Vec<T>> {
+        let usm = &self.0.usm;
+        if usm.allocation.is_remote() {
+            let too_large = |()| Error::OutOfMemory { bytes: usm.range.len() };
+            let mut copy = bytemuck::try_zeroed_vec(usm.len()).map_err(too_large)?;
+            return usm.bytes().load(bytemuck::cast_slice_mut(&mut copy)).map(|()| copy);
+        }
         let (values, mut copy) = (self.values(), Vec::new());
         let bytes = size_of_val(values);
         copy.try_reserve_exact(values.len()).map_err(|_| Error::OutOfMemory { bytes })?;

@@ -17,6 +17,9 @@ use super::scratch::{cast_len, element_size};
 use super::{Allocation, Claims, Fill, Intent, Read, Scratch, Write, backend};
 use crate::{Device, Error, Fault, Queue, Result};
 
+/// From this size, a copy on the host costs more than waking an accelerator.
+const EAGER_UPLOAD_BYTES: usize = 256 << 10;
+
 /// Who may look at an allocation, as in SYCL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum UsmKind {
@@ -70,11 +73,20 @@ impl<T: Pod + Send + Sync> Usm<T> {
 
     /// `len` zeroed elements, aligned to 64 bytes.
     pub fn zeroed(device: &Device, len: usize, kind: UsmKind) -> Result<Self> {
-        Self::allocate(device, len, kind, Fill::Zeros)
+        match device.accelerator() {
+            Some(_) => backend::lazy(device, len, kind),
+            None => Self::allocate(device, len, kind, Fill::Zeros),
+        }
     }
 
     /// A copy of `values`, aligned to 64 bytes.
     pub fn from_slice(device: &Device, values: &[T], kind: UsmKind) -> Result<Self> {
+        if let Some(accelerator) = device.accelerator() {
+            // The caller never waits behind a kernel: the values then move with their first command.
+            let eager = size_of_val(values) >= EAGER_UPLOAD_BYTES && accelerator.is_idle();
+            let usm = backend::lazy(device, values.len(), kind)?;
+            return usm.bytes().store(bytemuck::cast_slice(values), eager).map(|()| usm);
+        }
         let usm = Self::allocate(device, values.len(), kind, Fill::Stale)?;
         // SAFETY: nobody else has a handle, and no command is pending.
         unsafe { &mut *usm.raw() }.copy_from_slice(values);
@@ -200,6 +212,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     /// The address of the first element, for foreign code. Use through it is not tracked.
     ///
     /// The result of a pending command may have no memory yet, and so be null: wait for it first.
+    /// A GPU's memory is at this address only while a host guard holds it.
     #[inline]
     pub fn as_ptr(&self) -> *mut T {
         match self.allocation.base() {

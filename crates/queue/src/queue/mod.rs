@@ -37,6 +37,7 @@ struct Inner {
     settings: QueueBuilder,
     /// Set on a queue that captures commands for a graph.
     recorder: Option<Mutex<Option<Recorder>>>,
+    is_gpu: bool,
     /// Whether a barrier has ever been submitted.
     gated: AtomicBool,
     live: PerProcess<Live>,
@@ -79,6 +80,7 @@ impl Queue {
         let (id, recorder) = (IDS.fetch_add(1, Relaxed), recorder.map(|new| Mutex::new(Some(new))));
         Self(Arc::new(Inner {
             id,
+            is_gpu: settings.device.accelerator().is_some(),
             settings,
             recorder,
             gated: false.into(),
@@ -108,6 +110,12 @@ impl Queue {
     #[inline]
     pub fn device(&self) -> &Device {
         &self.0.settings.device
+    }
+
+    /// Whether the device is a GPU.
+    #[inline]
+    pub fn is_gpu(&self) -> bool {
+        self.0.is_gpu
     }
 
     /// Whether each command waits for the one before.

@@ -29,7 +29,7 @@ use pace::Pace;
 use share::Fan;
 pub(crate) use share::{Order, Turn, share};
 pub(crate) use task::{Execution, Task, perform};
-pub(crate) use thread::{forbid_in_body, in_body, thread_token};
+pub(crate) use thread::{as_body, forbid_in_body, in_body, thread_token};
 pub(crate) use wait::{help, wait};
 
 use crate::cx::Seat;

@@ -70,7 +70,7 @@ pub(crate) fn forbid_in_body() -> Result<()> {
 
 /// Runs `body`, which must not unwind, with waits forbidden.
 #[inline]
-pub(super) fn as_body<R>(body: impl FnOnce() -> R) -> R {
+pub(crate) fn as_body<R>(body: impl FnOnce() -> R) -> R {
     let outer = IN_BODY.replace(true);
     let result = body();
     IN_BODY.set(outer);

@@ -1,0 +1,3 @@
+//! The GPU device, against the CPU's references and accuracy contract.
+
+mod memory;
