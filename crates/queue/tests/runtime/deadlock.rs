@@ -189,3 +189,47 @@ fn fifty_thousand_ready_commands_with_inner_loops_finish() {
         Ok(())
     });
 }
+
+#[test]
+fn more_blocked_host_tasks_than_threads_hold_up_no_kernel() {
+    const HOST_THREADS: usize = 512;
+    let queue = Queue::new(&device(3));
+    let (blocked, release_hosts) = (Latch::default(), Latch::default());
+    for _ in 0..HOST_THREADS + 50 {
+        let (blocked, released) = (blocked.clone(), release_hosts.clone());
+        let task = queue.host_task((), move |_, ()| {
+            blocked.raise();
+            released.reach(1);
+            Ok(())
+        });
+        task.unwrap();
+    }
+    blocked.reach(HOST_THREADS);
+
+    // A worker that waits in a join is given the job that drains the queue, and must pass it on.
+    let (met, release_join) = (Latch::default(), Latch::default());
+    let (inside, released) = (met.clone(), release_join.clone());
+    let joining = queue.kernel((), move |_, ()| {
+        let innermost = || {
+            inside.raise();
+            released.reach(1);
+        };
+        rayon::join(|| inside.meet(3), || rayon::join(|| inside.meet(3), innermost));
+        Ok(())
+    });
+    met.reach(3);
+    let mut events = vec![joining.unwrap(), queue.kernel((), |_, ()| Ok(())).unwrap()];
+    assert!(!events[1].wait_timeout(std::time::Duration::from_millis(50)).unwrap());
+    release_join.raise();
+    for _ in 0..5 {
+        assert!(Event::all(&events).unwrap().wait_timeout(PATIENCE / 2).unwrap());
+        // The workers fall asleep, so the next kernel runs only if one can be woken.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        events = vec![queue.kernel((), |_, ()| Ok(())).unwrap()];
+    }
+
+    assert_eq!(blocked.count(), HOST_THREADS);
+    release_hosts.raise();
+    queue.wait().unwrap();
+    assert_eq!(blocked.count(), HOST_THREADS + 50);
+}
