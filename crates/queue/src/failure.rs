@@ -48,8 +48,9 @@ impl Failure {
 impl Drop for Failure {
     fn drop(&mut self) {
         let error = std::mem::replace(&mut self.error, Error::Cancelled);
-        let handler = self.handler.take().filter(|_| !self.is_observed());
-        contain(move || handler.into_iter().for_each(|handler| handler(&error)));
+        let (handler, is_lost) = (self.handler.take(), !self.is_observed());
+        // Both are dropped in there too, since their destructors are the user's.
+        contain(move || handler.filter(|_| is_lost).into_iter().for_each(|hear| hear(&error)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quernel_queue::{Error, Event, Queue, Status};
+use quernel_queue::{Error, Event, Queue, Status, Usm};
 
 use crate::support::*;
 
@@ -159,4 +159,23 @@ fn chains_of_a_million_finish_on_a_small_stack() {
         last.wait().unwrap();
     });
     small.unwrap().join().unwrap();
+}
+
+#[test]
+fn a_panic_in_the_handler_s_destructor_stays_inside_the_runtime() {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            quiet_panic("dropped");
+        }
+    }
+
+    let (device, bomb) = (device(1), Bomb);
+    let (queue, x) = (Queue::new(&device), Usm::from_vec(vec![0u8]));
+    let builder = Queue::builder(&device).on_lost_error(move |_| _ = &bomb);
+    assert_eq!(message(builder.build().run().leaf().kernel(x.write(), |_, _| fail("no"))), "no");
+    // The poison now holds the last handle to the handler, and the fill clears it.
+    queue.run().fill(&x, 1).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [1]);
 }
