@@ -3,7 +3,8 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -145,6 +146,8 @@ impl Event {
     pub fn cancel(&self) {
         if let Some(node) = &self.node {
             node.cancelled.store(true, Relaxed);
+            // Either the caller next sees the command claimed, or its claimant sees the flag.
+            fence(SeqCst);
         }
     }
 

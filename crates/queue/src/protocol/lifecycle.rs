@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use super::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use super::sync::{AtomicU32, BriefLock, thread};
 use super::wakers::{Slot, Wakers};
 
@@ -76,9 +76,11 @@ impl<S> Lifecycle<S> {
     }
 
     /// Tries to become the one thread that runs the command.
+    ///
+    /// The order pairs with the fence of a cancellation.
     #[inline]
     pub fn claim(&self) -> bool {
-        self.state.compare_exchange(READY, RUNNING, Acquire, Relaxed).is_ok()
+        self.state.compare_exchange(READY, RUNNING, SeqCst, Relaxed).is_ok()
     }
 
     /// Publishes the end of a claimed command, and everything that it wrote.

@@ -4,7 +4,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::Node;
 use crate::failure::{Failure, Outcome, catch};
@@ -112,7 +112,7 @@ pub(crate) fn perform(
     let cause = execution.inherited.cloned().or_else(|| claims.iter().find_map(Claim::poison));
     let outcome = match cause {
         Some(failure) => Err(failure),
-        None if cx.cancelled.load(Relaxed) => Err(execution.fail(Error::Cancelled)),
+        None if cx.cancelled.load(SeqCst) => Err(execution.fail(Error::Cancelled)),
         None => {
             let result = claims.iter_mut().try_for_each(Claim::materialise);
             result.and_then(|()| catch(|| body(cx))).map_err(|error| execution.fail(error))

@@ -1,6 +1,7 @@
 //! Cancellation, interrupts and progress.
 
 use std::cell::Cell;
+use std::time::Instant;
 
 use quernel_queue::{Error, Progress, Queue, Status};
 
@@ -102,4 +103,19 @@ fn an_interrupt_is_polled_on_the_caller_and_cancels_a_direct_call() {
         assert_eq!(polls.get(), 4);
         Ok(())
     });
+}
+
+/// Python relies on it to leave a NumPy array alone once an interrupted call has returned.
+#[test]
+fn a_command_seen_unstarted_after_its_cancellation_never_runs() {
+    let (queue, start) = (Queue::new(&device(1)), Instant::now());
+    // On a busy machine each round waits for a core.
+    for round in (0..50_000).take_while(|_| start.elapsed().as_secs() < 2) {
+        let event = queue.kernel((), |_, ()| Ok(())).unwrap();
+        // Lands on every stage of a worker's way to the body.
+        (0..round % 64).for_each(|_| std::hint::spin_loop());
+        event.cancel();
+        let is_unstarted = event.status() == Status::Ready;
+        assert!(event.wait().is_err() || !is_unstarted, "it ran in round {round}");
+    }
 }
