@@ -1,0 +1,36 @@
+//! What the process holds while no request is under way.
+
+use std::fmt;
+
+use quernel::Device;
+
+/// Only Linux tells of resident memory and threads. Elsewhere they read as zero.
+#[derive(Clone, Copy)]
+pub struct Vitals {
+    pub pooled: usize,
+    pub resident: usize,
+    pub threads: usize,
+}
+
+impl Vitals {
+    pub fn take(device: &Device) -> Self {
+        device.trim();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let field = |name| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name));
+            line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+        };
+        Self {
+            pooled: device.memory_stats().in_use,
+            resident: field("VmRSS:") << 10,
+            threads: field("Threads:"),
+        }
+    }
+}
+
+impl fmt::Display for Vitals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (pooled, resident) = (self.pooled >> 10, self.resident >> 10);
+        write!(f, "{pooled} KiB of the pool, {resident} KiB resident, {} threads", self.threads)
+    }
+}
