@@ -130,7 +130,9 @@ class Array(_native.ArrayBase):
 
     def asnumpy(self) -> npt.NDArray[Any]:
         """Waits, and copies the elements into a NumPy array. Device memory too."""
-        copied: Array = call("astype", self, usm_type="host", queue=_native.Queue(self.device))
+        copied = self._moved(None, "host")
+        if copied is None:
+            copied = call("astype", self, usm_type="host", queue=_native.Queue(self.device))
         return copied._export()
 
     def item(self) -> Any:

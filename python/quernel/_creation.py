@@ -51,13 +51,17 @@ def asarray(
     `usm_type` is "host", "shared" or "device": by default an `Array`'s own, and otherwise "shared".
     `copy=True` always copies, and `copy=False` raises `ValueError` if it would have to. Calls on
     memory borrowed from NumPy or DLPack finish before they return, so copy to work asynchronously.
+    Data goes to and from a GPU as a copy, unless it is borrowed as "host" memory.
     """
     source: Any
     shared: Array | None
     obj = unwrapped(obj)
     if isinstance(obj, Array):
-        source = obj if queue is None else obj.to_queue(queue)
         usm_type = usm_type or obj.usm_type
+        moved = None if queue is None or copy is False else obj._moved(queue, usm_type)
+        if moved is not None:
+            return asarray(moved, dtype)
+        source = obj if queue is None else obj.to_queue(queue)
         shared = source if usm_type == obj.usm_type else None
     else:
         # What is built from a list is nobody else's, so a copy of it can be used asynchronously.

@@ -86,6 +86,14 @@ class Matrix(MatrixBase):
     def _of(cls, base: MatrixBase) -> Self:
         return MatrixBase.__new__(cls, base)
 
+    def _on_host(self) -> MatrixBase:
+        """This matrix, or if it is a sparse one on a GPU a copy whose structure the CPU reads."""
+        if self.device.backend == "cpu" or not self.is_sparse:
+            return self
+        values, indices, indptr = (asarray(part, queue="cpu") for part in self._parts())
+        stored = values if self.has_values else None
+        return MatrixBase._sparse(self.format, self.shape, indptr, indices, stored)
+
     @classmethod
     def zeros(
         cls,
@@ -152,7 +160,7 @@ class Matrix(MatrixBase):
         structure = _positions(indptr, **options), _positions(indices, **options)
         stored = None if values is None else asarray(values, **options)
         matrix = cls._of(MatrixBase._sparse(format, _height_and_width(shape), *structure, stored))
-        call("check_sparse", matrix).wait()
+        call("check_sparse", matrix._on_host()).wait()
         return matrix
 
     @property
@@ -263,7 +271,7 @@ class Matrix(MatrixBase):
 
     def asnumpy(self) -> npt.NDArray[Any]:
         """Waits, and copies every element into a NumPy array, zeros too."""
-        return (self.to_dense() if self.is_sparse else self).array.asnumpy()
+        return (self._of(self._on_host()).to_dense() if self.is_sparse else self).array.asnumpy()
 
     def copy_from(self, source: Operand) -> None:
         """Copies an array of the same shape into a dense matrix."""

@@ -170,6 +170,20 @@ impl ArrayBase {
         self.derive(queue.py(), |array| array.to_queue(&to))
     }
 
+    /// A row-major copy on the device of `queue`, or None if that is where it is.
+    fn _moved<'py>(
+        &self,
+        py: Python<'py>,
+        queue: Option<&Bound<'py, PyAny>>,
+        usm_type: &str,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (to, kind) = placement(queue, usm_type)?;
+        let is_elsewhere = !self.array(py)?.queue().device().same_root(to.device());
+        is_elsewhere
+            .then(|| self.derive(py, |array| Array::copy_of((&to, kind), array)))
+            .transpose()
+    }
+
     /// What must end before `wait` can return, or get further if the shape is still unknown.
     fn _pending_writes(&self, py: Python<'_>) -> PyResult<PyEvent> {
         match &self.origin {
@@ -277,6 +291,7 @@ fn number(name: &'static str, object: &Bound<'_, PyAny>) -> PyResult<Number> {
 }
 
 /// Tracks a NumPy array's memory with no copy, or gives None if kernels cannot read it as it is.
+/// A GPU would fetch it for every call, so there it is tracked only as host memory.
 #[pyfunction]
 pub fn borrow<'py>(
     array: &Bound<'py, PyAny>,
@@ -284,7 +299,8 @@ pub fn borrow<'py>(
     usm_type: &str,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let (queue, kind) = placement(queue, usm_type)?;
-    let plain = Plain::new(array).filter(|_| kind != UsmKind::Device);
+    let stays = kind == UsmKind::Host || kind == UsmKind::Shared && !queue.is_gpu();
+    let plain = Plain::new(array).filter(|_| stays);
     plain.map(|plain| wrap(array.py(), Ok(plain.adopt(&queue, kind)?))).transpose()
 }
 

@@ -1,16 +1,17 @@
 //! Devices.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use quernel::Device;
+use quernel::{Backend, Device};
 
 use crate::errors::OrRaise;
 
 /// A device and its workers.
 ///
-/// `filter` is a backend, a number or both, as in "cpu:0". With `threads`, a cap on `simd`
+/// `filter` is a kind, a number or both, as in "cpu" or "gpu:0". A CPU with `threads`, a cap on `simd`
 /// ("baseline", "avx2", "avx512"), a `memory_limit` in bytes or a `cache_limit` on the idle bytes that
-/// are kept for reuse, it gets workers and a pool of its own.
+/// are kept for reuse gets workers and a pool of its own.
 #[pyclass(frozen, eq, name = "Device", module = "quernel")]
 #[derive(PartialEq)]
 pub struct PyDevice(pub Device);
@@ -40,6 +41,9 @@ impl PyDevice {
         if (threads, simd, memory_limit, cache_limit) == (None, None, None, None) {
             return Ok(Self(root));
         }
+        if root.backend() != Backend::Cpu {
+            return Err(PyValueError::new_err(format!("filter: {root} takes no other arguments")));
+        }
         let mut builder = Device::builder();
         builder = threads.into_iter().fold(builder, |builder, threads| builder.threads(threads));
         builder =
@@ -58,10 +62,16 @@ impl PyDevice {
         self.0.info().name
     }
 
-    /// The kind of hardware: "cpu".
+    /// The kind of hardware: "cpu" or "gpu".
     #[getter]
     fn backend(&self) -> String {
         self.0.backend().to_string()
+    }
+
+    /// How it is driven: "cpu", "cuda", "vulkan" or "software".
+    #[getter]
+    fn interface(&self) -> &'static str {
+        self.0.info().interface
     }
 
     /// The number of workers.

@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use quernel::registry::{self, Entry, Signature};
-use quernel::{Array, Arrays, Backend, DType, Device, Error, Event, Params, Queue};
+use quernel::{Array, Arrays, Backend, DType, Error, Event, Params, Queue};
 
 use crate::array::{self, ArrayBase};
 use crate::errors::OrRaise;
@@ -74,7 +74,7 @@ fn python_kernel(
 }
 
 fn backend(name: &str) -> PyResult<Backend> {
-    Ok(Device::select(name).or_raise()?.backend())
+    name.parse().or_raise()
 }
 
 fn dtypes(objects: &[Bound<'_, PyAny>]) -> PyResult<Vec<DType>> {

@@ -42,6 +42,9 @@ impl Array {
     /// Waits, and copies the elements out in row-major order, as any type that they [fit](DType::fits).
     pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
         check_fits::<T>(self.dtype)?;
+        if self.queue.is_gpu() && check_dense::<T>(self.dtype, &self.layout).is_ok() {
+            return Ok(self.usm::<T>()?.to_vec()?.into_iter().map(Into::into).collect());
+        }
         let too_large =
             |()| Error::OutOfMemory { bytes: self.len().saturating_mul(size_of::<T>()) };
         let mut stored = bytemuck::try_zeroed_vec::<T::Stored>(self.len()).map_err(too_large)?;

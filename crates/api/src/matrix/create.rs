@@ -7,7 +7,10 @@ use quernel_kernels::sparse::Pattern;
 
 use super::{Format, Matrix, SparseParts, Storage, not_sparse};
 use crate::call::{exactly, take_apart};
-use crate::{Array, Call, DType, Fault, Function, IntoOperand, Placement, Queue, Result, Scalar};
+use crate::{
+    Array, Call, DType, Device, Fault, Function, IntoOperand, Operand, Placement, Queue, Result,
+    Scalar,
+};
 
 type Converted = Call<'static, (), (Array, Array, Array)>;
 
@@ -43,6 +46,7 @@ impl Matrix {
     }
 
     /// A copy of anything that the distance functions take, dense or sparse, in the same form.
+    /// It may come from any device.
     ///
     /// This waits, and checks sparse structure.
     pub fn copy_of<'a>(
@@ -53,9 +57,12 @@ impl Matrix {
         if form.is_none() {
             pair::shape_of("data", parts[0].layout())?;
         }
-        let copies = parts
-            .into_iter()
-            .map(|part| place.of(Call::of(Function::Astype).input("x", part)).run());
+        let copies = parts.into_iter().map(|part| match part {
+            Operand::Array(_) => {
+                Array::copy_of(place, part).and_then(|copy| copy.wait().map(|()| copy))
+            }
+            _ => place.of(Call::of(Function::Astype).input("x", part)).run(),
+        });
         let mut copies = copies.collect::<Result<Vec<_>>>()?;
         let Some((format, shape)) = form else { return copies.remove(0).try_into() };
         let [values, indices, indptr] = exactly(copies)?;
@@ -109,7 +116,7 @@ impl Matrix {
     /// A sparse matrix over the memory of these arrays. This waits, and checks its structure.
     pub fn from_parts(format: Format, shape: [usize; 2], parts: SparseParts) -> Result<Self> {
         let matrix = Self::from_unread_parts(format, shape, parts)?;
-        Call::<(), Array>::of(Function::CheckSparse).input("x", &matrix).run()?;
+        Call::<(), Array>::of(Function::CheckSparse).input("x", &matrix.on_host()?).run()?;
         Ok(matrix)
     }
 
@@ -228,10 +235,13 @@ impl Matrix {
         self.map_arrays(Array::copy)
     }
 
-    /// A copy in the same form on any device.
-    pub fn copy_to<'a>(&self, place: impl Into<Placement<'a>>) -> Result<Self> {
-        let place = place.into();
-        self.map_arrays(|array| Array::copy_of(place, array.clone()))
+    /// This matrix, or if it is on a GPU a copy on the host, for reading its structure.
+    pub(super) fn on_host(&self) -> Result<Self> {
+        if !self.queue().is_gpu() {
+            return Ok(self.clone());
+        }
+        let host = Queue::new(Device::global()?);
+        self.map_arrays(|array| Array::copy_of(&host, array))
     }
 
     /// The same memory on another queue of the same root device.

@@ -33,9 +33,9 @@ impl Matrix {
             return self.array()?.slice(&[row, column].map(|at| Slice::At(at as isize)));
         };
         let [line, index] = format.orient([row, column]);
-        let parts = self.line(line)?.to_sparse(Format::Csr)?.parts()?;
-        match positions(&parts.indices)?.binary_search(&index) {
-            Ok(at) => parts.values_or_true()?.slice(s![at as isize]),
+        let (indices, values) = self.summed_line(line)?;
+        match positions(&indices)?.binary_search(&index) {
+            Ok(at) => values.slice(s![at as isize]),
             Err(_) => Array::zeros(&self.queue(), &[], self.dtype()),
         }
     }
@@ -89,14 +89,22 @@ impl Matrix {
         Self::from_unread_parts(Format::Csr, [1, format.orient(self.shape)[1]], parts)
     }
 
+    /// A copy of one line's indices, in rising order, and its values, with duplicates summed.
+    fn summed_line(&self, line: usize) -> Result<(Array, Array)> {
+        let parts = self.line(line)?.on_host()?.to_sparse(Format::Csr)?.parts()?;
+        let queue = self.queue();
+        let home =
+            |array: Array| if queue.is_gpu() { Array::copy_of(&queue, array) } else { Ok(array) };
+        Ok((home(parts.indices.clone())?, home(parts.values_or_true()?)?))
+    }
+
     /// A copy of a CSR matrix's row: its columns in rising order, and its values, summed.
     pub fn row(&self, row: usize) -> Result<(Array, Array)> {
         self.check_index(0, row)?;
         if self.format() == Some(Format::Csc) {
             return Err(unsupported("it is CSC, so its rows are scattered: convert it to CSR"));
         }
-        let parts = self.line(row)?.to_sparse(Format::Csr)?.parts()?;
-        Ok((parts.indices.clone(), parts.values_or_true()?))
+        self.summed_line(row)
     }
 
     /// The columns that a row of a CSR matrix stores, in rising order.
@@ -136,7 +144,7 @@ impl Matrix {
     pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
         match self.array() {
             Ok(array) => array.to_vec(),
-            Err(_) => self.to_dense()?.to_vec(),
+            Err(_) => self.on_host()?.to_dense()?.to_vec(),
         }
     }
 }

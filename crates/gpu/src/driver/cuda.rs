@@ -2,20 +2,24 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cubecl::client::ComputeClient;
 use cubecl::cuda::{CudaDevice, CudaRuntime, install};
 use cubecl::prelude::Runtime;
 use cubecl::server::Handle;
-use cudarc::driver::{CudaContext, result};
-use quernel_queue::Result;
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use quernel_queue::backend::Description;
+use quernel_queue::{Device, Result};
 
 use super::{Address, Block, Client, Found, Raw, failed};
 
 /// What the driver needs for itself, such as to load a kernel.
 const SPARE_BYTES: usize = 64 << 20;
+
+/// A transfer goes in pieces of this size, at most `STAGES` at once.
+const STAGE_BYTES: usize = 4 << 20;
+const STAGES: usize = 8;
 
 /// The cards, if the driver, NVRTC and the toolkit's headers are all there.
 pub(super) fn probe() -> Vec<(Found, Description)> {
@@ -45,19 +49,65 @@ struct Cuda {
     client: ComputeClient<CudaRuntime>,
     /// The primary context, which is CubeCL's too.
     context: Arc<CudaContext>,
+    stages: [Mutex<Option<Stage>>; STAGES],
 }
 
 pub(super) fn start(index: usize) -> Result<(Client, Box<dyn Raw>)> {
     let context = CudaContext::new(index).map_err(failed)?;
     let client = CudaRuntime::client(&CudaDevice::new(index));
-    Ok((Client::Cuda(client.clone()), Box::new(Cuda { client, context })))
+    Ok((
+        Client::Cuda(client.clone()),
+        Box::new(Cuda { client, context, stages: Default::default() }),
+    ))
+}
+
+fn address(block: &Block, offset: usize) -> u64 {
+    let Address::Cuda(start) = block.address else { unreachable!("the block is this card's") };
+    start + offset as u64
+}
+
+/// Pinned memory, and a stream that copies to and from it. It lasts as long as the process.
+struct Stage {
+    memory: &'static mut [u8],
+    stream: Arc<CudaStream>,
+}
+
+impl Stage {
+    fn new(context: &Arc<CudaContext>) -> Result<Self, DriverError> {
+        let stream = context.new_stream()?;
+        // SAFETY: the allocation has this size, is initialised here, and is never freed.
+        let memory = unsafe {
+            let start = result::malloc_host(STAGE_BYTES, 0)?.cast::<u8>();
+            start.write_bytes(0, STAGE_BYTES);
+            std::slice::from_raw_parts_mut(start, STAGE_BYTES)
+        };
+        Ok(Self { memory, stream })
+    }
 }
 
 impl Cuda {
-    fn address(&self, block: &Block, offset: usize) -> Result<u64> {
-        let Address::Cuda(start) = block.address else { unreachable!("the block is this card's") };
-        self.context.bind_to_thread().map_err(failed)?;
-        Ok(start + offset as u64)
+    /// Passes the pieces of a transfer through pinned memory, on several of the CPU's workers: the
+    /// driver would stage them on one thread, which is slower than the bus.
+    fn in_stages<P: Send>(
+        &self,
+        pieces: impl ExactSizeIterator<Item = P> + Send,
+        transfer: impl Fn(&mut Stage, u64, P) -> Result<(), DriverError> + Sync,
+    ) -> Result<()> {
+        let lanes = &self.stages[..pieces.len().min(STAGES)];
+        let pieces = Mutex::new((0..).step_by(STAGE_BYTES).zip(pieces));
+        let next = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let drain = |lane: &Mutex<Option<Stage>>| {
+            let mut lane = lane.lock().unwrap_or_else(PoisonError::into_inner);
+            while let Some((at, piece)) = next() {
+                self.context.bind_to_thread()?;
+                let stage = lane.take().map_or_else(|| Stage::new(&self.context), Ok)?;
+                transfer(lane.insert(stage), at, piece)?;
+            }
+            Ok(())
+        };
+        Device::global()?.direct(|cx| {
+            cx.for_each(lanes.iter(), |lane| drain(lane).map_err(failed::<DriverError>))
+        })
     }
 }
 
@@ -72,14 +122,24 @@ impl Raw for Cuda {
     }
 
     fn write(&self, block: &Block, offset: usize, from: &[u8]) -> Result<()> {
-        // SAFETY: the caller has checked that the range lies in the block, which it keeps alive.
-        unsafe { result::memcpy_htod_sync(self.address(block, offset)?, from) }.map_err(failed)?;
-        // The copy may still be on its way from the driver's staging memory.
-        self.context.default_stream().synchronize().map_err(failed)
+        let start = address(block, offset);
+        self.in_stages(from.chunks(STAGE_BYTES), |stage, at, from| {
+            let staged = &mut stage.memory[..from.len()];
+            staged.copy_from_slice(from);
+            // SAFETY: the caller has checked that the range lies in the block, which it keeps
+            // alive, and the stage is not touched again until its stream is idle.
+            unsafe { result::memcpy_htod_async(start + at, staged, stage.stream.cu_stream()) }?;
+            stage.stream.synchronize()
+        })
     }
 
     fn read(&self, block: &Block, offset: usize, to: &mut [u8]) -> Result<()> {
-        // SAFETY: the caller has checked that the range lies in the block, which it keeps alive.
-        unsafe { result::memcpy_dtoh_sync(to, self.address(block, offset)?) }.map_err(failed)
+        let start = address(block, offset);
+        self.in_stages(to.chunks_mut(STAGE_BYTES), |stage, at, to| {
+            let staged = &mut stage.memory[..to.len()];
+            // SAFETY: as in `write`.
+            unsafe { result::memcpy_dtoh_async(staged, start + at, stage.stream.cu_stream()) }?;
+            stage.stream.synchronize().map(|()| to.copy_from_slice(staged))
+        })
     }
 }

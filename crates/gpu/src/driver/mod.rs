@@ -191,10 +191,14 @@ pub(crate) fn from_server(error: ServerError) -> Error {
         ServerError::ServerUnhealthy { mut errors, .. } if !errors.is_empty() => {
             from_server(errors.swap_remove(0))
         }
+        ServerError::Launch(error) => failed(error),
         error => failed(error),
     }
 }
 
-fn failed(cause: impl ToString) -> Error {
-    Error::Driver(cause.to_string().trim().into())
+fn failed<E: ToString>(cause: E) -> Error {
+    let cause = cause.to_string();
+    // CubeCL appends the kernel's whole source and a backtrace.
+    let end = ["[Source]", "Backtrace"].iter().filter_map(|mark| cause.find(mark)).min();
+    Error::Driver(cause[..end.unwrap_or(cause.len())].trim().into())
 }

@@ -38,6 +38,8 @@ pub(super) fn probe(has_cuda: bool) -> Vec<(super::Found, Description)> {
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     });
     let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::VULKAN));
+    // Counts and positions are 64-bit.
+    adapters.retain(|adapter| adapter.features().contains(Features::SHADER_INT64));
     adapters.sort_by_key(|adapter| adapter.get_info().device_type != wgpu::DeviceType::DiscreteGpu);
     let describe = |adapter: wgpu::Adapter| {
         let info = adapter.get_info();

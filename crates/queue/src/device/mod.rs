@@ -6,6 +6,7 @@ mod partition;
 mod select;
 
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use accelerator::Accelerator;
@@ -14,7 +15,7 @@ pub(crate) use builder::Settings;
 
 use crate::fork::PerProcess;
 use crate::scheduler::Runtime;
-use crate::{Cx, Fault, MemoryStats, Priority, Result, SimdLevel, os};
+use crate::{Cx, Error, Fault, MemoryStats, Priority, Result, SimdLevel, os};
 
 /// The kind of hardware behind a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,6 +33,15 @@ impl fmt::Display for Backend {
             Self::Cpu => "cpu",
             Self::Gpu => "gpu",
         })
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::Cpu, Self::Gpu].into_iter().find(|backend| backend.to_string() == name);
+        known.ok_or_else(|| Fault::Unknown.of("backend", format!("{name:?} is not cpu or gpu")))
     }
 }
 
