@@ -130,12 +130,15 @@ def main() -> None:
         Client(cluster) as client,
     ):
         client.run(lambda: [__import__(name).__name__ for name in ("quernel.dask", "dask_ml")])
-        read, _ = timed(lambda: corners(table), options.repeats)
+        corners(table).compute()
+        read, _ = timed(lambda: corners(table).sum(), options.repeats)
         print(f"{table.nbytes >> 20} MiB on {WORKERS} workers of {MEMORY >> 20} MiB")
         print("| Case | quernel, s | Peer | Peer, s | Times as fast | Over reading |")
         print(f"|---|--:|---|--:|--:|--:|\n| read | {read:.2f} | | | | |")
         for name in options.cases or chosen:
             peer, ours, theirs = chosen[name]
+            # Whoever goes first must not pay for bringing the files into the system's cache.
+            corners(labels if name == "bincount" else table).compute()
             own, result = timed(ours, options.repeats)
             other, expected = timed(theirs, options.repeats)
             np.testing.assert_allclose(result, expected, 1e-6, 1e-9 * np.abs(expected).max())
