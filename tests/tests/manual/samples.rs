@@ -1,4 +1,5 @@
-//! Rust samples run as the doctests of `tests/src/manual.rs`, and Python ones under pytest.
+//! Rust samples run as the doctests of `tests/src/manual.rs`, Python ones under pytest, and C
+//! ones in `.ci/c`.
 
 use crate::{read, root};
 
@@ -17,6 +18,7 @@ fn every_sample_is_of_a_kind_that_a_test_runs() {
             let is_run = match opening.strip_prefix("```") {
                 Some("rust") => doctests.contains(&format!("{page:?}")),
                 Some("python") => true,
+                Some("c") => page == "docs/c.md",
                 language => language.is_some_and(|language| NOT_CODE.contains(&language)),
             };
             assert!(is_run, "no test runs the sample that {page} opens with {opening}");
