@@ -1,5 +1,10 @@
 //! Sliding sums of products, one term at a time.
 
+#[allow(missing_docs)]
+pub mod checks;
+#[allow(missing_docs)]
+pub mod signals;
+
 use crate::exact::Exact;
 
 /// The pairs whose products make `sum(a[lag + j] * v[j])`.

@@ -1,5 +1,10 @@
 //! Plain references for bin counts, histograms and bin numbers.
 
+#[allow(missing_docs)]
+pub mod checks;
+#[allow(missing_docs)]
+pub mod columns;
+
 use crate::exact::Exact;
 
 /// A real number of any type, as its nearest `f64` and the rest. The derived order is exact.

@@ -1,5 +1,12 @@
 //! Elementwise functions and indexing, one number at a time in the widest type of its kind.
 
+#[allow(missing_docs)]
+pub mod checks;
+#[allow(missing_docs)]
+pub mod samples;
+#[allow(missing_docs)]
+pub mod shapes;
+
 use half::f16;
 use num_complex::Complex64;
 use quernel::{DType, Kind};

@@ -1,5 +1,8 @@
 //! Quantiles by sorting, from Hyndman and Fan's definitions.
 
+#[allow(missing_docs)]
+pub mod cases;
+
 use std::cmp::Ordering;
 
 use quernel::QuantileMethod::{self, *};

@@ -1,5 +1,10 @@
 //! The reductions, one element at a time in exact arithmetic.
 
+#[allow(missing_docs)]
+pub mod inputs;
+#[allow(missing_docs)]
+pub mod oracle;
+
 use crate::exact::Exact;
 
 /// A real element, or one part of a complex one.

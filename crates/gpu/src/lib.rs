@@ -4,11 +4,14 @@
 //! kernel takes the running command's [`Session`], reads [`Tensor`]s, and writes every element of
 //! its results.
 
+mod access;
 mod card;
 mod driver;
 mod item;
 mod map;
+mod number;
 mod pool;
+mod reduce;
 mod session;
 mod tensor;
 
@@ -16,5 +19,7 @@ pub use card::Card;
 pub use cubecl;
 pub use driver::{Abilities, Client};
 pub use item::Item;
+pub use map::Ramp;
+pub use reduce::Reduction;
 pub use session::Session;
 pub use tensor::Tensor;

@@ -80,7 +80,7 @@ impl Tensor {
     }
 
     /// The same buffer under another layout, which lies within it.
-    pub(crate) fn with_layout(&self, layout: Layout) -> Result<Self> {
+    pub fn with_layout(&self, layout: Layout) -> Result<Self> {
         Self::new(self.buffer.clone(), self.item, layout)
     }
 

@@ -3,7 +3,7 @@
 use quernel::Overlap::{Full, Same, Valid};
 use quernel::{Array, Complex, DType, Fault, Queue, Result, convolve, correlate, f16};
 
-use crate::signals::Signal;
+use quernel_tests::correlate::signals::Signal;
 
 #[test]
 fn modes_are_numpys() -> Result<()> {

@@ -2,4 +2,3 @@
 
 mod hard;
 mod properties;
-mod signals;

@@ -3,7 +3,7 @@ use quernel::{DType, Fault, Histogram, Result};
 use quernel_tests::config;
 use quernel_tests::counts::bin_of;
 
-use crate::columns::{Column, Expected, points, real_dtypes, rng, unit};
+use quernel_tests::counts::columns::{Column, Expected, points, real_dtypes, rng, unit};
 
 proptest! {
     #![proptest_config(config(40))]

@@ -1,92 +1,21 @@
 use proptest::prelude::*;
-use proptest::test_runner::TestRng;
 use quernel::{Array, DType, Fault, HostArray, Layout, Queue, Result, bincount, dense_bincount};
-use quernel_tests::counts::Point;
+use quernel_tests::counts::checks::{draws, indices, refusal, rows, sizes};
 use quernel_tests::{config, device_with_threads};
 
-use crate::columns::{Column, Expected, INTEGERS, below, lengths, queues, real_dtypes, rng, unit};
-
-/// Sizes for each kind of table.
-fn sizes() -> impl Strategy<Value = usize> {
-    prop_oneof![1..40_usize, 250..260_usize, 200..2_500_usize, 65_000..200_000_usize]
-}
-
-/// Draws below `bound`, in stretches that are uniform, skewed, constant or of a few values.
-fn indices(bound: usize) -> impl FnMut(&mut TestRng) -> Point {
-    let (mut hot, mut style) = (0, 0);
-    move |rng| {
-        if below(rng, 3_000) == 0 || style == 0 {
-            (hot, style) = (below(rng, bound), 1 + below(rng, 4));
-        }
-        let value = match style {
-            1 => hot,
-            2 => (hot + below(rng, 3)) % bound,
-            3 if below(rng, 20) > 0 => hot,
-            _ => below(rng, bound),
-        };
-        (value as i128).into()
-    }
-}
-
-fn refusal<T>(result: Result<T>) -> (Fault, String) {
-    let error = result.err().expect("an error");
-    (error.fault().expect("an argument is blamed"), error.to_string())
-}
+use quernel_tests::counts::columns::{Column, Expected, queues, rng, unit};
 
 proptest! {
     #![proptest_config(config(150))]
 
     #[test]
-    fn bincount_matches_the_reference(
-        seed: u64, dtype in prop::sample::select(INTEGERS), len in lengths(), size in sizes(),
-        minlength in prop_oneof![Just(0), sizes()], weights in prop::option::weighted(0.3, real_dtypes()),
-    ) {
-        let rng = &mut rng(seed);
-        let x = Column::new(rng, dtype, &[len], indices(size));
-        let weights = weights.map(|dtype| Column::weights(rng, dtype, &[len]));
-        let bins: Vec<_> = x.values.iter().map(|value| Some(value.0 as usize)).collect();
-        let size = bins.iter().flatten().map(|bin| bin + 1).fold(minlength, usize::max);
-        let expected = Expected::new(&bins, weights.as_ref(), size);
-        for queue in queues() {
-            let call = bincount(x.host()).minlength(minlength).on(queue);
-            let totals = weights.iter().fold(call, |call, weights| call.weights(weights.host())).run().unwrap();
-            prop_assert_eq!(totals.dtype(), if weights.is_some() { DType::F64 } else { DType::I64 });
-            expected.check(&totals);
-        }
+    fn bincount_matches_the_reference(draw in draws(), minlength in prop_oneof![Just(0), sizes()]) {
+        draw.check_bincount(queues(), minlength);
     }
 
     #[test]
-    fn dense_bincount_matches_the_reference(
-        seed: u64, dtype in prop::sample::select(INTEGERS), len in lengths(), size in sizes(),
-        rows in prop::option::of(prop_oneof![0..4_usize, 1..400_usize]), extra in 0..3_usize, binary: bool,
-        weights in prop::option::weighted(0.4, real_dtypes()),
-    ) {
-        let rng = &mut rng(seed);
-        let rows = rows.map(|rows| rows.min(300_000 / size));
-        let (count, width) = (rows.unwrap_or(1), len / rows.unwrap_or(1).max(1));
-        let shape: Vec<_> = rows.into_iter().chain([width]).collect();
-        let x = Column::new(rng, dtype, &shape, indices(size + extra * size / 2));
-        let weights = weights.map(|dtype| Column::weights(rng, dtype, &shape));
-        let place = |(i, value): (usize, &Point)| (value.0 < size as f64).then(|| i / width * size + value.0 as usize);
-        let bins: Vec<_> = x.values.iter().enumerate().map(place).collect();
-        let summed = weights.as_ref().filter(|_| !binary && !bins.is_empty());
-        let mut expected = Expected::new(&bins, summed, count * size);
-        if let (Expected::Counts(counts), true) = (&mut expected, binary) {
-            counts.iter_mut().for_each(|count| *count = (*count).min(1));
-        }
-        let result_dtype = summed.map(|weights| weights.dtype).filter(|&dtype| dtype != DType::Bool).unwrap_or(DType::I64);
-        for queue in queues() {
-            let call = dense_bincount(x.host(), size).binary_output(binary).on(queue);
-            let totals = weights.iter().fold(call, |call, weights| call.weights(weights.host())).run();
-            if expected.overflows(result_dtype) {
-                prop_assert_eq!(refusal(totals).0, Fault::Overflow);
-                continue;
-            }
-            let totals = totals.unwrap();
-            prop_assert_eq!(totals.dtype(), result_dtype);
-            prop_assert!(totals.shape().iter().copied().eq(rows.into_iter().chain([size])));
-            expected.check(&totals);
-        }
+    fn dense_bincount_matches_the_reference(draw in draws(), rows in rows(), extra in 0..3_usize, binary: bool) {
+        draw.check_dense_bincount(queues(), rows, extra, binary);
     }
 }
 

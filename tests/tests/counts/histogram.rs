@@ -4,7 +4,7 @@ use quernel::{BinRule, Complex, DType, Fault, Queue, Result, digitize, histogram
 use quernel_tests::counts::{self, Point, bin_of};
 use quernel_tests::{config, device_with_threads};
 
-use crate::columns::{
+use quernel_tests::counts::columns::{
     Column, Expected, below, lengths, points, queues, real_dtypes, rng, stored, unit,
 };
 

@@ -2,5 +2,4 @@
 
 mod accumulator;
 mod bincount;
-mod columns;
 mod histogram;

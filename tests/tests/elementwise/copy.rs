@@ -6,7 +6,7 @@ use quernel_kernels::{Element, Layout, Source, View, map};
 use quernel_tests::layouts::layouts;
 use quernel_tests::{config, device_per_level};
 
-use crate::shapes::shapes;
+use quernel_tests::elementwise::shapes::shapes;
 
 fn copies<T: Element, U: Element>(from: &Layout, to: &Layout) {
     let data: Vec<T> = (0..from.span().end).map(|i| (i as u64 % 251 + 1).cast()).collect();

@@ -8,8 +8,8 @@ use quernel_tests::elementwise::{Value, picked};
 use quernel_tests::layouts::layouts;
 use quernel_tests::{config, device_per_level};
 
-use crate::samples::{Sample, assert_holds, mix, values};
-use crate::shapes::shapes;
+use quernel_tests::elementwise::samples::{Sample, assert_holds, mix, values};
+use quernel_tests::elementwise::shapes::shapes;
 
 /// An array that can be written, some neighbouring axes of it, and a layout of their shape.
 fn indexed() -> impl Strategy<Value = (Sample, Range<usize>, Layout)> {

@@ -4,5 +4,3 @@ mod accuracy;
 mod copy;
 mod functions;
 mod indexing;
-mod samples;
-mod shapes;

@@ -1,5 +1,4 @@
 //! Medians and quantiles against a sort.
 
-mod cases;
 mod hard;
 mod properties;

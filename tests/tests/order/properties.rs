@@ -8,65 +8,15 @@ use quernel_tests::layouts::layouts;
 use quernel_tests::order::{self, METHODS};
 use quernel_tests::{config, device_per_level, device_with_threads};
 
-use crate::cases::{Data, Pattern, lanes, patterns, real_dtypes, same, seeded, values_of};
+use quernel_tests::order::cases::{
+    Data, Pattern, arrays, lanes, long_lanes, nan_shares, patterns, quantiles, real_dtypes, same,
+    seeded, short_lanes, values_of,
+};
 
 pub static QUEUES: LazyLock<Vec<Queue>> = LazyLock::new(|| {
     let levels = device_per_level().iter().map(Queue::new);
     levels.chain([1, 3, 8].map(|threads| Queue::new(&device_with_threads(threads)))).collect()
 });
-
-/// A layout of one of `shapes`, whose entries say whether each axis is reduced, and those axes.
-fn arrays(
-    shapes: impl Strategy<Value = Vec<(usize, bool)>>,
-) -> impl Strategy<Value = (Layout, Vec<isize>)> {
-    shapes.prop_shuffle().prop_flat_map(|shape| {
-        let axes: Vec<isize> =
-            (0..).zip(&shape).filter(|(_, axis)| axis.1).map(|(axis, _)| axis).collect();
-        let shape: Vec<usize> = shape.iter().map(|axis| axis.0).collect();
-        (layouts(&shape, true), Just(axes).prop_shuffle())
-    })
-}
-
-fn short_lanes() -> impl Strategy<Value = Vec<(usize, bool)>> {
-    prop_oneof![
-        prop::collection::vec((1..7_usize, any::<bool>()), 0..5),
-        (1..300_usize, 1..40_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
-        (1..20_usize, 1..900_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
-        (1..40_usize, 1..30_usize, 1..20_usize).prop_map(|(len, a, b)| vec![
-            (len, true),
-            (a, false),
-            (b, false)
-        ]),
-        (1..60_usize, 1..30_usize, 1..12_usize).prop_map(|(a, b, count)| vec![
-            (a, true),
-            (b, true),
-            (count, false)
-        ]),
-    ]
-}
-
-fn long_lanes() -> impl Strategy<Value = Vec<(usize, bool)>> {
-    prop_oneof![
-        (1_000..150_000_usize).prop_map(|len| vec![(len, true)]),
-        (16_000..50_000_usize, 2..7_usize)
-            .prop_map(|(len, count)| vec![(len, true), (count, false)]),
-        (300..3_000_usize, 2..80_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
-        (5_000..12_000_usize, 2..10_usize).prop_map(|(a, b)| vec![
-            (a, true),
-            (b, true),
-            (2, false)
-        ]),
-    ]
-}
-
-fn quantiles(most: usize) -> impl Strategy<Value = Vec<f64>> {
-    let one = || prop_oneof![0.0..1.0, (0..=20).prop_map(|step| f64::from(step) / 20.0), Just(0.5)];
-    prop_oneof![2 => prop::collection::vec(one(), 1), 2 => prop::collection::vec(one(), 0..4), 1 => prop::collection::vec(one(), 4..most)]
-}
-
-fn nan_shares() -> impl Strategy<Value = u64> {
-    prop::sample::select(vec![0, 0, 0, 2, 300, 990, 1000])
-}
 
 proptest! {
     #![proptest_config(config(500))]

@@ -5,8 +5,8 @@ use quernel::{DType, Fault, Layout, Moments, Result, Slice};
 use quernel_tests::config;
 use quernel_tests::reductions::{total, variance};
 
-use crate::inputs::{Random, Sample};
-use crate::oracle::{agrees, elements, shown};
+use quernel_tests::reductions::inputs::{Random, Sample};
+use quernel_tests::reductions::oracle::{agrees, elements, shown};
 
 proptest! {
     #![proptest_config(config(200))]

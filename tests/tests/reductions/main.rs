@@ -3,6 +3,4 @@
 mod accumulator;
 mod arguments;
 mod hard_cases;
-mod inputs;
-mod oracle;
 mod properties;

@@ -5,45 +5,13 @@ use quernel::{DType, Layout};
 use quernel_kernels::Cast;
 use quernel_tests::{config, device_per_level, device_with_threads};
 
-use crate::inputs::{Random, Sample};
-use crate::oracle::{Case, FUNCTIONS, elements};
+use quernel_tests::reductions::inputs::{LARGE, Random, Sample, shape};
+use quernel_tests::reductions::oracle::{Case, FUNCTIONS, elements};
 
 fn dtype(random: &mut Random) -> DType {
     let any = random.pick(DType::ALL);
     random.pick(&[DType::F32, DType::F64, any, any])
 }
-
-fn shape(random: &mut Random, mut room: usize) -> Vec<usize> {
-    let mut shape: Vec<_> = (0..random.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 4, 5]))
-        .map(|_| {
-            let most = random.pick(&[4, 4, 20, 70, 300, 5000]).min(room);
-            let len = if random.below(60) == 0 { 0 } else { 1 + random.below(most) };
-            room /= len.max(1);
-            len
-        })
-        .collect();
-    if random.below(2) == 0 {
-        shape.reverse();
-    }
-    shape
-}
-
-/// Shapes and reduced axes that between them take every plan, in several chunks.
-const LARGE: &[(&[usize], &[bool])] = &[
-    (&[70_001], &[true]),
-    (&[23_011, 3], &[true, false]),
-    (&[23_011, 3], &[false, true]),
-    (&[3, 23_011], &[true, false]),
-    (&[3, 23_011], &[false, true]),
-    (&[9_001, 8], &[true, false]),
-    (&[2_101, 33], &[false, true]),
-    (&[1_101, 70], &[true, false]),
-    (&[131, 601], &[true, false]),
-    (&[5, 2_503, 6], &[false, true, false]),
-    (&[41, 37, 47], &[false, true, false]),
-    (&[41, 37, 47], &[true, false, true]),
-    (&[7, 2, 1_003, 5], &[true, false, true, false]),
-];
 
 fn large_case(
     random: &mut Random,

@@ -38,6 +38,7 @@ pub(super) const ASSIGN: Builtin = Builtin {
         let value = request.input(0)?.layout;
         let (_, target) = request.target(true)?;
         let layout = assigned_layout(value, &target)?;
+        on_gpu!(request, crate::gpu::copying::assign(request, layout));
         request.run(move |cx, inputs, outputs| {
             outputs[0].copy_from(cx, inputs[0].with_layout(&layout))
         })
@@ -66,6 +67,7 @@ pub(super) const ARANGE: Builtin = Builtin {
             && matches!(step, Number::Int(_))
             && dtype.is_integer();
         request.output(dtype, &[params.require("num")?])?;
+        on_gpu!(request, crate::gpu::copying::arange(request, whole, step, last));
         request.run(move |cx, inputs, outputs| {
             let start = inputs[0].first();
             with_dtype!(dtype, T => match whole {

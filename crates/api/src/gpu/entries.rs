@@ -9,9 +9,17 @@ pub(crate) fn has_entry(function: Function, first: DType, second: Option<DType>)
     let real = std::iter::once(first).chain(second).all(|dtype| item_of(dtype).is_some());
     match function {
         // Copying and elementwise
-        Astype => real,
+        Arange | Assign | Astype | Clip | Where => real,
+        Abs | Exp | Invert | Log | Negative | Positive | Sqrt | Square => real,
+        Add | Divide | FloorDivide | Multiply | Power | Remainder | Subtract => real,
+        Equal | Greater | GreaterEqual | Less | LessEqual | Maximum | Minimum | NotEqual => real,
+        BitwiseAnd | BitwiseOr | BitwiseXor | Isfinite | Isinf | Isnan => real,
+        LogicalAnd | LogicalNot | LogicalOr | LogicalXor => real,
 
         // Statistics and counts
+        All | Any | CountNonzero | Mean | Nanmean | Nansum | Sum => real,
+        Nanstd | Nanvar | Std | Var => real && second.is_none(),
+        Argmax | Argmin | Max | Min | Nanargmax | Nanargmin | Nanmax | Nanmin | Ptp => real,
 
         // Distances, density and covariance
 

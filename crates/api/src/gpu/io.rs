@@ -3,8 +3,10 @@
 use std::ops::Index;
 
 use quernel_gpu::{Item, Tensor};
+use quernel_kernels::{Cast, Element};
 
-use crate::DType;
+use crate::dtype::with_dtype;
+use crate::{DType, Layout, Result};
 
 /// The GPU's name for an element type, if it has that type.
 pub(crate) fn item_of(dtype: DType) -> Option<Item> {
@@ -64,4 +66,16 @@ impl Output {
     pub fn adopt(&mut self, tensor: Tensor) {
         assert!(self.0.replace(tensor).is_none(), "this result has its shape already");
     }
+}
+
+/// An input under a layout that validation made from its own, with the same first element.
+pub(crate) fn restrided(input: &Tensor, layout: &Layout) -> Result<Tensor> {
+    input.with_layout(Layout::new(layout.shape(), layout.strides(), input.offset())?)
+}
+
+/// A real number as an element of `dtype`, in the low bits.
+pub(crate) fn bits_of(value: Cast, dtype: DType) -> u64 {
+    let mut bytes = [0; size_of::<u64>()];
+    with_dtype!(dtype, T => bytes[..dtype.size()].copy_from_slice(bytemuck::bytes_of(&T::narrow(value))));
+    u64::from_le_bytes(bytes)
 }

@@ -1,11 +1,13 @@
 //! Your own CubeCL kernels on a GPU's queue.
 
 pub(crate) mod copying;
+pub(crate) mod elementwise;
 mod entries;
 mod io;
+pub(crate) mod reductions;
 
 pub(crate) use entries::has_entry;
-pub(crate) use io::{Inputs, Output, item_of};
+pub(crate) use io::{Inputs, Output, bits_of, item_of, restrided};
 use quernel_gpu::Card;
 pub use quernel_gpu::{Abilities, Client, Item, Session, Tensor, cubecl, with_client};
 

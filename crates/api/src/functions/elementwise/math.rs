@@ -3,7 +3,7 @@
 use quernel_kernels::map::{self, Op};
 
 use super::{apply, common_shape, dest, ordered_output};
-use crate::call::Request;
+use crate::call::{Request, on_gpu};
 use crate::functions::Builtin;
 use crate::registry::Signature;
 use crate::{Call, DType, Function, IntoOperand, Kind, Result};
@@ -33,12 +33,14 @@ fn run(request: &mut Request<'_>, op: Op, rule: Rule) -> Result<()> {
     let working = rule(first.promote(second.unwrap_or(first))).expect("the entry has this key");
     let (dtype, shape) = (request.result_dtype(), common_shape(request)?);
     if first == working && first == dtype && request.target_first_input(&shape) {
+        on_gpu!(request, crate::gpu::elementwise::apply(request, op, working));
         return request.run(move |cx, inputs, outputs| {
             let second = inputs.get(1).copied();
             apply(cx, op, working, second.as_slice(), dest(&mut outputs[0]).updated())
         });
     }
     ordered_output(request, dtype, &shape)?;
+    on_gpu!(request, crate::gpu::elementwise::apply(request, op, working));
     // Only `uint64` beside a signed type promotes from integers to a float, which would round them.
     let mixed = first.is_integer() && second.is_some_and(DType::is_integer) && working.is_inexact();
     request.run(move |cx, inputs, outputs| {

@@ -4,7 +4,7 @@ use quernel_kernels::map::{self, Op};
 use smallvec::SmallVec;
 
 use super::{apply, broadcast_output, dest};
-use crate::call::{Input, Request};
+use crate::call::{Input, Request, on_gpu};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
 use crate::registry::Signature;
@@ -26,6 +26,7 @@ pub(crate) const WHERE: Builtin = Builtin {
         let dtype = request.result_dtype();
         request.input(2)?;
         broadcast_output(request, dtype)?;
+        on_gpu!(request, crate::gpu::elementwise::choose(request));
         request.run(move |cx, inputs, outputs| {
             let (condition, dest) = (inputs[2].source(), dest(&mut outputs[0]));
             with_dtype!(dtype, T => {
@@ -76,17 +77,23 @@ fn run_clip(request: &mut Request<'_>) -> Result<()> {
         }
     }
     broadcast_output(request, dtype)?;
+    on_gpu!(request, crate::gpu::elementwise::clip(request, scalars));
     request.run(move |cx, inputs, outputs| {
         let bound =
             |side: usize| inputs.get(side + 1).copied().or(scalars[side].as_ref().map(Input::from));
-        let op = match (bound(0), bound(1)) {
-            (Some(_), Some(_)) => Op::Clip,
-            (Some(_), None) => Op::Maximum,
-            (None, Some(_)) => Op::Minimum,
-            (None, None) => Op::Positive,
-        };
+        let op = clipping(bound(0).is_some(), bound(1).is_some());
         let given: SmallVec<[_; 3]> =
             [inputs[0]].into_iter().chain(bound(0)).chain(bound(1)).collect();
         apply(cx, op, dtype, &given, dest(&mut outputs[0]))
     })
+}
+
+/// The function that applies the bounds that there are.
+pub(crate) fn clipping(has_min: bool, has_max: bool) -> Op {
+    match (has_min, has_max) {
+        (true, true) => Op::Clip,
+        (true, false) => Op::Maximum,
+        (false, true) => Op::Minimum,
+        (false, false) => Op::Positive,
+    }
 }

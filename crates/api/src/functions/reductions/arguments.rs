@@ -133,6 +133,14 @@ impl Checked {
         Ok(())
     }
 
+    /// These arguments, for a GPU's queue.
+    #[cfg(feature = "gpu")]
+    pub fn for_gpu(self) -> crate::gpu::reductions::Shared {
+        let [mask, weights] = self.companions.map_or([None, None], |companions| *companions);
+        let (axes, skip_nan, has_weights) = (self.axes, self.skip_nan, weights.is_some());
+        crate::gpu::reductions::Shared { axes, skip_nan, mask, has_weights }
+    }
+
     /// Runs or queues `statistic`.
     #[inline(always)]
     pub fn run(

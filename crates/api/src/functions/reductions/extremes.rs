@@ -4,7 +4,7 @@ use quernel_kernels::reduce::End::{self, Greatest, Least};
 
 use super::arguments::{AXES, Checked, MASKED, PLAIN, initial, results};
 use super::{AxesOptions, ExtremumOptions, reduction};
-use crate::call::Request;
+use crate::call::{Request, on_gpu};
 use crate::{DType, Fault, Kind, Result};
 
 const PARAMS: &[&str] = &["axis", "keepdims", "initial"];
@@ -58,6 +58,7 @@ fn extremum(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
         }
     }
     checked.declare(request, dtype)?;
+    on_gpu!(request, checked.for_gpu().extremum(request, end, initial));
     checked.run(request, move |cx, reduction, _, outputs| {
         reduction.extremum(cx, end, initial, results(&mut outputs[0]))
     })
@@ -67,6 +68,7 @@ fn position(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
     let checked = Checked::new(request, PLAIN, skip_nan)?;
     checked.require_values(request, if end == Least { "argmin" } else { "argmax" })?;
     checked.declare(request, DType::I64)?;
+    on_gpu!(request, checked.for_gpu().run(request, move |values, out| values.position(end, out)));
     checked.run(request, move |cx, reduction, _, outputs| {
         reduction.position(cx, end, outputs[0].slice())
     })
@@ -76,5 +78,6 @@ fn range(request: &mut Request<'_>) -> Result<()> {
     let checked = Checked::new(request, PLAIN, false)?;
     checked.require_values(request, "ptp")?;
     checked.declare(request, request.result_dtype())?;
+    on_gpu!(request, checked.for_gpu().run(request, |values, out| values.range(out)));
     checked.run(request, |cx, reduction, _, outputs| reduction.range(cx, results(&mut outputs[0])))
 }

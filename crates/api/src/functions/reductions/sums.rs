@@ -8,7 +8,7 @@ use super::arguments::{
     result_dtype, results,
 };
 use super::{AverageOptions, AxesOptions, MeanOptions, SumOptions, TruthOptions, reduction};
-use crate::call::Request;
+use crate::call::{Request, on_gpu};
 use crate::{DType, Kind, Result};
 
 const SUM_PARAMS: &[&str] = &["axis", "keepdims", "dtype", "initial"];
@@ -60,6 +60,7 @@ fn sum_of(request: &mut Request<'_>, skip_nan: bool) -> Result<()> {
     let dtype = result_dtype(request, least)?;
     let initial = initial(request, dtype)?;
     checked.declare(request, dtype)?;
+    on_gpu!(request, checked.for_gpu().sum(request, dtype, initial));
     checked.run(request, move |cx, reduction, inputs, outputs| {
         // Each float becomes a 64-bit integer before it is added.
         if dtype.is_integer() && inputs[0].dtype.is_inexact() {
@@ -80,7 +81,9 @@ fn mean_of(request: &mut Request<'_>, takes: Takes, skip_nan: bool) -> Result<()
         Kind::Float if skip_nan => Kind::Float,
         _ => Kind::Bool,
     };
-    checked.declare(request, result_dtype(request, least)?)?;
+    let dtype = result_dtype(request, least)?;
+    checked.declare(request, dtype)?;
+    on_gpu!(request, checked.for_gpu().mean(request, dtype));
     checked.run(request, |cx, reduction, _, outputs| {
         real_results(cx, &mut outputs[0], |out| reduction.mean(cx, out))
     })
@@ -89,6 +92,7 @@ fn mean_of(request: &mut Request<'_>, takes: Takes, skip_nan: bool) -> Result<()
 fn count_of(request: &mut Request<'_>) -> Result<()> {
     let checked = Checked::new(request, PLAIN, false)?;
     checked.declare(request, DType::I64)?;
+    on_gpu!(request, checked.for_gpu().run(request, |values, out| values.count_nonzero(out)));
     checked
         .run(request, |cx, reduction, _, outputs| reduction.count_nonzero(cx, outputs[0].slice()))
 }
@@ -96,6 +100,7 @@ fn count_of(request: &mut Request<'_>) -> Result<()> {
 fn truth_of(request: &mut Request<'_>, all: bool) -> Result<()> {
     let checked = Checked::new(request, MASKED, false)?;
     checked.declare(request, DType::Bool)?;
+    on_gpu!(request, checked.for_gpu().run(request, move |values, out| values.truth(all, out)));
     checked.run(request, move |cx, reduction, _, outputs| match all {
         true => reduction.all(cx, outputs[0].slice()),
         false => reduction.any(cx, outputs[0].slice()),

@@ -7,7 +7,7 @@ use super::arguments::{
     Checked, PLAIN, Takes, builtin, mean_dtype, real_results, result_dtype, results,
 };
 use super::{DescribeOptions, NanvarOptions, VarOptions, reduction};
-use crate::call::{Argument, Request, exactly};
+use crate::call::{Argument, Request, exactly, on_gpu};
 use crate::functions::Builtin;
 use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Result, Results};
 
@@ -65,7 +65,9 @@ fn variance(request: &mut Request<'_>, takes: Takes, root: bool) -> Result<()> {
     let centres =
         request.optional(place).map(|mean| centres_layout(&checked, a, mean)).transpose()?;
     let least = if skip_nan && a.dtype.is_inexact() { Kind::Float } else { Kind::Bool };
-    checked.declare(request, result_dtype(request, least)?)?;
+    let dtype = result_dtype(request, least)?;
+    checked.declare(request, dtype)?;
+    on_gpu!(request, checked.for_gpu().var(request, dtype, ddof, root));
     checked.run(request, move |cx, reduction, inputs, outputs| {
         let centres = centres.as_ref().map(|layout| inputs[place].source().with_layout(layout));
         let whole = centres.filter(|_| inputs[place].dtype.is_integer());

@@ -1,10 +1,10 @@
 //! One call of any reduction, and the check of its results against the references.
 
+use crate::reductions::{self as reference, Expected, Real};
 use quernel::{Array, Complex, DType, Device, Kind, Layout, Queue, Result, f16};
 use quernel_kernels::Cast;
-use quernel_tests::reductions::{self as reference, Expected, Real};
 
-use crate::inputs::{Random, Sample, parts};
+use super::inputs::{Random, Sample, parts};
 
 pub const FUNCTIONS: &[&str] = &[
     "sum",
@@ -229,7 +229,8 @@ pub fn elements(array: &Array) -> Vec<[Real; 2]> {
 }
 
 fn read<T: quernel::Scalar>(array: &Array, dtype: DType, wrap: fn(T) -> Cast) -> Vec<Cast> {
-    array.astype(dtype).unwrap().to_vec().unwrap().into_iter().map(wrap).collect()
+    let on_cpu = quernel::astype(array.host_view().unwrap().array(), dtype).run();
+    on_cpu.unwrap().to_vec().unwrap().into_iter().map(wrap).collect()
 }
 
 pub fn agrees(got: Real, dtype: DType, expected: &Expected) -> bool {

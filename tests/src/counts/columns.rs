@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use crate::counts::{Point, counts, sums};
+use crate::device_per_level;
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use quernel::{Array, DType, HostArray, Kind, Layout, Queue, f16};
-use quernel_tests::counts::{Point, counts, sums};
-use quernel_tests::device_per_level;
 
 pub const INTEGERS: &[DType] = &[
     DType::Bool,
@@ -133,7 +133,7 @@ pub fn points(array: &Array) -> Vec<Point> {
 /// What the totals of some bins must be.
 pub enum Expected {
     Counts(Vec<i64>),
-    Sums(Vec<(quernel_tests::exact::Exact, quernel_tests::exact::Exact)>),
+    Sums(Vec<(crate::exact::Exact, crate::exact::Exact)>),
 }
 
 impl Expected {

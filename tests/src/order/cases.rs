@@ -1,10 +1,11 @@
 //! Arrays of every type and pattern, and the check of their quantiles.
 
+use crate::exact::Exact;
+use crate::layouts::layouts;
+use crate::order::{self, Real};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use quernel::{Array, DType, HostArray, Kind, Layout, QuantileMethod, Queue, f16};
-use quernel_tests::exact::Exact;
-use quernel_tests::order::{self, Real};
 
 /// How values follow one another in memory.
 #[derive(Clone, Copy, Debug)]
@@ -207,4 +208,57 @@ fn admits((low, high, fraction): (Real, Real, f64), got: Real) -> bool {
         (Real::Float(low), Real::Float(high), ..) => same(got, Real::Float(low + high)),
         _ => unreachable!("integers are finite"),
     }
+}
+
+/// A layout of one of `shapes`, whose entries say whether each axis is reduced, and those axes.
+pub fn arrays(
+    shapes: impl Strategy<Value = Vec<(usize, bool)>>,
+) -> impl Strategy<Value = (Layout, Vec<isize>)> {
+    shapes.prop_shuffle().prop_flat_map(|shape| {
+        let axes: Vec<isize> =
+            (0..).zip(&shape).filter(|(_, axis)| axis.1).map(|(axis, _)| axis).collect();
+        let shape: Vec<usize> = shape.iter().map(|axis| axis.0).collect();
+        (layouts(&shape, true), Just(axes).prop_shuffle())
+    })
+}
+
+pub fn short_lanes() -> impl Strategy<Value = Vec<(usize, bool)>> {
+    prop_oneof![
+        prop::collection::vec((1..7_usize, any::<bool>()), 0..5),
+        (1..300_usize, 1..40_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
+        (1..20_usize, 1..900_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
+        (1..40_usize, 1..30_usize, 1..20_usize).prop_map(|(len, a, b)| vec![
+            (len, true),
+            (a, false),
+            (b, false)
+        ]),
+        (1..60_usize, 1..30_usize, 1..12_usize).prop_map(|(a, b, count)| vec![
+            (a, true),
+            (b, true),
+            (count, false)
+        ]),
+    ]
+}
+
+pub fn long_lanes() -> impl Strategy<Value = Vec<(usize, bool)>> {
+    prop_oneof![
+        (1_000..150_000_usize).prop_map(|len| vec![(len, true)]),
+        (16_000..50_000_usize, 2..7_usize)
+            .prop_map(|(len, count)| vec![(len, true), (count, false)]),
+        (300..3_000_usize, 2..80_usize).prop_map(|(len, count)| vec![(len, true), (count, false)]),
+        (5_000..12_000_usize, 2..10_usize).prop_map(|(a, b)| vec![
+            (a, true),
+            (b, true),
+            (2, false)
+        ]),
+    ]
+}
+
+pub fn quantiles(most: usize) -> impl Strategy<Value = Vec<f64>> {
+    let one = || prop_oneof![0.0..1.0, (0..=20).prop_map(|step| f64::from(step) / 20.0), Just(0.5)];
+    prop_oneof![2 => prop::collection::vec(one(), 1), 2 => prop::collection::vec(one(), 0..4), 1 => prop::collection::vec(one(), 4..most)]
+}
+
+pub fn nan_shares() -> impl Strategy<Value = u64> {
+    prop::sample::select(vec![0, 0, 0, 2, 300, 990, 1000])
 }

@@ -1,8 +1,8 @@
 //! Seeded arrays of any element type and layout.
 
+use crate::elementwise::Value;
 use half::f16;
 use quernel::{Array, DType, HostArray, Kind, Layout, Queue};
-use quernel_tests::elementwise::Value;
 
 /// Pseudo-random bits.
 pub fn mix(seed: u64, number: usize) -> u64 {

@@ -3,10 +3,10 @@
 use std::f64::consts::PI;
 use std::sync::LazyLock;
 
+use crate::device_per_level;
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use quernel::Queue;
-use quernel_tests::device_per_level;
 
 pub static LEVELS: LazyLock<Vec<Queue>> =
     LazyLock::new(|| device_per_level().iter().map(Queue::new).collect());

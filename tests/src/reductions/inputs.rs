@@ -1,10 +1,10 @@
 //! Seeded arrays of any element type and layout, with hostile values.
 
+use crate::reductions::Real;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use quernel::{Bool, Complex, DType, HostArray, Kind, Layout, f16};
 use quernel_kernels::{Cast, Element};
-use quernel_tests::reductions::Real;
 
 pub struct Random(TestRng);
 
@@ -165,3 +165,35 @@ pub fn parts(value: Cast) -> [Real; 2] {
         Cast::Complex(value) => [Real::Float(value.re), Real::Float(value.im)],
     }
 }
+
+pub fn shape(random: &mut Random, mut room: usize) -> Vec<usize> {
+    let mut shape: Vec<_> = (0..random.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 4, 5]))
+        .map(|_| {
+            let most = random.pick(&[4, 4, 20, 70, 300, 5000]).min(room);
+            let len = if random.below(60) == 0 { 0 } else { 1 + random.below(most) };
+            room /= len.max(1);
+            len
+        })
+        .collect();
+    if random.below(2) == 0 {
+        shape.reverse();
+    }
+    shape
+}
+
+/// Shapes and reduced axes that between them take every plan, in several chunks.
+pub const LARGE: &[(&[usize], &[bool])] = &[
+    (&[70_001], &[true]),
+    (&[23_011, 3], &[true, false]),
+    (&[23_011, 3], &[false, true]),
+    (&[3, 23_011], &[true, false]),
+    (&[3, 23_011], &[false, true]),
+    (&[9_001, 8], &[true, false]),
+    (&[2_101, 33], &[false, true]),
+    (&[1_101, 70], &[true, false]),
+    (&[131, 601], &[true, false]),
+    (&[5, 2_503, 6], &[false, true, false]),
+    (&[41, 37, 47], &[false, true, false]),
+    (&[41, 37, 47], &[true, false, true]),
+    (&[7, 2, 1_003, 5], &[true, false, true, false]),
+];
