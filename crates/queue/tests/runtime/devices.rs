@@ -1,6 +1,6 @@
 //! Finding, describing and dividing devices.
 
-use quernel_queue::{Backend, Device, Queue, SimdLevel};
+use quernel_queue::{Backend, Device, SimdLevel};
 
 use crate::support::*;
 
@@ -52,7 +52,7 @@ fn sub_devices_divide_the_cores() {
 fn a_sub_device_keeps_its_work_on_its_cores() {
     let root = Device::global().unwrap();
     let core = *root.info().cores.last().unwrap();
-    let queue = Queue::new(&root.on_cores(&[core]).unwrap());
+    let queue = quernel_queue::Queue::new(&root.on_cores(&[core]).unwrap());
     assert!(queue.device().same_root(root) && !queue.allows_direct());
     let x = queue.upload(&[1u8; 100_000]).unwrap();
     let on_core = queue.run().leaf().kernel(x.read(), |_, x| {
