@@ -291,6 +291,8 @@ TABLE = da.from_array(np.arange(12.0).reshape(6, 2), 2)
     [
         (lambda: qd.mean(TABLE, axis=2), np.exceptions.AxisError, "axis"),
         (lambda: qd.mean(TABLE, out=np.zeros(())), TypeError, "out"),
+        (lambda: qd.mean(TABLE, out=da.zeros((), dtype=int)), TypeError, "out"),
+        (lambda: qd.cdist(TABLE, TABLE, out=da.zeros(6)), ValueError, "out"),
         (lambda: qd.mean(TABLE, where=np.ones(3, bool)), ValueError, "where"),
         (lambda: qd.mean(np.ma.masked_all(3)), TypeError, "a"),
         (lambda: qd.var(TABLE, axis=0, weights=np.ones(5)), ValueError, "weights"),

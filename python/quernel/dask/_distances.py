@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.array.core import handle_out
 from dask.base import compute
 
 import quernel
 from quernel._native import Queue, call
 from quernel.dask._covariance import comoments
-from quernel.dask._graph import Block, States, as_dask, whole
+from quernel.dask._graph import Block, States, as_dask, delivered, whole
 from quernel.dask._reductions import var
 
 
@@ -24,13 +23,9 @@ def cdist(
 ) -> da.Array:
     """As `quernel.cdist`, in the row chunks of `x` by those of `y`. `V` or `VI` is that of `y`."""
     x, y, [params] = _rows("x", x), _rows("y", y), compute(params)
-    if not isinstance(out, da.Array | None):
-        raise TypeError(f"out: expected a Dask array, got {type(out).__name__}")
     dtype = quernel.cdist(no_rows(x), no_rows(y), metric, **params).dtype
     states = States.of(quernel.cdist, x=(x, "ik"), y=(y, "jk"), **_metric(metric, params, y))
-    result = states.finished([x.chunks[0], y.chunks[0]], dtype)
-    done: da.Array = handle_out(out, result if out is None else result.astype(out.dtype))
-    return done
+    return delivered(states.finished([x.chunks[0], y.chunks[0]], dtype), out)
 
 
 def knn(

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import dask.array as da
 import numpy as np
 import numpy.typing as npt
+from dask.array.core import handle_out
 from dask.base import is_dask_collection, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
@@ -76,6 +77,20 @@ def aligned(name: str, array: Any, chunks: Sequence[Lengths], *, broadcast: bool
         elif array.numblocks[axis] != len(chunks[axis]):
             raise _unknown(name, axis)
     return array.rechunk(cuts) if cuts else array
+
+
+def delivered(result: da.Array, out: object) -> da.Array:
+    """`result`, or else `out` made to stand for it, as Dask's own functions do."""
+    if out is None:
+        return result
+    if not isinstance(out, da.Array):
+        raise TypeError(f"out: expected a Dask array, got {type(out).__name__}")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind" if out.dtype.kind in "fc" else "safe"):
+        raise TypeError(f"out: cannot cast the {result.dtype} result to {out.dtype}")
+    if out.shape != result.shape:
+        raise ValueError(f"out: its shape is {out.shape}, and the result's is {result.shape}")
+    handle_out(out, result.astype(out.dtype))
+    return out
 
 
 def _run(step: Step, *arguments: Any) -> Any:

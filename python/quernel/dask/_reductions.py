@@ -10,13 +10,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import numpy.typing as npt
-from dask.array.core import handle_out
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import quernel
 from quernel._binding import Axes
 from quernel._native import Queue, call
-from quernel.dask._graph import Block, States, aligned, as_dask, sample
+from quernel.dask._graph import Block, States, aligned, as_dask, delivered, sample
 
 
 def mean(
@@ -194,9 +193,7 @@ def _reduce(
 ) -> da.Array:
     a, weights = as_dask("a", a), as_dask("weights", weights)
     where = True if where is True else as_dask("where", where)
-    if not isinstance(out, da.Array | None):
-        raise TypeError(f"out: expected a Dask array, got {type(out).__name__}")
-    if out is not None and options.get("dtype", out.dtype) is None:
+    if isinstance(out, da.Array) and out.dtype.kind in "fc" and options.get("dtype", "") is None:
         options["dtype"] = out.dtype
     tried = {"where": where is True or sample(where)}
     if weights is not None:
@@ -222,5 +219,4 @@ def _reduce(
     else:
         states = States.of(steps.state, **blocks).merged(steps.merge, axes)
         result = states.finished(chunks, dtype, steps.finish)
-    done: da.Array = handle_out(out, result if out is None else result.astype(out.dtype))
-    return done
+    return delivered(result, out)
