@@ -9,7 +9,8 @@ use crate::{read, root};
 
 const PAGE: &str = "docs/functions.md";
 /// The backends of this build. The page's sections on any others are left as they are.
-const BACKENDS: &[Backend] = &[Backend::Cpu];
+const BACKENDS: &[Backend] =
+    if cfg!(feature = "gpu") { &[Backend::Cpu, Backend::Gpu] } else { &[Backend::Cpu] };
 
 /// Names a set of types, by their families where it has all of one.
 fn set(dtypes: &[DType]) -> String {
