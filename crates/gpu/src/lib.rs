@@ -6,12 +6,15 @@
 
 mod access;
 mod card;
+mod correlate;
+mod count;
 mod driver;
 mod item;
 mod map;
 mod number;
 mod pool;
 mod reduce;
+mod select;
 mod session;
 mod tensor;
 

@@ -1,6 +1,9 @@
 //! The GPU device, against the CPU's references and accuracy contract.
 
+mod correlate;
+mod counts;
 mod elementwise;
 mod memory;
+mod order;
 mod reductions;
 mod runtime;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use quernel_kernels::correlate::{self as kernels, Inexact, Integers, Pairing};
 
 use super::Builtin;
-use crate::call::{Argument, Input, Output, Request};
+use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::dtype::with_dtype;
 use crate::registry::{Signature, Value};
 use crate::{Call, Complex, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Result};
@@ -99,6 +99,7 @@ fn result_dtype(a: DType, v: Option<DType>) -> Option<DType> {
 
 fn run(request: &mut Request<'_>, convolve: bool) -> Result<()> {
     let pairing = plan(request, convolve)?;
+    on_gpu!(request, crate::gpu::correlate::correlate(request, pairing));
     request
         .run(move |cx, inputs, outputs| compute(cx, inputs[0], inputs[1], pairing, &mut outputs[0]))
 }

@@ -6,7 +6,7 @@ mod counts;
 mod density;
 mod distances;
 mod elementwise;
-mod order;
+pub(crate) mod order;
 mod reductions;
 mod sparse;
 

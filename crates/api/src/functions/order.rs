@@ -9,7 +9,7 @@ use quernel_queue::backend::Recycle;
 use super::Builtin;
 use super::reductions::arguments::{listed_axes, weights_layout};
 use super::reductions::{AlongAxes, AxesOptions, Weighable};
-use crate::call::{Argument, Input, Output, Request};
+use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::registry::{Signature, Value};
 use crate::{
     Bool, Call, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Operand, Result, f16,
@@ -142,16 +142,16 @@ fn interpolated_dtype(a: DType, _: Option<DType>) -> Option<DType> {
 }
 
 /// A call whose arguments are valid.
-struct Plan {
-    axes: Axes,
+pub(crate) struct Plan {
+    pub axes: Axes,
     /// The only quantile, unless they are an input.
-    q: Option<f64>,
+    pub q: Option<f64>,
     /// What `q` is out of.
-    whole: f64,
-    method: QuantileMethod,
-    skip_nan: bool,
+    pub whole: f64,
+    pub method: QuantileMethod,
+    pub skip_nan: bool,
     /// The weights in the values' shape.
-    weights: Option<Box<Layout>>,
+    pub weights: Option<Box<Layout>>,
 }
 
 impl Plan {
@@ -211,6 +211,7 @@ impl Plan {
 
     #[inline]
     fn run(self, request: &mut Request<'_>) -> Result<()> {
+        on_gpu!(request, crate::gpu::order::quantiles(request, self));
         request.run(move |cx, inputs, outputs| {
             let weights =
                 self.weights.as_deref().map(|layout| inputs[2].with_layout(layout).source());
@@ -276,7 +277,7 @@ fn checked_weights(
     weights_layout(a, weights, listed.as_deref())
 }
 
-fn check_range(q: &[f64], whole: f64) -> Result<()> {
+pub(crate) fn check_range(q: &[f64], whole: f64) -> Result<()> {
     if q.iter().fold(true, |all, q| all & (0.0..=1.0).contains(q)) {
         return Ok(());
     }

@@ -20,6 +20,8 @@ pub(crate) fn has_entry(function: Function, first: DType, second: Option<DType>)
         All | Any | CountNonzero | Mean | Nanmean | Nansum | Sum => real,
         Nanstd | Nanvar | Std | Var => real && second.is_none(),
         Argmax | Argmin | Max | Min | Nanargmax | Nanargmin | Nanmax | Nanmin | Ptp => real,
+        Median | Nanmedian | Nanpercentile | Nanquantile | Percentile | Quantile => real,
+        Bincount | Convolve | Correlate | DenseBincount => real,
 
         // Distances, density and covariance
 

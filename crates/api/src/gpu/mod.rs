@@ -1,9 +1,12 @@
 //! Your own CubeCL kernels on a GPU's queue.
 
 pub(crate) mod copying;
+pub(crate) mod correlate;
+pub(crate) mod counts;
 pub(crate) mod elementwise;
 mod entries;
 mod io;
+pub(crate) mod order;
 pub(crate) mod reductions;
 
 pub(crate) use entries::has_entry;

@@ -14,11 +14,6 @@ const SQRT_2: u64 = 0xb504_f333_f9de_6484;
 /// An exponent of this many digits leaves the range of every float.
 const SATURATED_DIGITS: i32 = 12;
 
-#[cube]
-fn constant(exponent: i32, digits: u64) -> Wide {
-    Wide { negative: false.runtime(), exponent, digits }
-}
-
 /// The first `terms` of the sum of `x^k / k!`, or else of `x^k / (2k + 1)`. `x` has 64 digits after
 /// the point, and the sum has 63.
 #[cube]
@@ -43,7 +38,7 @@ fn exp2(x: Wide, #[comptime] precision: u32) -> Wide {
     let floor = select(x.negative, -whole - i32::cast_from(fraction != 0), whole);
     let (natural, _) = full_product(select(x.negative, negated(fraction), fraction), LN_2);
     let digits = series(natural, comptime![if precision > 32 { 19u64 } else { 11u64 }], true);
-    constant(floor, digits).unless(false, x.is_nan())
+    Wide::positive(floor, digits).unless(false, x.is_nan())
 }
 
 /// Of the magnitude of `x`.
@@ -61,10 +56,10 @@ fn log2(x: Wide, #[comptime] precision: u32) -> Wide {
     );
     let square = Wide::product(ratio, ratio).fraction();
     let digits = series(square, comptime![if precision > 32 { 13u64 } else { 7u64 }], false);
-    let natural = Wide::product(ratio, constant(1i32, digits));
+    let natural = Wide::product(ratio, Wide::positive(1i32, digits));
     let logarithm = Wide::sum(
         Wide::new(whole < 0, 63i32, u64::cast_from(u32::cast_from(i32::abs(whole)))),
-        Wide::product(natural, constant(0i32, LOG2_E)),
+        Wide::product(natural, Wide::positive(0i32, LOG2_E)),
     );
     logarithm.unless(x.is_zero() || x.is_infinite(), x.is_nan())
 }
@@ -72,12 +67,12 @@ fn log2(x: Wide, #[comptime] precision: u32) -> Wide {
 /// This and the two below are accurate for operands and a result of `precision` digits.
 #[cube]
 pub(super) fn exp(x: Wide, #[comptime] precision: u32) -> Wide {
-    exp2(Wide::product(x, constant(0i32, LOG2_E)), precision)
+    exp2(Wide::product(x, Wide::positive(0i32, LOG2_E)), precision)
 }
 
 #[cube]
 pub(super) fn ln(x: Wide, #[comptime] precision: u32) -> Wide {
-    Wide::product(log2(x, precision), constant(-1i32, LN_2))
+    Wide::product(log2(x, precision), Wide::positive(-1i32, LN_2))
         .unless(false, x.negative && !x.is_zero())
 }
 
@@ -89,7 +84,7 @@ pub(super) fn pow(x: Wide, y: Wide, #[comptime] precision: u32) -> Wide {
     let is_unit = x.exponent == 0 && x.digits == ONE && !(x.negative && y.is_nan());
     let is_complex = x.negative && !is_whole && !x.is_zero() && !x.is_infinite();
     let size = exp2(Wide::product(y, log2(x, precision)), precision);
-    Wide::pick(y.is_zero() || is_unit, constant(0i32, ONE), size)
+    Wide::pick(y.is_zero() || is_unit, Wide::one(), size)
         .with_sign(x.negative && is_odd)
         .unless(false, is_complex)
 }

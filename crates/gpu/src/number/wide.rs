@@ -53,6 +53,15 @@ impl Wide {
         }
     }
 
+    /// For `digits` whose top one is set. WGSL cannot count the zeros of a constant.
+    pub fn positive(exponent: i32, digits: u64) -> Wide {
+        Wide { negative: false.runtime(), exponent, digits }
+    }
+
+    pub fn one() -> Wide {
+        Wide::positive(0i32, TOP)
+    }
+
     /// An element's value.
     pub fn of(bits: u64, #[comptime] item: Item) -> Wide {
         let size = magnitude(bits, item);

@@ -15,6 +15,11 @@ impl Item {
         self.fraction_bits() as i32 + 3
     }
 
+    /// The bits of the least factor whose products are far from subnormal.
+    pub(crate) fn least_safe_factor(self) -> u64 {
+        self.power_of_two((1 - self.bias() + self.safe_digits()) / 2)
+    }
+
     /// The bits of the least sum that can lose every subnormal term and still be accurate.
     pub(super) fn least_safe_sum(self) -> u64 {
         self.power_of_two(1 - self.bias() + COUNT_DIGITS + self.safe_digits())

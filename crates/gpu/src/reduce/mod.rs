@@ -13,7 +13,10 @@ mod spread;
 mod statistic;
 mod total;
 
-pub(crate) use plan::{Job, Pass};
+pub(crate) use integers::narrowed;
+pub(crate) use kernels::Source;
+pub(crate) use plan::{Job, Lanes, Pass};
+pub(crate) use products::{factor_of, is_doubtful};
 use quernel_kernels::reduce::{Axes, End};
 use quernel_queue::{Fault, Result};
 pub(crate) use statistic::{Recipe, Statistic};
@@ -110,21 +113,12 @@ impl<'a> Reduction<'a> {
     }
 
     fn pass(self, statistic: Statistic, initial: Option<u64>, out: &Tensor) -> Pass<'a> {
-        let (item, result) = (self.values.item(), out.item());
-        let is_wide =
-            result.is_float() && [item, result].iter().any(|item| item.working() == Item::F64);
         let recipe = Recipe {
-            statistic,
-            item,
-            factor: None,
-            working: if is_wide { Item::F64 } else { Item::F32 },
-            result,
-            skip_nan: self.skip_nan && item.is_float(),
-            anchored: false,
+            skip_nan: self.skip_nan && self.values.item().is_float(),
             has_initial: initial.is_some(),
-            strict: self.session.is_strict(),
+            ..self.session.recipe(statistic, self.values.item(), out.item())
         };
-        Pass { recipe, anchors: None, initial: initial.unwrap_or(0), ddof: 0.0 }
+        Pass { initial: initial.unwrap_or(0), ..Pass::new(recipe) }
     }
 
     fn surely(self, statistic: Statistic, initial: Option<u64>, out: &Tensor) -> Result<()> {
@@ -160,14 +154,30 @@ impl<'a> Reduction<'a> {
         }
         let anchors = session.recycled(recipe.item, out.shape())?;
         self.surely(anchor, None, &anchors)?;
-        let recipe = Recipe { anchored: true, ..recipe };
-        session.fold_surely(&job, Pass { recipe, anchors: Some(&anchors), ..pass }, out)
+        session.fold_surely(&job, pass.anchored(&anchors), out)
     }
 }
 
 const OVERFLOW: &str = "the result is outside the range of its type";
 
 impl Session<'_> {
+    /// With no options.
+    pub(crate) fn recipe(&self, statistic: Statistic, item: Item, result: Item) -> Recipe {
+        let is_wide =
+            result.is_float() && [item, result].iter().any(|item| item.working() == Item::F64);
+        Recipe {
+            statistic,
+            item,
+            factor: None,
+            working: if is_wide { Item::F64 } else { Item::F32 },
+            result,
+            skip_nan: false,
+            anchored: false,
+            has_initial: false,
+            strict: self.is_strict(),
+        }
+    }
+
     /// The least or greatest of some integers. This waits for it.
     pub(crate) fn whole_extreme(&self, values: &Tensor, end: End) -> Result<i128> {
         let found = self.recycled(values.item(), &[])?;

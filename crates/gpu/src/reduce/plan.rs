@@ -149,7 +149,15 @@ pub(crate) struct Pass<'a> {
     pub ddof: f64,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    pub fn new(recipe: Recipe) -> Self {
+        Self { recipe, anchors: None, initial: 0, ddof: 0.0 }
+    }
+
+    pub fn anchored(self, anchors: &'a Tensor) -> Self {
+        Self { recipe: Recipe { anchored: true, ..self.recipe }, anchors: Some(anchors), ..self }
+    }
+
     fn settings<R: Runtime>(self) -> SettingsLaunch<R> {
         const LIMIT: f64 = (1_u64 << 62) as f64;
         let whole = self.ddof.ceil().clamp(-LIMIT, LIMIT);

@@ -56,7 +56,7 @@ impl Method {
     ///
     /// The operations and their order are NumPy's, so that a `q` on a step rounds to the same side.
     #[inline(always)]
-    fn rank(self, n: f64, q: f64) -> f64 {
+    pub fn rank(self, n: f64, q: f64) -> f64 {
         let (spread, inverse) = ((n - 1.0) * q, n * q - 1.0);
         let plotting = |alpha: f64, beta: f64| n * q + (alpha + q * (1.0 - alpha - beta)) - 1.0;
         let rank = match self {

@@ -5,7 +5,7 @@ use quernel_kernels::{Bool, Element, Source};
 
 use super::check_bins;
 use super::totals::{Tally, check_weights, totals};
-use crate::call::{Argument, Input, Output};
+use crate::call::{Argument, Input, Output, on_gpu};
 use crate::functions::Builtin;
 use crate::registry::Signature;
 use crate::{Call, Cx, DType, Fault, Function, IntoOperand, Kind, Result};
@@ -103,6 +103,7 @@ pub(in crate::functions) const BINCOUNT: Builtin = Builtin {
         check_weights(x, request.optional(1))?;
         let least = check_bins("minlength", request.params().get("minlength")?.unwrap_or(0))?;
         request.unshaped_output(request.result_dtype());
+        on_gpu!(request, crate::gpu::counts::bincount(request, least));
         request.run(move |cx, inputs, outputs| {
             let (x, out) = (indices(&inputs[0]), &mut outputs[0]);
             match inputs.get(1).map(|weights| RealWeights::new(weights.source())) {
@@ -145,6 +146,7 @@ pub(in crate::functions) const DENSE_BINCOUNT: Builtin = Builtin {
             if weighted { request.result_dtype() } else { DType::I64 },
             &shape[2 - x.shape().len()..],
         )?;
+        on_gpu!(request, crate::gpu::counts::dense_bincount(request, weighted, binary));
         request.run(move |cx, inputs, outputs| {
             let kernel = Dense(indices(&inputs[0]), size);
             match weighted {
