@@ -76,6 +76,9 @@ def test_a_numpy_view_and_the_gpu_see_each_others_writes(gpu):
     view[1] = 0
     del view
     assert quernel.sum(x).item() == 14
+    x += 1
+    np.asarray(x)[2] = 0
+    assert quernel.add(x, 0).tolist() == [9, 1, 0, 3, 3]
 
 
 def test_sparse_matrices_move_both_ways(gpu):

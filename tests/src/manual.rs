@@ -1,7 +1,8 @@
 //! Runs the Rust samples of the README and the manual as doctests.
 
 macro_rules! pages {
-    ($($name:ident: $path:literal,)*) => {$(
+    ($($(#[$only:meta])? $name:ident: $path:literal,)*) => {$(
+        $(#[$only])?
         #[doc = include_str!(concat!("../../", $path))]
         struct $name;
     )*};
@@ -19,6 +20,8 @@ pages! {
     Elementwise: "docs/elementwise.md",
     Covariance: "docs/covariance.md",
     Density: "docs/density.md",
+    #[cfg(feature = "gpu")]
+    Gpu: "docs/gpu.md",
     Registry: "docs/registry.md",
     Runtime: "docs/runtime.md",
     RuntimeMemory: "docs/runtime-memory.md",

@@ -12,7 +12,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use quernel::{Array, DType, HostArray, Kind, Layout, Queue, Usm, UsmKind};
-use quernel_queue::backend::Exposure;
+use quernel_queue::backend::{self, Exposure};
 use smallvec::SmallVec;
 
 use crate::errors::OrRaise;
@@ -254,13 +254,12 @@ pub fn export<'py>(
         // SAFETY: no memory is given.
         return unsafe { new_array(py, array.dtype(), &layout, ptr::null_mut(), 0) };
     }
-    let memory = array.memory();
-    memory.check().or_raise()?;
-    // Only a lazy allocation that nothing has written needs a guard, which gives it zeroed memory.
-    if memory.as_ptr().is_null() {
-        py.detach(|| memory.host_read().map(drop)).or_raise()?;
-    }
-    let (data, writable) = (memory.as_ptr(), writable && array.is_writable());
+    let (memory, writable) = (array.memory(), writable && array.is_writable());
+    let materialise = || backend::materialise(memory, writable);
+    // Zeroing lazy memory, or fetching a GPU's, takes a while.
+    let is_slow = memory.as_ptr().is_null() || array.queue().is_gpu();
+    if is_slow { py.detach(materialise) } else { materialise() }.or_raise()?;
+    let data = memory.as_ptr();
     // SAFETY: `exposure` keeps the allocation, and makes later calls on it finish before they return.
     unsafe { view(py, (array.dtype(), array.layout()), data, writable, Box::new(exposure)) }
 }

@@ -14,7 +14,7 @@ impl Device {
 
     /// The root device that a filter names: a kind, a number, or both, as in `gpu:0`.
     ///
-    /// The kinds are `cpu` and `gpu`; `cuda` and `vulkan`, for GPUs by their interface; and
+    /// The kinds are `cpu`, `gpu` and `*` for either; `cuda` and `vulkan`, for GPUs by their interface; and
     /// `software`, for a Vulkan driver that emulates a GPU, which no other filter matches.
     pub fn select(filter: &str) -> Result<Self> {
         let (kind, number) = match filter.split_once(':') {

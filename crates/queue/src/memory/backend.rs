@@ -95,15 +95,11 @@ pub fn is_exposed<T>(usm: &Usm<T>) -> bool {
     usm.allocation.viewers.load(SeqCst) > 0
 }
 
-/// Fails if the range is poisoned, and otherwise sees to it that [`Usm::as_ptr`] is not null.
+/// Fails if the range is poisoned, and otherwise sees to it that its contents are at
+/// [`Usm::as_ptr`], where the caller reads them and, if it `writes`, may change them.
 ///
 /// Unlike a host guard this reserves nothing, so the caller must have waited for pending writes.
-pub fn materialise<T: Pod + Send + Sync>(usm: &Usm<T>) -> Result<()> {
-    // Its viewer may write it.
-    bring_to_host(usm, !usm.is_read_only())
-}
-
-pub(super) fn bring_to_host<T: Pod + Send + Sync>(usm: &Usm<T>, writes: bool) -> Result<()> {
+pub fn materialise<T: Pod + Send + Sync>(usm: &Usm<T>, writes: bool) -> Result<()> {
     usm.check()?;
     if usm.allocation.is_remote() {
         return Err(Error::DeviceMemory);

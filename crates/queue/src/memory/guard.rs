@@ -61,7 +61,7 @@ impl<T: Pod + Send + Sync> Reservation<T> {
         if usm.allocation.is_remote() {
             forbid_in_body().and_then(|()| usm.check())?;
         } else {
-            backend::bring_to_host(usm, entry.as_ref().is_some_and(|entry| entry.writes))?;
+            backend::materialise(usm, entry.as_ref().is_some_and(|entry| entry.writes))?;
         }
         Ok(Granted(self.hold))
     }

@@ -151,9 +151,7 @@ impl Usm<u8> {
         if let Some(mirror) = allocation.resting_mirror().filter(|_| !at.staged) {
             return mirror.lock().map(|mut state| state.set(range.clone(), Holder::Accelerator));
         }
-        allocation.to_host(range, Intent::Produce)?;
-        // SAFETY: the host has memory, and the claim keeps everyone else out.
-        accelerator.read(&at.resident, at.offset, unsafe { allocation.host_mut(range) })
+        self.produce_on_host(|to| accelerator.read(&at.resident, at.offset, to))
     }
 
     /// Copies the range out from wherever it is, and moves nothing.
@@ -212,6 +210,7 @@ impl Usm<u8> {
         self.allocation.to_host(&self.range, Intent::Produce)?;
         // SAFETY: the host has memory, and the caller keeps everyone else out.
         write(unsafe { self.allocation.host_mut(&self.range) })
+            .inspect_err(|_| self.allocation.forget(&self.range))
     }
 }
 

@@ -127,6 +127,8 @@ impl Pool {
     fn pooled(self: &Arc<Self>, bytes: usize, fill: Fill) -> Option<Block> {
         self.check_size(bytes).ok()?;
         let class = bytes.next_multiple_of((1 << bytes.ilog2()) / CLASSES_PER_DOUBLING);
+        // Rounding up must not refuse what the cap allows.
+        let class = class.min(self.memory_limit.max(bytes));
         let mapping = match self.reuse(class) {
             Some(mapping) if fill == Fill::Zeros => {
                 // SAFETY: the mapping is ours alone, and holds `class >= bytes` bytes.
