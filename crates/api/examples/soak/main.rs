@@ -21,10 +21,12 @@ use vitals::Vitals;
 const CLIENTS: usize = 32;
 const WORKERS: usize = 4;
 const ROUNDS: u32 = 10;
-/// Memory is compared with that after this round, by when the allocator's own lists have filled.
+/// Memory is compared with that after this round, by when the runtime's own lists have filled.
 const SETTLED_ROUND: u32 = 3;
-/// What the allocator may keep of freed memory, beyond that.
-const RESIDENT_SLACK: usize = 32 << 20;
+/// What those lists may still gain.
+const HEAP_SLACK: usize = 1 << 20;
+/// What `malloc` may keep of freed memory, for each thread.
+const RESIDENT_SLACK: usize = CLIENTS * (8 << 20);
 /// Load comes in waves of this length, with as long a lull, so that workers keep falling asleep.
 const WAVE: Duration = Duration::from_millis(50);
 /// Far longer than any request takes, so that only a hang reaches it.
@@ -117,6 +119,7 @@ fn main() -> Result<()> {
         println!("round {round:2}: {:9} requests so far; {now}", total.iter().sum::<u64>());
         settled = if round <= SETTLED_ROUND { now } else { settled };
         assert_eq!(now.pooled, start.pooled, "the pool leaks");
+        assert!(now.heap <= settled.heap + HEAP_SLACK, "the heap leaks");
         assert!(now.resident <= settled.resident + RESIDENT_SLACK, "memory grows");
         // Each client has at most one host task at a time, and the runtime a few spare threads.
         assert!(now.threads <= start.threads + CLIENTS + WORKERS, "threads pile up");

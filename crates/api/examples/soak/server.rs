@@ -51,15 +51,13 @@ impl Server {
     /// Waits for the work that clients left behind, and checks what they did to shared state.
     pub fn settle(&self) -> Result<()> {
         for queue in &self.queues {
-            let barrier = loop {
-                match queue.barrier() {
-                    Err(Error::Busy) => std::thread::yield_now(),
-                    barrier => break barrier?,
+            // A wait also drops the finished commands that a queue keeps for reuse.
+            loop {
+                match queue.wait_timeout(PATIENCE) {
+                    Ok(is_done) => break assert!(is_done, "a queue hangs"),
+                    Err(Error::Panicked(text)) if *text == *PANIC => {}
+                    Err(error) => return Err(error),
                 }
-            };
-            assert!(barrier.wait_timeout(PATIENCE)?, "a queue hangs");
-            for error in queue.take_errors() {
-                assert!(matches!(&error, Error::Panicked(text) if **text == *PANIC), "{error}");
             }
         }
         assert_eq!(self.counter.to_vec()?, [self.increments.load(Relaxed)], "an update was lost");

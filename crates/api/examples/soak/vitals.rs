@@ -1,13 +1,20 @@
 //! What the process holds while no request is under way.
 
+use std::alloc::System;
 use std::fmt;
 
+use cap::Cap;
 use quernel::Device;
+
+/// Counts live bytes. Resident memory alone would hide a small leak behind what `malloc` keeps.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
 /// Only Linux tells of resident memory and threads. Elsewhere they read as zero.
 #[derive(Clone, Copy)]
 pub struct Vitals {
     pub pooled: usize,
+    pub heap: usize,
     pub resident: usize,
     pub threads: usize,
 }
@@ -22,6 +29,7 @@ impl Vitals {
         };
         Self {
             pooled: device.memory_stats().in_use,
+            heap: HEAP.allocated(),
             resident: field("VmRSS:") << 10,
             threads: field("Threads:"),
         }
@@ -30,7 +38,7 @@ impl Vitals {
 
 impl fmt::Display for Vitals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (pooled, resident) = (self.pooled >> 10, self.resident >> 10);
-        write!(f, "{pooled} KiB of the pool, {resident} KiB resident, {} threads", self.threads)
+        let [pooled, heap, resident] = [self.pooled, self.heap, self.resident].map(|n| n >> 10);
+        write!(f, "KiB: {pooled} pool, {heap} heap, {resident} resident; {} threads", self.threads)
     }
 }
