@@ -6,7 +6,9 @@ from typing import Any, Self, SupportsIndex, TypeAlias
 import numpy as np
 
 from quernel import _native
+from quernel._array import Array
 from quernel._binding import Depends, OnQueue, Operand, Result, kernel
+from quernel._creation import asarray
 
 __all__ = [
     "Histogram",
@@ -34,6 +36,21 @@ class _Registry:
     @kernel
     def bincount(x: Any, weights: Any, minlength: int, queue: OnQueue, depends: Depends) -> Result:
         """The registry's `bincount`."""
+
+    @staticmethod
+    @kernel
+    def histogram(
+        a: Any,
+        weights: Any,
+        edges: Any,
+        bins: Any,
+        range: Any,
+        range_dtype: Any,
+        density: Any,
+        queue: OnQueue,
+        depends: Depends,
+    ) -> Result:
+        """The registry's `histogram`."""
 
 
 def bincount(
@@ -69,15 +86,18 @@ def dense_bincount(
 
 
 def _is_edges(bins: Any) -> bool:
-    return not isinstance(bins, int | str) and getattr(bins, "ndim", hasattr(bins, "__len__")) > 0
+    return not isinstance(bins, (int, str)) and getattr(bins, "ndim", hasattr(bins, "__len__")) > 0
 
 
-def _binning(bins: Any, range: Any) -> dict[str, Any]:
-    """NumPy's arguments as the registry's. A range of NumPy's numbers affects the edges' type."""
+def _binning(bins: Any, range: Any) -> tuple[Any, Any, Any, Any]:
+    """The registry's `edges`, `bins`, `range` and `range_dtype`, which NumPy's numbers give."""
     if _is_edges(bins):
-        return {"edges": bins}
-    typed = np.iterable(range) and any(isinstance(end, np.generic) for end in range)
-    return {"bins": bins, "range": range, "range_dtype": np.result_type(*range) if typed else None}
+        return bins, None, None, None
+    if range is not None and np.iterable(range):
+        for end in range:
+            if isinstance(end, np.generic):
+                return None, bins, range, np.result_type(*range)
+    return None, bins, range, None
 
 
 def histogram(
@@ -94,10 +114,8 @@ def histogram(
 
     `bins` is their number, their edges, or the name of a rule that chooses their number.
     """
-    binning = _binning(bins, range)
-    return _native.call(
-        "histogram", a, weights, **binning, density=density, queue=queue, depends=depends
-    )
+    edges, bins, range, typed = _binning(bins, range)
+    return _Registry.histogram(a, weights, edges, bins, range, typed, density, queue, depends)
 
 
 def histogram_bin_edges(
@@ -110,8 +128,9 @@ def histogram_bin_edges(
     depends: Depends = None,
 ) -> Result:
     """The edges that `histogram` would use."""
-    binning = _binning(bins, range)
-    return _native.call("histogram_bin_edges", a, weights, **binning, queue=queue, depends=depends)
+    edges, bins, range, typed = _binning(bins, range)
+    params = {"bins": bins, "range": range, "range_dtype": typed, "queue": queue}
+    return _native.call("histogram_bin_edges", a, weights, edges, **params, depends=depends)
 
 
 def histogram2d(
@@ -152,6 +171,13 @@ def digitize(
     """The number of each value's bin among ascending or descending edges, as `numpy.digitize`."""
 
 
+def _beside(piece: Operand, own: Result) -> Result:
+    """`own` as an `Array` if `piece` is one, since a call that borrows NumPy's memory waits."""
+    if isinstance(piece, Array) and not isinstance(own, Array):
+        return asarray(own, queue=piece.queue, copy=True)
+    return own
+
+
 class Histogram:
     """Counts pieces of data in fixed bins: their edges, or a number of even bins over `range`.
 
@@ -164,14 +190,25 @@ class Histogram:
             raise ValueError("bins: give their edges, or their number and a range")
         self._state, self._edges = histogram(np.empty(0), bins, range)
 
-    def update(self, a: Operand, weights: "Operand | None" = None) -> Self:
+    def update(
+        self,
+        a: Operand,
+        weights: "Operand | None" = None,
+        *,
+        queue: OnQueue = None,
+        depends: Depends = None,
+    ) -> Self:
         """Counts all of `a`, or adds a real weight for each value."""
-        totals, _ = _native.call("histogram", a, weights, self._edges, widen=True)
-        self._state = _native.call("histogram_merge", self._state, totals)
+        edges, state = _beside(a, self._edges), _beside(a, self._state)
+        inputs = (a, weights, edges)
+        totals, _ = _native.call("histogram", *inputs, widen=True, queue=queue, depends=depends)
+        self._state = _native.call("histogram_merge", state, totals, queue=queue)
         return self
 
     def merge(self, other: "Histogram") -> Self:
         """Adds all that `other` has counted."""
+        if not isinstance(other, Histogram):
+            raise TypeError(f"other: expected Histogram, got {type(other).__name__}")
         inputs = (self._state, other._state, self._edges, other._edges)
         self._state = _native.call("histogram_merge", *inputs)
         return self

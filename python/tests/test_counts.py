@@ -112,6 +112,8 @@ def test_accumulator_merges_pickled_pieces():
         (lambda: quernel.histogram([1], range=3), ValueError, "range: "),
         (lambda: quernel.histogram([1j]), TypeError, "a: "),
         (lambda: quernel.histogram2d([1], [1], range=[(0, 1)]), ValueError, "range: "),
+        (lambda: quernel.Histogram([0, 1]).update([1], [1j]), TypeError, "weights: "),
+        (lambda: quernel.Histogram([0, 1]).merge([1]), TypeError, "other: "),
         (lambda: quernel.Histogram(5), ValueError, "bins: "),
         (lambda: quernel.Histogram([0, 1]).merge(quernel.Histogram([0, 2])), ValueError, "other: "),
     ],
@@ -119,6 +121,15 @@ def test_accumulator_merges_pickled_pieces():
 def test_bad_arguments_are_named(call, error, text):
     with pytest.raises(error, match=text):
         call()
+
+
+def test_an_update_is_queued_behind_its_dependencies(gate):
+    queue, total = quernel.Queue(), quernel.Histogram([0, 1, 2])
+    total.update(quernel.asarray([0.5, 1.5, 2.0]), queue=queue, depends=gate.event)
+    counts = total.counts()
+    assert counts.queue == queue and not counts.event.done()
+    gate.open()
+    assert np.asarray(counts).tolist() == [1, 2]
 
 
 def test_a_density_whose_total_weight_overflows():

@@ -53,6 +53,15 @@ def test_weights_follow_the_order_of_the_axes():
     assert_array_equal(quernel.quantile(x, [0.2, 0.7], weights=weights, **options), want)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_wider_out_gets_every_digit(dtype):
+    step, out = float(np.finfo(dtype).eps), np.zeros(())
+    x = dtype([1, 1 + step])
+    assert quernel.median(x, out=out) == quernel.nanmedian(x, out=out) == 1 + step / 2
+    assert quernel.quantile(x, 0.25, out=out) == 1 + step / 4
+    assert quernel.percentile(x, dtype([25]), out=np.zeros(1)).tolist() == [1 + step / 4]
+
+
 def test_the_input_is_never_changed():
     x = np.float64([3, 1, 2])
     assert (

@@ -104,14 +104,12 @@ pub fn weighted(values: &[Real], weights: &[u64], q: &[f64], skip_nan: bool) -> 
         return vec![Real::Float(f64::NAN); q.len()];
     }
     pairs.sort_by(|a, b| a.0.order(b.0));
-    let total: u64 = pairs.iter().map(|(_, weight)| *weight).sum();
-    let reach = |&q: &f64| {
-        let mut so_far = 0;
-        let found = pairs.iter().find(|(_, weight)| {
-            so_far += *weight;
-            so_far > 0 && so_far as f64 / total as f64 >= q
-        });
-        *found.expect("the weights are not all zero").0
-    };
-    q.iter().map(reach).collect()
+    let running = pairs.iter().scan(0, |so_far, (_, weight)| {
+        *so_far += **weight;
+        Some(*so_far)
+    });
+    let running: Vec<u64> = running.collect();
+    let total = running[running.len() - 1] as f64;
+    let short = |q: f64| running.partition_point(|&sum| sum == 0 || (sum as f64 / total) < q);
+    q.iter().map(|&q| *pairs[short(q)].0).collect()
 }

@@ -56,7 +56,7 @@ fn sums_of_weights_do_not_drift() {
     let len = 400_000;
     let mut weights = vec![1e-16; len];
     weights[0] = 1.0;
-    for (period, size) in [(1, 10), (5, 10), (1, 5_000), (5, 5_000)] {
+    for (period, size) in [(1, 10), (5, 10), (1, 5_000), (5, 5_000), (5, 2_000_000)] {
         let x: Vec<_> = (0..len).map(|i| (i % period) as u16).collect();
         let sums =
             bincount(&x).weights(&weights).minlength(size).run().unwrap().to_vec::<f64>().unwrap();
@@ -66,15 +66,24 @@ fn sums_of_weights_do_not_drift() {
 }
 
 #[test]
+fn one_block_of_one_value_does_not_drift() -> Result<()> {
+    let mut weights = vec![1.1e-16; 1024];
+    weights[0] = 1.0;
+    let sum = bincount(&[0_u8; 1024]).weights(&weights).run()?.to_vec::<f64>()?[0];
+    assert!((sum - 1.0 - 1023.0 * 1.1e-16).abs() < 1e-13, "{sum}");
+    Ok(())
+}
+
+#[test]
 fn only_a_total_can_overflow() -> Result<()> {
-    for padding in [0, 5_000] {
+    for (padding, size) in [(0, 5), (900, 5), (5_000, 5), (5_000, 50_000)] {
         let x = [vec![0, 0, 0, 1, 1, 2, 3, 3], vec![4; padding]].concat();
         let weights = [
             vec![1e308, 1e308, -1e308, 1e308, 1e308, f64::NAN, f64::INFINITY, 1.0],
             vec![5e-324; padding],
         ]
         .concat();
-        let sums = bincount(&x).weights(&weights).minlength(5).run()?.to_vec::<f64>()?;
+        let sums = bincount(&x).weights(&weights).minlength(size).run()?.to_vec::<f64>()?;
         assert_eq!(
             [sums[0], sums[1], sums[3], sums[4]],
             [1e308, f64::INFINITY, f64::INFINITY, padding as f64 * 5e-324]

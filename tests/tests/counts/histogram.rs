@@ -1,6 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
-use quernel::{BinRule, Complex, DType, Fault, Queue, Result, digitize, histogram, histogram2d};
+use quernel::{
+    BinRule, Complex, DType, Device, Fault, Queue, Result, digitize, histogram, histogram2d,
+};
 use quernel_tests::counts::{self, Point, bin_of};
 use quernel_tests::{config, device_with_threads};
 
@@ -228,6 +230,27 @@ fn rules_do_not_depend_on_the_scale_or_on_values_outside_the_range() -> Result<(
             );
         }
     }
+    Ok(())
+}
+
+#[test]
+fn rules_read_a_range_in_place() -> Result<()> {
+    let a: Vec<f32> = (0..1_000_000).map(|i| (i * 7_919_i64 % 100_003) as f32).collect();
+    let inside: Vec<_> = a.iter().copied().filter(|a| (500.0..=70_000.0).contains(a)).collect();
+    for rule in [BinRule::Auto, BinRule::Doane, BinRule::Fd, BinRule::Scott, BinRule::Sturges] {
+        let queue = Queue::new(&Device::builder().threads(2).build()?);
+        let counts = |a: &[f32]| histogram(a).rule(rule).range(500, 70_000).on(&queue).run();
+        assert_eq!(counts(&a)?.0.to_vec::<i64>()?, counts(&inside)?.0.to_vec::<i64>()?);
+        assert!(queue.device().memory_stats().peak < size_of_val(&a[..]) / 3, "{rule:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn nan_is_not_in_a_bin_that_ends_at_infinity() -> Result<()> {
+    let edges = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, f64::INFINITY];
+    let (counts, _) = histogram(&[f64::NAN, 7.0, 4.5, f64::INFINITY]).edges(&edges).run()?;
+    assert_eq!(counts.to_vec::<i64>()?, [0, 0, 0, 0, 1, 2]);
     Ok(())
 }
 

@@ -1,4 +1,5 @@
 //! Medians and quantiles against a sort.
 
 mod hard;
+mod memory;
 mod properties;

@@ -93,7 +93,7 @@ macro_rules! quantiles {
                 inputs: &["a", "q", "weights"],
                 keyed: 1,
                 // `q` is the parameter if it is a plain number, and otherwise the input.
- params: &["q", "axis", "keepdims", "method", "overwrite_input"],
+                params: &["q", "axis", "keepdims", "method", "overwrite_input"],
             },
             result_dtype: interpolated_dtype,
             body: |request| Plan::quantile(request, $whole, $skip_nan)?.run(request),
@@ -141,6 +141,13 @@ fn interpolated_dtype(a: DType, _: Option<DType>) -> Option<DType> {
     (!a.is_complex()).then_some(if a.is_inexact() { a } else { DType::F64 })
 }
 
+/// The float that points between values are rounded to: `dtype`, or that of a more precise `out`.
+#[inline]
+fn widened(request: &Request<'_>, dtype: DType) -> DType {
+    let out = request.out_dtype().filter(|out| out.is_inexact());
+    out.map_or(dtype, |out| dtype.promote(out.real()))
+}
+
 /// A call whose arguments are valid.
 pub(crate) struct Plan {
     pub axes: Axes,
@@ -160,7 +167,7 @@ impl Plan {
         let (axes, method) = (checked_axes(request)?, QuantileMethod::Linear);
         let shape =
             axes.result_shape(request.input(0)?.shape(), request.params().flag("keepdims")?);
-        request.output(request.result_dtype(), &shape)?;
+        request.output(widened(request, request.result_dtype()), &shape)?;
         Ok(Self { axes, q: Some(0.5), whole: 1.0, method, skip_nan, weights: None })
     }
 
@@ -196,8 +203,9 @@ impl Plan {
         }
         let dtype = match scalar {
             _ if method.is_discrete() => a.dtype,
-            Some(_) => request.result_dtype(),
-            None => a.dtype.promote(if q_dtype.is_inexact() { q_dtype } else { DType::F64 }),
+            Some(_) => widened(request, request.result_dtype()),
+            None if q_dtype.is_inexact() => widened(request, a.dtype.promote(q_dtype)),
+            None => DType::F64,
         };
         shape.extend(axes.result_shape(a.shape(), params.flag("keepdims")?));
         if !dtype.is_inexact() && axes.reduced_len(a.shape()) == 0 && !shape.contains(&0) {

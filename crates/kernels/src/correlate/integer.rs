@@ -9,6 +9,7 @@ use super::planes::{Plane, update};
 use super::series::Series;
 use super::spectrum::Blocks;
 use super::sums::Sums;
+use crate::convert::floor_small;
 use crate::simd::dispatch;
 use crate::{Cast, Element, Layout, Source, View};
 
@@ -89,7 +90,7 @@ fn part(
         solve(a.rounded, v.rounded, bytemuck::cast_slice_mut(out))?;
         return update(cx, out, &|_, sums| {
             dispatch!(cx.simd(), _ => for sum in sums.iter_mut() {
-                *sum = small_integer(f64::from_bits(*sum as u64));
+                *sum = floor_small(f64::from_bits(*sum as u64));
             });
             Ok(())
         });
@@ -109,7 +110,7 @@ fn part(
             update(cx, &mut totals, &|first, totals| {
                 for (total, &partial) in totals.iter_mut().zip(&partials[first..]) {
                     let high = (*total).clamp(-1 << 70, 1 << 70) << shift;
-                    *total = high + i128::from(small_integer(partial));
+                    *total = high + i128::from(floor_small(partial));
                 }
                 Ok(())
             })?;
@@ -131,13 +132,6 @@ fn part(
 fn overflow(unsigned: bool) -> Error {
     let dtype = if unsigned { "uint64" } else { "int64" };
     Fault::Overflow.of("a", format!("a sum of products with v does not fit {dtype}"))
-}
-
-/// Converts an integer below 2^51, by an addition that leaves it in the low bits.
-#[inline(always)]
-fn small_integer(value: f64) -> i64 {
-    const OFFSET: f64 = (3_u64 << 51) as f64;
-    (value + OFFSET).to_bits() as i64 - OFFSET.to_bits() as i64
 }
 
 /// How many bits a product may have for `count` outputs of `sums` to come out exact.

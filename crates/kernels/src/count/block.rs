@@ -13,16 +13,18 @@ use crate::{Element, Layout, Source};
 pub(super) const BLOCK: usize = 1024;
 /// The values between two rounds of prefetching. They fill whole cache lines in any type.
 pub(super) const STRETCH: usize = 64;
-/// How many values ahead of their use they are fetched.
-const LEAD: usize = 512;
+/// How far ahead values are fetched. A block's first stage reads them all at once.
+const LEAD: usize = 2 * BLOCK;
+/// How far ahead weights are fetched, which are read one by one.
+const WEIGHT_LEAD: usize = BLOCK / 2;
 
 /// Turns values into bin numbers.
 pub(super) trait Binner: Sync {
     /// The bins of at most [`BLOCK`] values. The number of bins stands for a value that is in none.
     fn bins<'a>(&'a self, level: Level, range: Range<usize>, work: Work<'a>) -> Result<&'a [u32]>;
 
-    /// Adds the memory that [`bins`](Self::bins) reads.
-    fn streams<'a>(&'a self, streams: &mut Streams<'a>);
+    /// The first input that [`bins`](Self::bins) reads.
+    fn stream(&self) -> Stream<'_>;
 }
 
 /// A binner's buffers.
@@ -38,7 +40,7 @@ pub(super) struct Buffers(Scratch<u64>);
 impl Buffers {
     /// Room for blocks out of `count` values.
     pub fn new(cx: &Cx<'_>, count: usize) -> Result<Self> {
-        cx.recycled(4 * count.clamp(1, BLOCK).next_multiple_of(STRETCH)).map(Self)
+        cx.recycled(4 * count.clamp(1, BLOCK).next_multiple_of(16)).map(Self)
     }
 
     /// The binner's buffers, one for slots, and one for weights.
@@ -52,47 +54,42 @@ impl Buffers {
     }
 }
 
-/// The inputs that are read in place, each with the size of its elements.
+/// An input that is read in place, or none.
 ///
-/// The scalar loop loads little, so it fetches the next block while it works on this one.
-#[derive(Default)]
-pub struct Streams<'a> {
-    inputs: [(&'a [u8], usize); 2],
-    count: usize,
+/// The loop that adds a block loads little, so it fetches a later block meanwhile.
+#[derive(Clone, Copy, Default)]
+pub struct Stream<'a> {
+    /// From the value that is due first.
+    bytes: &'a [u8],
+    /// The size of a value.
+    size: usize,
 }
 
-impl<'a> Streams<'a> {
-    pub fn push<T: Element>(&mut self, source: &Source<'a, T>) {
+impl<'a> Stream<'a> {
+    pub fn of<T: Element>(source: &Source<'a, T>) -> Self {
         let layout = source.layout();
-        if let Some(data) = source.native().filter(|_| layout.is_row_major())
-            && let Some(input) = self.inputs.get_mut(self.count)
-        {
-            *input = (
-                bytemuck::cast_slice(data[layout.span()].get(BLOCK + LEAD..).unwrap_or_default()),
-                size_of::<T>(),
-            );
-            self.count += 1;
-        }
+        let data = source.native().filter(|_| layout.is_row_major());
+        let due = data.and_then(|data| data[layout.span()].get(LEAD..));
+        due.map(|due| Self { bytes: bytemuck::cast_slice(due), size: size_of::<T>() })
+            .unwrap_or_default()
     }
 
     /// Starts loading what is due at the [`STRETCH`] of values from number `first`.
     #[inline(always)]
-    pub fn fetch(&self, first: usize) {
-        for &(bytes, size) in self.inputs.iter().take(self.count) {
-            let lines = |from| (from..from + 4).map(|line| first * size + line * STRETCH);
-            lines(0).for_each(|at| prefetch(baseline_simd(), bytes, at));
-            if size > 4 {
-                lines(4).for_each(|at| prefetch(baseline_simd(), bytes, at));
+    pub fn fetch(self, first: usize) {
+        for half in (0..2).filter(|half| self.size > 4 * half) {
+            for line in 4 * half..4 * half + 4 {
+                prefetch(baseline_simd(), self.bytes, first * self.size + line * STRETCH);
             }
         }
     }
 }
 
-/// Starts loading half of the lines a block past `values`, so that memory is busy during every stage.
+/// Starts loading half of the lines that lie ahead of `values`, so that memory is busy during every stage.
 #[inline(always)]
 pub(super) fn fetch_half<T: Element>(values: &[T; STRETCH]) {
     for line in 0..size_of::<T>() / 2 {
-        let ahead = (BLOCK + LEAD) * size_of::<T>() + 2 * line * STRETCH;
+        let ahead = LEAD * size_of::<T>() + 2 * line * STRETCH;
         prefetch(baseline_simd(), bytemuck::cast_slice(values), ahead);
     }
 }
@@ -103,7 +100,7 @@ pub struct Block<'a, W> {
     /// One for each slot.
     pub weights: &'a [W],
     pub sent: Sent,
-    pub streams: &'a Streams<'a>,
+    pub stream: Stream<'a>,
     /// The number of its first value.
     pub first: usize,
 }
@@ -112,7 +109,7 @@ impl<W: Element> Block<'_, W> {
     /// Starts loading what is due at the stretch from `offset`.
     #[inline(always)]
     pub fn fetch(&self, offset: usize) {
-        self.streams.fetch(self.first + offset);
+        self.stream.fetch(self.first + offset);
     }
 
     /// Calls `add` with each slot.
@@ -140,7 +137,7 @@ impl<W: Element> Block<'_, W> {
                 slots.as_chunks::<16>().0.iter().zip(weights.as_chunks::<16>().0)
             {
                 for line in (0..2).filter(|_| WEIGHTED) {
-                    let ahead = LEAD * size_of::<W>() + line * STRETCH;
+                    let ahead = WEIGHT_LEAD * size_of::<W>() + line * STRETCH;
                     prefetch(baseline_simd(), bytemuck::cast_slice(weights), ahead);
                 }
                 for turn in 0..16 {
@@ -158,7 +155,7 @@ impl<W: Element> Block<'_, W> {
 ///
 /// Elements that went together still do, so a histogram of the new layouts is the same.
 pub fn memory_order<const N: usize>(layouts: [&Layout; N]) -> [Layout; N] {
-    if layouts[0].is_empty() {
+    if layouts[0].is_empty() || layouts.iter().all(|layout| layout.is_row_major()) {
         return layouts.map(Layout::clone);
     }
     let Split { reduced, origins, .. } = Split::new(layouts, Axes::ALL);

@@ -10,6 +10,7 @@ use super::Keys;
 use super::keys::with_keys;
 use super::tally::CHUNK;
 use crate::layout::pieces;
+use crate::simd::dispatch;
 use crate::{Cast, Element, Source};
 
 /// A real number of any type. Comparisons between the two kinds are exact.
@@ -54,23 +55,25 @@ impl Edge {
 }
 
 impl PartialEq for Edge {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         self.partial_cmp(other) == Some(Ordering::Equal)
     }
 }
 
 impl PartialOrd for Edge {
-    #[inline]
+    #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        if let (Self::Real(a), Self::Real(b)) = (self, other) {
+            return a.partial_cmp(b);
+        }
         // Rounding keeps order, and a float that ties with a rounded integer is whole.
         let whole = |edge| match edge {
             Self::Whole(value) => value,
             Self::Real(value) => value as i128,
         };
-        match (self, other, self.to_f64().partial_cmp(&other.to_f64())?) {
-            (Self::Real(_), Self::Real(_), order) => Some(order),
-            (_, _, order) => Some(order.then_with(|| whole(*self).cmp(&whole(*other)))),
-        }
+        let order = self.to_f64().partial_cmp(&other.to_f64())?;
+        Some(order.then_with(|| whole(*self).cmp(&whole(*other))))
     }
 }
 
@@ -93,6 +96,16 @@ impl Precision {
             Self::Double => value,
         }
     }
+
+    /// At least the gap between neighbours of this type that are no larger than `magnitude`.
+    fn spacing(self, magnitude: f64) -> f64 {
+        let (epsilon, least) = match self {
+            Self::Half => (f16::EPSILON.into(), f16::MIN_POSITIVE.into()),
+            Self::Single => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
+            Self::Double => (f64::EPSILON, f64::MIN_POSITIVE),
+        };
+        (epsilon * magnitude).max(least)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -106,6 +119,8 @@ enum Kind {
 pub struct Edges {
     bits: Scratch<u64>,
     kind: Kind,
+    /// Whether each is known to be below the next.
+    is_spaced: bool,
 }
 
 impl PartialEq for Edges {
@@ -119,7 +134,12 @@ impl Edges {
     pub fn given(cx: &Cx<'_>, values: Keys<'_>) -> Result<Self> {
         let mut bits = cx.recycled::<u64>(values.layout().len())?;
         cx.for_each(bits.chunks_mut(CHUNK).enumerate(), |(chunk, bits)| {
-            with_keys!(values, source => widen(cx, source, chunk * CHUNK, bits));
+            match values {
+                Keys::F64(source) => {
+                    source.gather_flat(cx.simd(), chunk * CHUNK, bytemuck::cast_slice_mut(bits));
+                }
+                _ => with_keys!(values, source => widen(cx, source, chunk * CHUNK, bits)),
+            }
             Ok(())
         })?;
         let kind = match values {
@@ -127,7 +147,7 @@ impl Edges {
             Keys::U64(_) => Kind::Unsigned,
             Keys::F32(_) | Keys::F64(_) => Kind::Real,
         };
-        Ok(Self { bits, kind })
+        Ok(Self { bits, kind, is_spaced: false })
     }
 
     /// The edges of `bins` even bins between two finite numbers, as `numpy.linspace` finds them.
@@ -153,13 +173,26 @@ impl Edges {
         };
         let mut bits = cx.recycled::<u64>(bins + 1)?;
         cx.for_each(bits.chunks_mut(CHUNK).enumerate(), |(chunk, bits)| {
-            for (bits, i) in bits.iter_mut().zip((chunk * CHUNK) as i64..) {
-                *bits = stored.round(round(edge(i as f64))).to_bits();
+            let (edges, first): (&mut [f64], _) = (bytemuck::cast_slice_mut(bits), chunk * CHUNK);
+            if computed == Precision::Double && step.is_normal() {
+                let (first, step, low) = (first as f64, step, low);
+                dispatch!(cx.simd(), _ => for (i, out) in edges.iter_mut().enumerate() {
+                    *out = (first + f64::from(i as i32)) * step + low;
+                });
+            } else {
+                (first..).zip(&mut *edges).for_each(|(i, out)| *out = round(edge(i as f64)));
+            }
+            if stored != Precision::Double {
+                edges.iter_mut().for_each(|edge| *edge = stored.round(*edge));
             }
             Ok(())
         })?;
         bits[bins] = stored.round(high).to_bits();
-        Ok(Self { bits, kind: Kind::Real })
+        // No edge is further from its place than a few roundings of the largest.
+        let largest = low.abs().max(high.abs());
+        let is_spaced = step > 16.0 * computed.spacing(largest).max(stored.spacing(largest))
+            && stored.round(round(4.0 * largest)).is_finite();
+        Ok(Self { bits, kind: Kind::Real, is_spaced })
     }
 
     /// The number of edges.
@@ -190,14 +223,14 @@ impl Edges {
 
     /// Whether none is NaN and each is below the next, or unless `strictly`, equal to it.
     pub fn ascend(&self, cx: &Cx<'_>, strictly: bool) -> Result<bool> {
+        if self.is_spaced {
+            return Ok(true);
+        }
         let in_order = |a: Edge, b: Edge| if strictly { a < b } else { a <= b };
         for mut range in pieces(0..self.bins(), 4 * CHUNK) {
             cx.check()?;
-            let ascends = match self.reals().map(|edges| edges[range.start..=range.end].windows(2))
-            {
-                Some(pairs) => pairs.fold(true, |all, pair| {
-                    all & in_order(Edge::Real(pair[0]), Edge::Real(pair[1]))
-                }),
+            let ascends = match self.reals().map(|edges| &edges[range.start..=range.end]) {
+                Some(edges) => dispatch!(cx.simd(), _ => reals_ascend(edges, strictly)),
                 None => range.all(|i| in_order(self.get(i), self.get(i + 1))),
             };
             if !ascends {
@@ -209,7 +242,17 @@ impl Edges {
 
     pub(super) fn reverse(&mut self) {
         self.bits.reverse();
+        self.is_spaced = false;
     }
+}
+
+#[inline(always)]
+fn reals_ascend(edges: &[f64], strictly: bool) -> bool {
+    let mut all = true;
+    for (edge, next) in edges.iter().zip(&edges[1..]) {
+        all &= (edge < next) | (!strictly & (edge == next));
+    }
+    all
 }
 
 /// Fills `bits` from element number `first`, each in the widest type of its kind.

@@ -4,9 +4,9 @@ use std::ops::{Div, Range};
 
 use quernel_queue::{Cx, Fault, Result};
 
-use super::block::{Binner, Buffers, STRETCH, Streams, Work};
+use super::block::{BLOCK, Binner, Buffers, STRETCH, Stream, Work};
 use super::keys::{Key, with_keys};
-use super::locate::Locator;
+use super::locate::{Cut, Locator};
 use super::tally::{CHUNK, Job};
 use super::weights::Summand;
 use super::{Edges, Keys};
@@ -16,30 +16,35 @@ use crate::simd::{Level, dispatch};
 
 /// Values with the edges to rank them among.
 trait Ranker: Sync {
-    /// Writes the ranks of a block, with `nan` for NaN.
+    /// Writes the ranks of a block as `cut` has them, with `nan` for NaN unless that is 0.
     fn rank(
         &self,
         level: Level,
         range: Range<usize>,
+        cut: Cut,
         nan: u32,
         buffer: &mut [u64],
         ranks: &mut [u32],
     );
 
-    fn stream<'a>(&'a self, streams: &mut Streams<'a>);
+    fn stream(&self) -> Stream<'_>;
+
+    /// The values that are worth a task.
+    fn chunk(&self) -> usize;
 }
 
-impl<K: Key> Ranker for (Source<'_, K>, Locator<K>) {
+impl<K: Key> Ranker for (Source<'_, K>, Locator<'_, K>) {
     fn rank(
         &self,
         level: Level,
         range: Range<usize>,
+        cut: Cut,
         nan: u32,
         buffer: &mut [u64],
         ranks: &mut [u32],
     ) {
         let values = self.0.flat(level, range, bytemuck::cast_slice_mut(buffer));
-        self.1.rank(level, values, ranks);
+        self.1.rank(level, values, cut, ranks);
         if nan != 0 {
             dispatch!(level, _ => for (rank, value) in ranks.iter_mut().zip(values) {
                 *rank = if value.is_nan() { nan } else { *rank };
@@ -47,15 +52,19 @@ impl<K: Key> Ranker for (Source<'_, K>, Locator<K>) {
         }
     }
 
-    fn stream<'a>(&'a self, streams: &mut Streams<'a>) {
-        streams.push(&self.0);
+    fn stream(&self) -> Stream<'_> {
+        Stream::of(&self.0)
+    }
+
+    fn chunk(&self) -> usize {
+        if self.1.searches() { BLOCK } else { CHUNK }
     }
 }
 
 fn ranker<'a>(
     cx: &Cx<'_>,
     values: Keys<'a>,
-    edges: &Edges,
+    edges: &'a Edges,
     strict: usize,
 ) -> Result<Box<dyn Ranker + 'a>> {
     let count = values.layout().len();
@@ -71,7 +80,7 @@ pub struct Axis<'a> {
 
 impl<'a> Axis<'a> {
     /// Bins `values` between `edges`, which ascend.
-    pub fn new(cx: &Cx<'_>, values: Keys<'a>, edges: &Edges) -> Result<Self> {
+    pub fn new(cx: &Cx<'_>, values: Keys<'a>, edges: &'a Edges) -> Result<Self> {
         let ranker = ranker(cx, values, edges, edges.bins())?;
         Ok(Self { ranker, count: values.layout().len(), bins: edges.bins() as u32 })
     }
@@ -84,23 +93,19 @@ impl Binner for Grid<'_> {
         let (bins, ranks) = (&mut work.bins[..range.len()], &mut work.spare[..range.len()]);
         let (first, others) = self.0.split_first().expect("a histogram has an axis");
         let mut size = first.bins;
-        first.ranker.rank(level, range.clone(), 0, work.values, bins);
-        dispatch!(level, _ => for bin in &mut *bins {
-            *bin = bin.wrapping_sub(1).min(size);
-        });
+        first.ranker.rank(level, range.clone(), Cut::to(size), 0, work.values, bins);
         for &Axis { ref ranker, bins: columns, .. } in others {
-            ranker.rank(level, range.clone(), 0, work.values, ranks);
+            ranker.rank(level, range.clone(), Cut::to(columns), 0, work.values, ranks);
             size *= columns;
-            dispatch!(level, _ => for (bin, rank) in bins.iter_mut().zip(&*ranks) {
-                let column = rank.wrapping_sub(1);
+            dispatch!(level, _ => for (bin, &column) in bins.iter_mut().zip(&*ranks) {
                 *bin = if column < columns { size.min(*bin * columns + column) } else { size };
             });
         }
         Ok(bins)
     }
 
-    fn streams<'a>(&'a self, streams: &mut Streams<'a>) {
-        self.0.iter().for_each(|axis| axis.ranker.stream(streams));
+    fn stream(&self) -> Stream<'_> {
+        self.0[0].ranker.stream()
     }
 }
 
@@ -155,17 +160,16 @@ pub fn digitize(
     }
     let (level, count, last) = (cx.simd(), out.len(), edges.count() as u32);
     let ranker = ranker(cx, values, &edges, if right { 0 } else { usize::MAX })?;
-    let mut streams = Streams::default();
-    ranker.stream(&mut streams);
-    let chunks = pieces(0..count, CHUNK).zip(out.chunks_mut(CHUNK));
+    let stream = ranker.stream();
+    let chunks = pieces(0..count, ranker.chunk()).zip(out.chunks_mut(ranker.chunk()));
     cx.for_each_with(
         chunks,
         || Buffers::new(cx, count),
         |buffers, (range, out)| {
             for (block, out) in pieces(range, 4 * STRETCH).zip(out.chunks_mut(4 * STRETCH)) {
-                block.clone().step_by(STRETCH).for_each(|first| streams.fetch(first));
+                block.clone().step_by(STRETCH).for_each(|first| stream.fetch(first));
                 let Work { values, bins, .. } = buffers.split::<u64>().0;
-                ranker.rank(level, block, last, values, &mut bins[..out.len()]);
+                ranker.rank(level, block, Cut::NONE, last, values, &mut bins[..out.len()]);
                 dispatch!(level, _ => for (out, &rank) in out.iter_mut().zip(&*bins) {
                     *out = i64::from(if descend { last - rank } else { rank });
                 });

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::MAX_BINS;
-use super::block::{BLOCK, Binner, Buffers, Streams, Work};
-use super::tally::{CHUNK, Job, merge};
-use super::weights::{Allocate, Summand};
+use super::block::{BLOCK, Binner, Buffers, Stream, Work};
+use super::tally::{CHUNK, Job, merge, needs_no_table, terms_of};
+use super::weights::{Allocate, Counts, Summand};
 use crate::layout::pieces;
 use crate::simd::{Level, dispatch};
 use crate::{Element, Layout, Source};
@@ -105,15 +105,20 @@ impl Indices<'_> {
         let mut needed = 0;
         for range in ranges {
             let (greatest, _) = self.read(cx.simd(), range, u32::MAX, buffers.split::<u64>().0)?;
-            if greatest >= MAX_BINS as u64 {
-                let cause =
-                    format!("the value {greatest} needs more than the limit of {MAX_BINS} bins");
-                return Err(Fault::Value.of("x", cause));
-            }
-            needed = needed.max(greatest as usize + 1);
+            needed = needed.max(bins_through(greatest)?);
         }
         Ok(needed)
     }
+}
+
+/// The bins from 0 to `greatest`.
+#[inline]
+fn bins_through(greatest: u64) -> Result<usize> {
+    if greatest >= MAX_BINS as u64 {
+        let cause = format!("the value {greatest} needs more than the limit of {MAX_BINS} bins");
+        return Err(Fault::Value.of("x", cause));
+    }
+    Ok(greatest as usize + 1)
 }
 
 fn negative(value: i64) -> Error {
@@ -141,10 +146,10 @@ impl Binner for Clipped<'_> {
         Ok(bins)
     }
 
-    fn streams<'a>(&'a self, streams: &mut Streams<'a>) {
+    fn stream(&self) -> Stream<'_> {
         match &self.x {
-            Indices::Narrow { source, .. } => streams.push(source),
-            Indices::Wide { source, .. } => streams.push(source),
+            Indices::Narrow { source, .. } => Stream::of(source),
+            Indices::Wide { source, .. } => Stream::of(source),
         }
     }
 }
@@ -161,15 +166,34 @@ pub fn dense_bincount<W: Summand>(
     Job { binner: &binner, rows: outer.iter().product(), width, size }.run(cx, weights, out)
 }
 
+/// How often each number below the length of `out` occurs in all of `source`.
+pub fn occurrences(cx: &Cx<'_>, source: Source<'_, u32>, out: &mut [i64]) -> Result<()> {
+    let (x, size) = (Indices::Narrow { source, signed: false }, out.len());
+    let binner = Clipped { x, size: size as u32, greatest: None };
+    Job { binner: &binner, rows: 1, width: x.layout().len(), size }.run(cx, &Counts::default(), out)
+}
+
 pub fn bincount<W: Summand>(
     cx: &Cx<'_>,
     x: Indices<'_>,
     minlength: usize,
     weights: &W,
-    allocate: Allocate<'_, W::Total>,
+    result: &mut dyn Allocate<W::Total>,
 ) -> Result<()> {
     let width = x.layout().len();
-    if width >= 16 * CHUNK {
+    if (1..=BLOCK).contains(&width) {
+        // One block is read once, for both its greatest value and its bins.
+        let mut buffers = Buffers::new(cx, width)?;
+        let (work, _, terms) = buffers.split();
+        let (greatest, bins) = x.read(cx.simd(), 0..width, u32::MAX, work)?;
+        let size = minlength.max(bins_through(greatest)?);
+        if size <= CHUNK && needs_no_table(cx.simd(), bins) {
+            let out = result.allocate(cx, size)?;
+            out.fill(W::Total::default());
+            let right = weights.add_few(bins, terms_of(cx, weights, 0..width, terms), out);
+            return if right { Ok(()) } else { dense_bincount(cx, x, size, weights, out) };
+        }
+    } else if width >= 16 * CHUNK {
         // Finding the greatest value first would read everything twice, so guess it.
         let mut sample =
             (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width - 1]).map(|i| i..i + 1);
@@ -182,7 +206,8 @@ pub fn bincount<W: Summand>(
             tables => {
                 let greatest =
                     binner.greatest.as_ref().map_or(0, |greatest| greatest.load(Relaxed));
-                let (tables, out) = (tables?, allocate(minlength.max(greatest as usize + 1))?);
+                let (tables, out) =
+                    (tables?, result.allocate(cx, minlength.max(greatest as usize + 1))?);
                 return if merge(cx, weights, &tables, out)? {
                     Ok(())
                 } else {
@@ -201,5 +226,5 @@ pub fn bincount<W: Summand>(
         },
     )?;
     let size = size.into_inner() as usize;
-    dense_bincount(cx, x, size, weights, allocate(size)?)
+    dense_bincount(cx, x, size, weights, result.allocate(cx, size)?)
 }

@@ -57,9 +57,9 @@ pub(super) trait Key: Element + PartialOrd {
 }
 
 /// Whether `key` is at or past `edge`, or if `strict` past it.
-#[inline]
+#[inline(always)]
 pub(super) fn reaches<K: Key>(key: K, edge: Edge, strict: bool) -> bool {
-    if strict { Edge::of(key) > edge } else { Edge::of(key) >= edge }
+    (Edge::of(key) > edge) | (!strict & (Edge::of(key) == edge))
 }
 
 macro_rules! whole_keys {
@@ -93,7 +93,7 @@ macro_rules! real_keys {
             type Real = Self;
             const GREATEST: Self = Self::INFINITY;
 
-            #[inline]
+            #[inline(always)]
             fn threshold(edge: Edge, strict: bool) -> Self {
                 let near = edge.to_f64() as Self;
                 if reaches(near, edge, strict) { near } else { near.next_up() }

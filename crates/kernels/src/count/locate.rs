@@ -1,4 +1,4 @@
-//! Finds each value's *rank*: how many edges it reaches. NaN reaches none.
+//! Finds each value's *rank*: how many edges it reaches. NaN reaches none, or all.
 //!
 //! Edges are first turned into thresholds of the values' own type, so every comparison is exact.
 
@@ -7,38 +7,88 @@ use std::hint::select_unpredictable;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::Edges;
 use super::block::{STRETCH, fetch_half};
 use super::keys::{Key, reaches};
+use super::line::Line;
 use super::tally::CHUNK;
+use super::{Edge, Edges};
 use crate::Element;
 use crate::simd::{Float, Level, dispatch};
 
 /// Comparing with up to this many thresholds on vectors is faster than a search.
 const FEW: usize = 12;
 
-pub(super) struct Locator<K: Key> {
+pub(super) struct Locator<'a, K: Key> {
     /// The least key that reaches each edge, for the edges that any key reaches.
     thresholds: Scratch<K>,
-    method: Method<K::Real>,
+    method: Method<'a, K::Real>,
 }
 
-enum Method<F> {
+/// Turns a rank into a bin: `skipped` less, or `most` if that is negative or greater.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Cut {
+    pub skipped: u32,
+    pub most: u32,
+}
+
+impl Cut {
+    pub const NONE: Self = Self { skipped: 0, most: u32::MAX };
+
+    /// For a histogram, where `bins` stands for a value that is in none.
+    pub fn to(bins: u32) -> Self {
+        Self { skipped: 1, most: bins }
+    }
+
+    #[inline(always)]
+    pub fn of(self, rank: u32) -> u32 {
+        rank.wrapping_sub(self.skipped).min(self.most)
+    }
+
+    fn apply(self, level: Level, ranks: &mut [u32]) {
+        if self != Self::NONE {
+            dispatch!(level, _ => for rank in ranks {
+                *rank = self.of(*rank);
+            });
+        }
+    }
+}
+
+enum Method<'a, F> {
     Line(Line<F>),
     Guide(Guide<F>),
     Compare,
     Search,
+    /// A search with no thresholds, for too few values to repay them.
+    Direct {
+        edges: &'a [f64],
+        strict: usize,
+    },
 }
 
-impl<K: Key> Locator<K> {
+impl<'a, K: Key> Locator<'a, K> {
     /// For `count` values. `edges` ascend, and those from number `strict` on must be exceeded.
-    pub fn new(cx: &Cx<'_>, edges: &Edges, strict: usize, count: usize) -> Result<Self> {
+    pub fn new(cx: &Cx<'_>, edges: &'a Edges, strict: usize, count: usize) -> Result<Self> {
+        if let Some(edges) = edges.reals().filter(|edges| count < edges.len() / 16) {
+            return Ok(Self {
+                thresholds: cx.recycled(0)?,
+                method: Method::Direct { edges, strict },
+            });
+        }
         let reachable = |&i: &usize| reaches(K::GREATEST, edges.get(i), i >= strict);
         let len = (0..edges.count()).rfind(reachable).map_or(0, |last| last + 1);
         let mut thresholds = cx.recycled(len)?;
         cx.for_each(thresholds.chunks_mut(CHUNK).enumerate(), |(chunk, thresholds)| {
-            for (threshold, i) in thresholds.iter_mut().zip(chunk * CHUNK..) {
-                *threshold = K::threshold(edges.get(i), i >= strict);
+            let (first, numbers) = (chunk * CHUNK, chunk * CHUNK..);
+            if let Some(reals) = edges.reals() {
+                for ((threshold, &edge), i) in
+                    thresholds.iter_mut().zip(&reals[first..]).zip(numbers)
+                {
+                    *threshold = K::threshold(Edge::Real(edge), i >= strict);
+                }
+            } else {
+                for (threshold, i) in thresholds.iter_mut().zip(numbers) {
+                    *threshold = K::threshold(edges.get(i), i >= strict);
+                }
             }
             Ok(())
         })?;
@@ -55,10 +105,15 @@ impl<K: Key> Locator<K> {
         Ok(Self { thresholds, method })
     }
 
-    pub fn rank(&self, level: Level, values: &[K], ranks: &mut [u32]) {
+    /// Whether each value takes a whole binary search.
+    pub fn searches(&self) -> bool {
+        matches!(self.method, Method::Search | Method::Direct { .. })
+    }
+
+    pub fn rank(&self, level: Level, values: &[K], cut: Cut, ranks: &mut [u32]) {
         let thresholds = &*self.thresholds;
         match &self.method {
-            Method::Line(line) => dispatch!(level, _ => line.rank(thresholds, values, ranks)),
+            Method::Line(line) => return line.rank(level, thresholds, values, cut, ranks),
             Method::Guide(guide) => {
                 dispatch!(level, _ => guide.scale.cells(values, ranks));
                 ranks.iter_mut().for_each(|rank| *rank = guide.ranks[*rank as usize]);
@@ -66,7 +121,9 @@ impl<K: Key> Locator<K> {
             }
             Method::Compare => dispatch!(level, _ => compare(thresholds, values, ranks)),
             Method::Search => search_all(thresholds, values, ranks),
+            &Method::Direct { edges, strict } => search_edges(edges, strict, values, ranks),
         }
+        cut.apply(level, ranks);
     }
 }
 
@@ -137,102 +194,6 @@ impl<F: Float> Guide<F> {
     }
 }
 
-/// A map that takes each of some nearly even edges to about its number, and never decreases.
-///
-/// A value's position, less the nearest whole number, tells on which side of that edge it lies.
-/// How far rounding blurs this is measured on the thresholds themselves.
-#[derive(Clone, Copy)]
-struct Line<F> {
-    origin: F,
-    scale: F,
-    /// Where positions are cut off, past the last edge.
-    end: F,
-    /// No value that is short of an edge lies further past its number than this.
-    short: F,
-    /// No value that reaches an edge lies less far past its number than this.
-    reached: F,
-}
-
-/// A fit needs `short` and `reached` to be within this of 0.
-const TOLERANCE: f64 = 0.25;
-/// How far outside the edges positions are cut off: past the tolerance, and less than a half.
-const MARGIN: f64 = 0.375;
-
-impl<F: Float> Line<F> {
-    fn fit<K: Key>(cx: &Cx<'_>, edges: &Edges, thresholds: &[K]) -> Result<Option<Self>> {
-        let last = thresholds.len() - 1;
-        let (origin, scale) =
-            (edges.get(0).to_f64(), last as f64 / edges.get(last).minus(edges.get(0)));
-        let (origin, scale, end) =
-            (origin.cast::<F>(), scale.cast::<F>(), (last as f64 + MARGIN).cast::<F>());
-        let tolerance = TOLERANCE.cast::<F>();
-        let mut line = Self { origin, scale, end, short: -tolerance, reached: tolerance };
-        if !(origin.is_finite() && scale.is_normal() && end.cast::<f64>() == last as f64 + MARGIN) {
-            return Ok(None);
-        }
-        let blurs = cx.map_chunks(thresholds.len().div_ceil(CHUNK), |chunk| {
-            let (first, mut blur) = (chunk * CHUNK, line);
-            for (&threshold, i) in thresholds[first..].iter().take(CHUNK).zip(first as i64..) {
-                let past = |key| line.position(key) - i.cast::<F>();
-                blur.admit(threshold.previous().map_or(line.short, past), past(threshold));
-            }
-            Ok(blur)
-        })?;
-        blurs.iter().for_each(|blur| line.admit(blur.short, blur.reached));
-        Ok((line.short <= tolerance && line.reached >= -tolerance).then_some(line))
-    }
-
-    #[inline(always)]
-    fn admit(&mut self, short: F, reached: F) {
-        self.short = if short > self.short { short } else { self.short };
-        self.reached = if reached < self.reached { reached } else { self.reached };
-    }
-
-    #[inline(always)]
-    fn position<K: Key>(&self, key: K) -> F {
-        (key.cast::<F>() - self.origin) * self.scale
-    }
-
-    /// The ranks, of which some may be one too low, and whether that is so.
-    #[inline(always)]
-    fn estimate<K: Key>(&self, values: &[K], ranks: &mut [u32]) -> bool {
-        // Adding this leaves the nearest whole number in the low bits.
-        let (shift, start) = (1.5.cast::<F>() / F::epsilon(), (-MARGIN).cast::<F>());
-        let low_bits = |value: F| {
-            bytemuck::cast_slice::<F, u32>(&[value])
-                [usize::from(cfg!(target_endian = "big") && size_of::<F>() == 8)]
-        };
-        let mut doubt = false;
-        for (rank, &value) in ranks.iter_mut().zip(values) {
-            let position = self.position(value);
-            let position = if position > start { position } else { start };
-            let position = if position < self.end { position } else { self.end };
-            let shifted = position + shift;
-            let past = position - (shifted - shift);
-            let beyond = past > self.short;
-            let shifted = if beyond { shifted + F::one() } else { shifted };
-            *rank = low_bits(shifted).wrapping_sub(low_bits(shift));
-            doubt |= !beyond & (past >= self.reached);
-        }
-        doubt
-    }
-
-    #[inline(always)]
-    fn rank<K: Key>(&self, thresholds: &[K], values: &[K], ranks: &mut [u32]) {
-        let (stretches, rest) = values.as_chunks::<STRETCH>();
-        let (whole, rest_ranks) = ranks.as_chunks_mut::<STRETCH>();
-        for (values, ranks) in stretches.iter().zip(whole) {
-            fetch_half(values);
-            if self.estimate(values, ranks) {
-                search(thresholds, 1, values, ranks);
-            }
-        }
-        if self.estimate(rest, rest_ranks) {
-            search(thresholds, 1, rest, rest_ranks);
-        }
-    }
-}
-
 #[inline(always)]
 fn compare<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
     let (stretches, rest) = values.as_chunks::<STRETCH>();
@@ -253,6 +214,20 @@ fn compare<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
 fn search_all<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
     ranks.fill(0);
     search(thresholds, thresholds.len(), values, ranks);
+}
+
+fn search_edges<K: Key>(edges: &[f64], strict: usize, values: &[K], ranks: &mut [u32]) {
+    ranks.fill(0);
+    let mut reach = edges.len();
+    while reach > 0 {
+        let step = reach - reach / 2;
+        for (rank, &value) in ranks.iter_mut().zip(values) {
+            let at = *rank as usize + step - 1;
+            let is_reached = reaches(value, Edge::Real(edges[at]), at >= strict);
+            *rank = select_unpredictable(is_reached, *rank + step as u32, *rank);
+        }
+        reach -= step;
+    }
 }
 
 /// Corrects `ranks`, which are at most `reach` too low.

@@ -5,15 +5,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quernel_queue::{Cx, Result};
 
-use super::block::{BLOCK, Binner, Block, Buffers, STRETCH, Streams};
+use super::block::{BLOCK, Binner, Block, Buffers, STRETCH};
 use super::spread::{LANES, Sent, Spread};
-use super::weights::{Summand, Table};
+use super::weights::{Blocks, Summand, Table};
 use crate::layout::pieces;
+use crate::simd::{Level, dispatch};
 
-/// A row this short is added straight to its result.
-const SHORT_ROW: usize = 768;
+/// A row this short is added straight to its result. So many roundings stay within the bound.
+pub(super) const SHORT_ROW: usize = 768;
 /// The values or bins that are worth a chunk of their own.
 pub(super) const CHUNK: usize = 1 << 15;
+/// Past this many bins, a row is zeroed in parallel.
+const LONG_RESULT: usize = 4 * CHUNK;
 const MAX_PARTS: usize = 64;
 /// The parts' tables have at most this many bins together, unless there are only two.
 const MAX_TABLE_BINS: usize = 1 << 24;
@@ -39,14 +42,10 @@ impl Job<'_> {
         weights: &W,
         out: &mut [W::Total],
     ) -> Result<()> {
-        let few = self.width <= W::PLAIN_TERMS;
+        let is_short = (1..=SHORT_ROW).contains(&self.width);
         let right = match self.size {
-            size if few && size > 4 * CHUNK && size >= 16 * self.width => {
-                self.sparsely(cx, weights, out)?
-            }
-            1.. if few && (1..=SHORT_ROW).contains(&self.width) => {
-                self.directly(cx, weights, out)?
-            }
+            1..=LONG_RESULT if is_short => self.directly(cx, weights, out)?,
+            size if size > 4 * self.width && !out.is_empty() => self.sparsely(cx, weights, out)?,
             _ => self.by_tables(cx, weights, out)?,
         };
         if right { Ok(()) } else { weights.recover(cx, self, out) }
@@ -97,20 +96,23 @@ impl Job<'_> {
 
     /// For rows with far more bins than values, where a table would cost more than the count.
     fn sparsely<W: Summand>(self, cx: &Cx<'_>, weights: &W, out: &mut [W::Total]) -> Result<bool> {
-        cx.for_each(out.chunks_mut(2 * CHUNK), |out| {
-            out.fill(W::Total::default());
-            Ok(())
-        })?;
-        let (mut buffers, mut right) = (Buffers::new(cx, self.width)?, true);
-        for (row, out) in out.chunks_mut(self.size).enumerate() {
-            for range in pieces(row * self.width..(row + 1) * self.width, BLOCK) {
-                cx.check()?;
-                let (work, _, terms) = buffers.split();
-                let bins = self.binner.bins(cx.simd(), range.clone(), work)?;
-                right &= weights.add_few(bins, terms_of(cx, weights, range, terms), out);
-            }
-        }
-        Ok(right)
+        self.in_groups(cx, out, |buffers, rows, out| {
+            rows.zip(out.chunks_mut(self.size)).try_fold(true, |right, (row, out)| {
+                cx.for_each(out.chunks_mut(LONG_RESULT / 2), |out| {
+                    out.fill(W::Total::default());
+                    Ok(())
+                })?;
+                let blocks: Blocks<'_, W::Total> = &mut |add| {
+                    pieces(row * self.width..(row + 1) * self.width, BLOCK).try_for_each(|range| {
+                        let (work, _, terms) = buffers.split();
+                        let bins = self.binner.bins(cx.simd(), range.clone(), work)?;
+                        add(bins, terms_of(cx, weights, range, terms));
+                        cx.check()
+                    })
+                };
+                Ok(weights.add_many(cx, self.width, blocks, out)? & right)
+            })
+        })
     }
 
     /// Writes the first totals of each row to `out`, and says whether they are all right.
@@ -175,8 +177,7 @@ impl Job<'_> {
         let (level, spread) = (cx.simd(), Spread::new(self.size, range.len()));
         let (mut table, mut own_lanes) = (weights.table(cx, spread)?, false);
         let lanes = |bin| spread.lanes_of(bin)..spread.lanes_of(bin) + LANES;
-        let mut streams = Streams::default();
-        self.binner.streams(&mut streams);
+        let stream = self.binner.stream();
         for (number, range) in pieces(range, BLOCK).enumerate() {
             if number % (CHUNK / BLOCK) == CHUNK / BLOCK - 1 {
                 cx.check()?;
@@ -185,7 +186,7 @@ impl Job<'_> {
             let bins = self.binner.bins(level, range.clone(), work)?;
             let (first, sent) = (range.start, Sent::Bins);
             let terms = terms_of(cx, weights, range, terms);
-            let mut block = Block { slots: bins, weights: terms, sent, streams: &streams, first };
+            let mut block = Block { slots: bins, weights: terms, sent, stream, first };
             if table.add_to_lanes(cx, &block) {
                 own_lanes = true;
                 continue;
@@ -205,9 +206,23 @@ impl Job<'_> {
     }
 }
 
+/// Whether a block may be added straight to its result, as a short row is.
+///
+/// If under a quarter of the neighbours are equal, no bin has more values than such a row.
+pub(super) fn needs_no_table(level: Level, bins: &[u32]) -> bool {
+    const { assert!(5 * BLOCK / 8 < SHORT_ROW) };
+    bins.len() <= SHORT_ROW || {
+        let mut repeats = 0;
+        dispatch!(level, _ => for (bin, next) in bins.iter().zip(&bins[1..]) {
+            repeats += u32::from(bin == next);
+        });
+        (repeats as usize) < bins.len() / 4
+    }
+}
+
 /// The weights of the values numbered `range`. Counts have none, and get stale ones.
 #[inline]
-fn terms_of<'a, W: Summand>(
+pub(super) fn terms_of<'a, W: Summand>(
     cx: &Cx<'_>,
     weights: &'a W,
     range: Range<usize>,

@@ -2,7 +2,7 @@
 //!
 //! A sample gives two keys that almost surely bracket each quantile. One pass counts what lies
 //! outside each bracket and collects the little that lies inside, and the answer is selected there.
-//! The counts show whether a bracket held. A lane where one did not is copied after all.
+//! The counts show whether a bracket held. A lane where one did not is taken whole after all.
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -62,7 +62,9 @@ impl<K: Key> Job<'_, K> {
         let count = self.sample_len();
         let spans = spans(self.request.q, count);
         let covered: i64 = spans.iter().map(|(low, high)| high - low).sum();
-        spans.len() <= MOST_BRACKETS && covered as usize <= count * 2 / 5
+        // What is inside is kept as keys, which may be wider than the values.
+        let widening = size_of::<K>() / self.lanes.bits.stored();
+        spans.len() <= MOST_BRACKETS && covered as usize * widening <= count * 2 / 5
     }
 
     pub fn by_brackets(&self, out: &mut [u8]) -> Result<()> {
@@ -73,10 +75,10 @@ impl<K: Key> Job<'_, K> {
     fn select_bracketed(&self, lanes: Range<usize>, out: &mut [u8]) -> Result<()> {
         let cx = self.cx;
         let brackets = self.brackets(lanes.clone())?;
-        let mut inside = cx.recycled(brackets.iter().map(|bracket| bracket.room).sum())?;
-        let counts = self.sift(lanes.clone(), &brackets, &mut inside)?;
+        let mut kept = cx.recycled(brackets.iter().map(|bracket| bracket.room).sum())?;
+        let counts = self.sift(lanes.clone(), &brackets, &mut kept)?;
 
-        let (mut inside, mut counts) = (&mut inside[..], &counts[..]);
+        let (mut inside, mut counts) = (&mut kept[..], &counts[..]);
         let by_lane = brackets.chunk_by(|a, b| a.lane == b.lane).map(|brackets| {
             let room = brackets.iter().map(|bracket| bracket.room).sum();
             let inside = inside.split_off_mut(..room).unwrap_or_default();
@@ -84,9 +86,16 @@ impl<K: Key> Job<'_, K> {
         });
         let by_lane: SmallVec<[_; 1]> = by_lane.collect();
         let by_lane = by_lane.into_iter().zip(out.chunks_mut(self.lane_bytes()));
+        let missed = Mutex::new(Vec::new());
         cx.for_each(by_lane, |((brackets, counts, inside), out)| {
-            self.settle(brackets, counts, inside, out)
-        })
+            if !self.settle(brackets, counts, inside, out)? {
+                missed.lock().unwrap_or_else(PoisonError::into_inner).push((brackets[0].lane, out));
+            }
+            Ok(())
+        })?;
+        drop(kept);
+        let missed = missed.into_inner().unwrap_or_else(PoisonError::into_inner);
+        cx.for_each(missed.into_iter(), |(lane, out)| self.by_whole_lanes(lane, out))
     }
 
     /// At least one bracket for each lane, in order.
@@ -182,20 +191,20 @@ impl<K: Key> Job<'_, K> {
         Ok(tallies.into_iter().map(|tally| counts(tally).0).collect())
     }
 
-    /// Writes the results of the lane that `brackets` belong to.
+    /// Writes the results of the lane that `brackets` belong to, if they held.
     fn settle(
         &self,
         brackets: &[Bracket<K>],
         counts: &[Counts],
         mut inside: &mut [K],
         out: &mut [u8],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let mut results = self.results(out);
         let ranked = self.request.ranked(self.len, counts[0].nans);
         if ranked == 0 {
             results.push_nans(self.request.q.len());
             results.flush();
-            return Ok(());
+            return Ok(true);
         }
         let mut targets = Targets::new(self.cx, self.request, self.len)?;
         targets.aim(self.cx, ranked)?;
@@ -220,15 +229,13 @@ impl<K: Key> Job<'_, K> {
                 }
             }
         }
-        if let Some(keys) = keys.into_iter().collect::<Option<SmallVec<[K; 8]>>>() {
-            for (at, pair) in targets.positions().iter().zip(keys.chunks_exact(2)) {
-                results.push(pair[0], pair[1], at.fraction);
-            }
-        } else {
-            let (lane, (mut tile, mut targets)) = (brackets[0].lane, self.row_space(1)?);
-            self.select_rows(lane..lane + 1, &mut tile, &mut targets, &mut results)?;
+        let Some(keys) = keys.into_iter().collect::<Option<SmallVec<[K; 8]>>>() else {
+            return Ok(false);
+        };
+        for (at, pair) in targets.positions().iter().zip(keys.chunks_exact(2)) {
+            results.push(pair[0], pair[1], at.fraction);
         }
         results.flush();
-        Ok(())
+        Ok(true)
     }
 }

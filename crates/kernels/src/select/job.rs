@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Result, Scratch};
+use quernel_queue::{Cx, Result};
 
 use super::key::{Counter, Key, Keys, load};
 use super::lanes::{Bits, Lanes};
@@ -49,7 +49,24 @@ impl<K: Key> Job<'_, K> {
         } else if self.suits_brackets() {
             self.by_brackets(out)
         } else {
-            self.by_rows(out)
+            self.by_whole_lanes(0, out)
+        }
+    }
+
+    /// Writes the results of the lanes from `first`, by a way that looks at no sample.
+    pub fn by_whole_lanes(&self, first: usize, out: &mut [u8]) -> Result<()> {
+        // The threads' copies together take no more than the input does, or else a tile each.
+        let count = out.len() / self.lane_bytes();
+        let (mut group, threads) = (self.row_group().min(count), self.cx.threads());
+        let affordable = count / (size_of::<K>() / self.lanes.bits.stored());
+        if group * threads.min(count.div_ceil(group)) > affordable {
+            group = group.min((affordable / threads).max(ROW_TILE / size_of::<K>() / self.len));
+        }
+        match self.countable() {
+            Some(coarse) if group < 2 || !self.lanes.are_interleaved() => {
+                self.by_counts(coarse, first, out)
+            }
+            _ => self.by_rows(group.max(1), first, out),
         }
     }
 
@@ -72,7 +89,7 @@ impl<K: Key> Job<'_, K> {
     }
 
     /// A whole number of groups that is worth a task.
-    fn task_lanes(&self, group: usize) -> usize {
+    pub fn task_lanes(&self, group: usize) -> usize {
         (TASK / (self.len + self.request.q.len()) / group).max(1) * group
     }
 
@@ -135,14 +152,14 @@ impl<K: Key> Job<'_, K> {
         Ok(())
     }
 
-    fn by_rows(&self, out: &mut [u8]) -> Result<()> {
-        let (cx, group) = (self.cx, self.row_group());
+    fn by_rows(&self, group: usize, first: usize, out: &mut [u8]) -> Result<()> {
+        let (cx, keys) = (self.cx, self.len.next_multiple_of(K::LINE).saturating_mul(group));
         cx.for_each_with(
             tasks(out, self.task_lanes(group), self.lane_bytes()),
-            || self.row_space(group),
+            || Ok((cx.recycled(keys)?, Targets::new(cx, self.request, self.len)?)),
             |(tile, targets), (lanes, out)| {
                 let mut results = self.results(out);
-                for lanes in pieces(lanes, group) {
+                for lanes in pieces(first + lanes.start..first + lanes.end, group) {
                     self.select_rows(lanes, tile, targets, &mut results)?;
                 }
                 results.flush();
@@ -151,15 +168,8 @@ impl<K: Key> Job<'_, K> {
         )
     }
 
-    /// What [`select_rows`](Self::select_rows) needs for up to `group` lanes.
-    #[inline]
-    pub fn row_space(&self, group: usize) -> Result<(Scratch<K>, Targets<'_>)> {
-        let keys = self.len.next_multiple_of(K::LINE).saturating_mul(group);
-        Ok((self.cx.recycled(keys)?, Targets::new(self.cx, self.request, self.len)?))
-    }
-
     /// Copies whole lanes as keys, and selects in each.
-    pub fn select_rows(
+    fn select_rows(
         &self,
         lanes: Range<usize>,
         tile: &mut [K],

@@ -5,7 +5,6 @@ use std::ops::Range;
 use half::f16;
 
 use super::key::{Class, Coding, Key, Keys, store};
-use super::network::riffle;
 use super::place::scattered;
 use crate::reduce::Group;
 use crate::simd::*;
@@ -19,18 +18,34 @@ const SHORT_RUN: usize = 8;
 /// Fills `out` from the positions `base + offsets[i]`.
 type Pick<K> = fn(bytes: &[u8], base: usize, offsets: &[usize], out: &mut [K]);
 
+/// How a type of fewer than 32 bits is stored.
+#[derive(Clone, Copy)]
+pub enum Coarse {
+    Bool,
+    U8,
+    I8,
+    U16,
+    I16,
+}
+
 /// An array whose elements are read as their bits, extended to the width of `K`.
 #[derive(Clone, Copy)]
 pub struct Bits<'a, K> {
     pub source: Source<'a, K>,
     pub coding: Coding<K>,
-    bytes: &'a [u8],
+    pub coarse: Option<Coarse>,
+    pub bytes: &'a [u8],
     pick: Pick<K>,
 }
 
 impl<'a, K: Key> Bits<'a, K> {
     #[inline]
-    fn new<Stored: Element>(bytes: &'a [u8], layout: &'a Layout, class: Class) -> Self {
+    fn new<Stored: Element>(
+        bytes: &'a [u8],
+        layout: &'a Layout,
+        class: Class,
+        coarse: Option<Coarse>,
+    ) -> Self {
         fn pick<T: Element, K: Key>(bytes: &[u8], base: usize, offsets: &[usize], out: &mut [K]) {
             let data: &[T] = bytemuck::cast_slice(bytes);
             for (out, offset) in out.iter_mut().zip(offsets) {
@@ -38,7 +53,12 @@ impl<'a, K: Key> Bits<'a, K> {
             }
         }
         let source = Source::new(View { data: bytemuck::cast_slice::<_, Stored>(bytes), layout });
-        Self { source, coding: Coding::new(class), bytes, pick: pick::<Stored, K> }
+        Self { source, coding: Coding::new(class), coarse, bytes, pick: pick::<Stored, K> }
+    }
+
+    /// The size of an element in memory.
+    pub fn stored(&self) -> usize {
+        self.source.untyped().stored
     }
 }
 
@@ -53,29 +73,29 @@ pub enum Width<'a> {
 }
 
 macro_rules! values_from {
-    ($($ty:ty: $class:ident as $stored:ty, $width:ident;)*) => {$(
+    ($($ty:ty: $class:ident as $stored:ty, $width:ident, $coarse:expr;)*) => {$(
         impl<'a> From<View<'a, $ty>> for Values<'a> {
             fn from(view: View<'a, $ty>) -> Self {
                 let bytes = bytemuck::cast_slice(view.data);
-                Self(Width::$width(Bits::new::<$stored>(bytes, view.layout, Class::$class)))
+                Self(Width::$width(Bits::new::<$stored>(bytes, view.layout, Class::$class, $coarse)))
             }
         }
     )*};
 }
 
 values_from! {
-    Bool: Signed as Bool, Narrow;
-    i8: Signed as i8, Narrow;
-    u8: Signed as u8, Narrow;
-    i16: Signed as i16, Narrow;
-    u16: Signed as u16, Narrow;
-    f16: F16 as i16, Narrow;
-    i32: Signed as i32, Narrow;
-    u32: Unsigned as i32, Narrow;
-    f32: F32 as i32, Narrow;
-    i64: Signed as i64, Wide;
-    u64: Unsigned as i64, Wide;
-    f64: F64 as i64, Wide;
+    Bool: Signed as Bool, Narrow, Some(Coarse::Bool);
+    i8: Signed as i8, Narrow, Some(Coarse::I8);
+    u8: Signed as u8, Narrow, Some(Coarse::U8);
+    i16: Signed as i16, Narrow, Some(Coarse::I16);
+    u16: Signed as u16, Narrow, Some(Coarse::U16);
+    f16: F16 as i16, Narrow, Some(Coarse::I16);
+    i32: Signed as i32, Narrow, None;
+    u32: Unsigned as i32, Narrow, None;
+    f32: F32 as i32, Narrow, None;
+    i64: Signed as i64, Wide, None;
+    u64: Unsigned as i64, Wide, None;
+    f64: F64 as i64, Wide, None;
 }
 
 /// Some lanes, or some elements of each lane.
@@ -241,7 +261,7 @@ fn transpose_with<K: Key, S: Simd>(
                 prefetch(simd, bytemuck::cast_slice(&data[at..]), ahead);
                 *vector = Keys::<K, S>::from_slice(simd, &data[at..at + lanes]);
             }
-            riffle(&mut square, lanes);
+            shuffle::transpose(&mut square, lanes, lanes);
             let corner = (first - run.start) * pitch + block * lanes;
             for (row, &vector) in square[..lanes].iter().enumerate() {
                 if first + row < run.end {

@@ -7,6 +7,7 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::place::{Wanted, place};
+use crate::convert::{floor_small, small_to_real};
 use crate::simd::dispatch;
 
 /// Elements handled between two checks for cancellation.
@@ -108,16 +109,14 @@ pub struct Position {
 impl Position {
     #[inline(always)]
     fn at(rank: f64) -> Self {
-        // Adding this leaves a whole number in the low bits, which vectorises where `as` does not.
-        const UNITS: f64 = (1_u64 << 52) as f64;
-        let low = rank.floor();
-        Self { low: ((low + UNITS).to_bits() - UNITS.to_bits()) as usize, fraction: rank - low }
+        let low = floor_small(rank);
+        Self { low: low as usize, fraction: rank - small_to_real(low) }
     }
 
     /// The higher of the ranks that it uses.
     #[inline(always)]
     pub fn high(self) -> usize {
-        self.low + usize::from(self.fraction.to_bits() != 0)
+        self.low + usize::from(self.fraction != 0.0)
     }
 }
 
@@ -173,7 +172,7 @@ impl<'a> Targets<'a> {
     /// Values to each quantile below which it is quicker to sort them all.
     const DENSE: usize = 48;
 
-    /// For lanes of at most `len` values.
+    /// For lanes of at most `len` values, or 0 if [`wanted`](Self::wanted) is not needed.
     #[inline(always)]
     pub fn new(cx: &Cx<'_>, request: Request<'a>, len: usize) -> Result<Self> {
         let positions = Buffer::new(cx, request.q.len())?;

@@ -7,11 +7,14 @@
 //! |---|---|---|
 //! | short and many | a sorting network, with one lane in each vector lane | `network` |
 //! | long, few quantiles | one pass that keeps only what a sample brackets | `bracket` |
+//! | long, of 8 or 16 bits | a count of each value | `counted` |
 //! | any other | a copy, then vectorised quickselect | `place`, `partition` |
 //!
 //! Selection is exact, so no result depends on the way taken, the threads or the SIMD level.
 
 mod bracket;
+mod buckets;
+mod counted;
 mod filter;
 mod job;
 mod key;
@@ -31,10 +34,12 @@ use quernel_queue::{Cx, Result};
 
 pub use self::lanes::Values;
 pub use self::method::{Method, Request};
+pub use self::results::between;
 
 use self::job::{Job, TASK, select_whole};
-use self::key::Key;
+use self::key::{Class, Coding, Key};
 use self::lanes::{Bits, Lanes, Width};
+use self::place::{Wanted, place};
 use self::results::Format;
 use self::weighted::WeightedJob;
 use crate::reduce::{Axes, Split};
@@ -78,6 +83,20 @@ pub fn quantiles(
         Quantiles::Bits32(out) => write(&call, out),
         Quantiles::Bits64(out) => write(&call, out),
     }
+}
+
+/// Puts `values` in ascending order, with NaN last.
+pub(crate) fn sort(cx: &Cx<'_>, values: &mut [f64]) -> Result<()> {
+    let (keys, coding) = (bytemuck::cast_slice_mut(values), Coding::<i64>::new(Class::F64));
+    let recode = |keys: &mut [i64], recode: &(dyn Fn(&mut [i64]) + Sync)| {
+        cx.for_each(keys.chunks_mut(TASK), |keys| {
+            recode(keys);
+            Ok(())
+        })
+    };
+    recode(keys, &|keys| _ = coding.encode_all(cx.simd(), keys))?;
+    place(cx, keys, Wanted::All)?;
+    recode(keys, &|keys| keys.iter_mut().for_each(|key| *key = coding.decode(*key)))
 }
 
 fn write<O: Element>(call: &Call<'_>, out: &mut [O]) -> Result<()> {

@@ -51,17 +51,6 @@ pub fn lanes_with<S: Simd, V: SimdBase<S>>(simd: S, bit: usize) -> V::Mask {
     V::Mask::from_bitmask(simd, [0xaaaa, 0xcccc, 0xf0f0, 0xff00][bit.ilog2() as usize])
 }
 
-/// Deals the first `count` vectors together: each round interleaves their two halves.
-#[inline(always)]
-pub fn riffle<S: Simd, V: SimdBase<S>, const N: usize>(v: &mut [V; N], count: usize) {
-    for _ in 0..count.ilog2() {
-        let before = *v;
-        for i in 0..count / 2 {
-            (v[2 * i], v[2 * i + 1]) = before[i].interleave(before[i + count / 2]);
-        }
-    }
-}
-
 /// How many keys [`sort_leaf`] takes.
 #[inline]
 pub fn leaf_len<K: Key>(level: Level) -> usize {
@@ -98,7 +87,7 @@ fn sort_vectors<K: Key, S: Simd>(simd: S, keys: &mut [K]) {
     if const { Keys::<K, S>::LEN > 8 } {
         merge_lanes::<15, S, _>(&mut v);
     }
-    riffle(&mut v, 8);
+    shuffle::transpose(&mut v, 8, 8);
     for (row, &v) in v.iter().enumerate() {
         store::<K, S>(v, keys, row * lanes);
     }

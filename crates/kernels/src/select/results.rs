@@ -162,9 +162,11 @@ fn copy_bits<K: Key, Bits: Element>(coding: Coding<K>, keys: &[K], out: &mut [u8
     out.iter_mut().zip(keys).for_each(|(out, &key)| *out = coding.decode(key).cast());
 }
 
-/// Steps from the nearer end, which keeps results in order and within the ends.
+/// The point `fraction` of the way from `low` to `high`.
+///
+/// It steps from the nearer end, which keeps results in order and within the ends.
 #[inline(always)]
-fn between(low: f64, high: f64, fraction: f64) -> f64 {
+pub fn between(low: f64, high: f64, fraction: f64) -> f64 {
     let gap = high - low;
     let stepped = if fraction < 0.5 { low + gap * fraction } else { high - gap * (1.0 - fraction) };
     // A midpoint is rounded once, even where its ends cancel.

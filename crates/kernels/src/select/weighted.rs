@@ -8,6 +8,7 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 use smallvec::SmallVec;
 
+use super::buckets::{Bucket, Buckets, Lane, find_keys, scan};
 use super::job::{TASK, tasks};
 use super::key::Key;
 use super::lanes::Bits;
@@ -16,13 +17,16 @@ use super::partition::Weighted;
 use super::place::{Wanted, place};
 use super::results::{Format, Results};
 use crate::reduce::Split;
-use crate::simd::dispatch;
+use crate::simd::{Level, dispatch};
 use crate::{Element, Source};
 
 /// Values converted at a time.
 const BLOCK: usize = 512;
 /// Keeps a sum of the largest weights finite.
 const SHRINK: f64 = 1.0 / (1_u128 << 64) as f64;
+
+/// A power of two, as two factors, since one could overflow.
+type Scale = [f64; 2];
 
 /// Weighted quantiles of every lane. Results are written lane by lane.
 pub struct WeightedJob<'a, K> {
@@ -63,13 +67,19 @@ fn map_stretches<R: Clone + Default + Send>(
 impl<K: Key> WeightedJob<'_, K> {
     pub fn run(&self, out: &mut [u8]) -> Result<()> {
         let (cx, len, q) = (self.cx, self.split.reduced.count(), self.request.q);
+        let room = self.room();
+        let held = if len <= room { len } else { 0 };
         cx.for_each_with(
             tasks(out, (TASK / 4 / (len + q.len())).max(1), q.len() * self.format.size),
-            || Ok((cx.recycled(len)?, Buffer::<i64, 8>::new(cx, q.len())?)),
-            |(items, ranks), (lanes, out)| {
+            || Ok((cx.recycled(held)?, Buffer::<i64, 8>::new(cx, 2 * q.len())?)),
+            |(items, space), (lanes, out)| {
                 let mut results = Results::new(cx.simd(), self.bits.coding, self.format, out);
                 for lane in lanes {
-                    self.select(lane, items, ranks, &mut results)?;
+                    if len <= room {
+                        self.select_in_copy(lane, items, space, &mut results)?;
+                    } else {
+                        self.select_in_place(lane, room, space, &mut results)?;
+                    }
                 }
                 results.flush();
                 Ok(())
@@ -77,50 +87,101 @@ impl<K: Key> WeightedJob<'_, K> {
         )
     }
 
-    fn select(
+    /// The items that each lane in hand may copy, so that together they do not outweigh the inputs.
+    fn room(&self) -> usize {
+        let (weights, count) = (self.weights.layout(), self.weights.layout().len());
+        let weight_bytes = weights.span().len().min(count) * self.weights.untyped().stored;
+        let bytes = count.saturating_mul(self.bits.stored()).saturating_add(weight_bytes);
+        let in_hand = self.split.kept.count().min(self.cx.threads());
+        (bytes / size_of::<Weighted>() / in_hand).max(STRETCH)
+    }
+
+    fn select_in_copy(
         &self,
         lane: usize,
         items: &mut [Weighted],
-        ranks: &mut [i64],
+        space: &mut [i64],
         results: &mut Results<'_, K>,
     ) -> Result<()> {
-        let (cx, q) = (self.cx, self.request.q);
+        let cx = self.cx;
         let read = |stretch, items: &mut [Weighted]| self.read(lane, stretch * STRETCH, items);
         let survey =
             map_stretches(cx, items, &read)?.into_iter().fold(Survey::default(), Survey::and);
-        let all_skipped = self.request.skip_nan && survey.nans == items.len();
+        let Some(scale) = self.scale(survey, results)? else { return Ok(()) };
+        let totals = map_stretches(cx, items, &|_, items| Ok(quantise(cx.simd(), items, scale)))?;
+        self.answer(totals.iter().sum(), &mut |ranks| find_keys(cx, items, ranks), space, results)
+    }
+
+    fn select_in_place(
+        &self,
+        lane: usize,
+        room: usize,
+        space: &mut [i64],
+        results: &mut Results<'_, K>,
+    ) -> Result<()> {
+        let (cx, len, none) =
+            (self.cx, self.split.reduced.count(), (Survey::default(), Bucket::EMPTY));
+        let and = |a: (Survey, Bucket), b: (Survey, Bucket)| (a.0.and(b.0), a.1.and(b.1));
+        let parts = scan(
+            cx,
+            len,
+            || Ok(none),
+            |found, first, items| {
+                let survey = self.read(lane, first, items)?;
+                *found =
+                    and(*found, (survey, items.iter().map(Bucket::of).fold(none.1, Bucket::and)));
+                Ok(())
+            },
+        )?;
+        let (survey, whole) = parts.into_iter().fold(none, and);
+        let Some(scale) = self.scale(survey, results)? else { return Ok(()) };
+        let read = &|first, items: &mut [Weighted]| {
+            self.read(lane, first, items).map(|_| _ = quantise(cx.simd(), items, scale))
+        };
+        let buckets = Buckets::new(Lane { cx, read, len, room }, whole)?;
+        self.answer(buckets.total(), &mut |ranks| buckets.find_keys(ranks), space, results)
+    }
+
+    /// What turns a lane's weights into integers. If its results are NaN, adds those instead.
+    fn scale(&self, survey: Survey, results: &mut Results<'_, K>) -> Result<Option<Scale>> {
+        let len = self.split.reduced.count();
+        let all_skipped = self.request.skip_nan && survey.nans == len;
         if !all_skipped && (survey.sum == 0.0 || !survey.shrunk_sum.is_finite()) {
             return Err(Fault::Value.of("weights", "Weights included NaN, inf or were all zero"));
         }
-        if self.request.ranked(items.len(), survey.nans) == 0 {
-            results.push_nans(q.len());
-            return Ok(());
+        if self.request.ranked(len, survey.nans) == 0 {
+            results.push_nans(self.request.q.len());
+            return Ok(None);
         }
+        let (sum, shrunk) =
+            if survey.sum.is_finite() { (survey.sum, 0) } else { (survey.shrunk_sum, 64) };
+        let (mantissa, exponent, _) = sum.integer_decode();
+        let shift = 60 - (mantissa.ilog2() as i32 + i32::from(exponent) + shrunk);
+        Ok(Some([shift / 2, shift - shift / 2].map(|half| 2_f64.powi(half))))
+    }
 
-        let total = quantise(cx, items, survey)?;
+    /// Adds the results of a lane of `total` ranks. `find` replaces ascending ranks with their keys.
+    fn answer(
+        &self,
+        total: i64,
+        find: &mut dyn FnMut(&mut [i64]) -> Result<()>,
+        space: &mut [i64],
+        results: &mut Results<'_, K>,
+    ) -> Result<()> {
+        let (cx, q) = (self.cx, self.request.q);
+        let (ranks, keys) = space.split_at_mut(q.len());
         ranks.iter_mut().zip(q).for_each(|(rank, &q)| *rank = rank_of(q, total));
         if !ranks.is_sorted() {
             place(cx, ranks, Wanted::All)?;
         }
-        place(cx, items, Wanted::Ranks(ranks))?;
-
-        // Each weight becomes the ranks taken up so far within its stretch.
-        let mut ends = map_stretches(cx, items, &|_, items| {
-            Ok(items.iter_mut().fold(0, |before, item| {
-                item.weight += before;
-                item.weight
-            }))
-        })?;
-        (1..ends.len()).for_each(|stretch| ends[stretch] += ends[stretch - 1]);
+        keys.copy_from_slice(ranks);
+        find(keys)?;
         for (done, &q) in q.iter().enumerate() {
             if done % BLOCK == BLOCK - 1 {
                 cx.check()?;
             }
-            let rank = rank_of(q, total);
-            let stretch = ends.partition_point(|&end| end <= rank);
-            let rank = rank - stretch.checked_sub(1).map_or(0, |before| ends[before]);
-            let items = &items[stretch * STRETCH..items.len().min((stretch + 1) * STRETCH)];
-            let key = items[items.partition_point(|item| item.weight <= rank)].key.cast();
+            let wanted = rank_of(q, total);
+            let key = keys[ranks.partition_point(|&rank| rank < wanted)].cast();
             results.push(key, key, 0.0);
         }
         Ok(())
@@ -186,24 +247,18 @@ fn scaled_sum(weights: &[f64], scale: f64) -> f64 {
     sums.iter().sum::<f64>() + rest.iter().map(|weight| weight * scale).sum::<f64>()
 }
 
-/// Scales the weights by a power of two, rounds them up to integers, and returns their total.
-fn quantise(cx: &Cx<'_>, items: &mut [Weighted], survey: Survey) -> Result<i64> {
-    let (sum, shrunk) =
-        if survey.sum.is_finite() { (survey.sum, 0) } else { (survey.shrunk_sum, 64) };
-    let (mantissa, exponent, _) = sum.integer_decode();
-    let shift = 60 - (mantissa.ilog2() as i32 + i32::from(exponent) + shrunk);
-    // Two factors, as one could overflow.
-    let [first, second] = [shift / 2, shift - shift / 2].map(|half| 2_f64.powi(half));
-    let totals = map_stretches(cx, items, &|_, items| {
+/// Scales the weights, rounds them up to integers, and returns their total.
+#[inline(never)]
+fn quantise(level: Level, items: &mut [Weighted], [first, second]: Scale) -> i64 {
+    dispatch!(level, _ => {
         let mut total = 0;
-        dispatch!(cx.simd(), _ => for item in items.iter_mut() {
+        for item in items {
             let weight = f64::from_bits(item.weight as u64);
             item.weight = ((weight * first * second).ceil() as i64).max((weight > 0.0).into());
             total += item.weight;
-        });
-        Ok(total)
-    })?;
-    Ok(totals.iter().sum())
+        }
+        total
+    })
 }
 
 /// The first of `total` ranks at which the share of the weight so far rounds to at least `q`.

@@ -72,8 +72,10 @@ fn indices<'a>(x: &Input<'a>) -> Indices<'a> {
     Indices::Narrow { source, signed }
 }
 
-fn allocator<'a, T: Element>(cx: &'a Cx<'_>, output: &'a mut Output<'_>) -> Allocate<'a, T> {
-    Box::new(|len| Ok(output.allocate(cx, &[len])?.slice()))
+impl<T: Element> Allocate<T> for Output<'_> {
+    fn allocate(&mut self, cx: &Cx<'_>, len: usize) -> Result<&mut [T]> {
+        Ok(Output::allocate(self, cx, &[len])?.slice())
+    }
 }
 
 fn check_rank(x: Argument<'_>, most: usize, wanted: &str) -> Result<()> {
@@ -107,8 +109,8 @@ pub(in crate::functions) const BINCOUNT: Builtin = Builtin {
         request.run(move |cx, inputs, outputs| {
             let (x, out) = (indices(&inputs[0]), &mut outputs[0]);
             match inputs.get(1).map(|weights| RealWeights::new(weights.source())) {
-                Some(weights) => weights.bincount(cx, x, least, allocator(cx, out)),
-                None => Counts::default().bincount(cx, x, least, allocator(cx, out)),
+                Some(weights) => weights.bincount(cx, x, least, out),
+                None => Counts::default().bincount(cx, x, least, out),
             }
         })
     },

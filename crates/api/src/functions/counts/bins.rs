@@ -2,14 +2,13 @@
 
 use quernel_kernels::count::{Edge, Edges, Precision};
 use quernel_kernels::reduce::{Axes, Reduction};
-use quernel_kernels::{Layout, Source, View};
 
 use super::rules::BinRule;
 use super::{check_bins, keys};
 use crate::call::{Argument, Input, Output, Request};
 use crate::functions::reductions::arguments::values;
 use crate::registry::{FromValue, Value};
-use crate::{Cx, DType, Fault, Number, Result};
+use crate::{Cx, DType, Fault, HostArray, Number, Result};
 
 /// NumPy's default.
 const DEFAULT_BINS: usize = 10;
@@ -191,11 +190,8 @@ impl Bins {
             );
             return Err(Fault::Value.of("bins", cause));
         }
-        let (data, layout) =
-            (edges.reals().expect("even edges are real"), &Layout::row_major(&[bins + 1])?);
-        output.write_as(cx, |out: &mut [f64]| {
-            quernel_kernels::map::copy(cx, Source::new(View { data, layout }), out, layout)
-        })?;
+        let data = edges.reals().expect("even edges are real");
+        output.copy_from(cx, (&HostArray::new(data, &[data.len()])?).into())?;
         Ok(edges)
     }
 

@@ -180,6 +180,10 @@ fn normalise(cx: &Cx<'_>, edges: &[&Edges], output: &mut Output<'_>) -> Result<(
     count::density(cx, edges, total(cx, cells)?, cells)
 }
 
+fn complex_weights() -> crate::Error {
+    Fault::Type.of("weights", "must be real, and are complex")
+}
+
 const INPUTS: &[&str] = &["a", "weights", "edges"];
 
 /// Validates what `histogram` and `histogram_bin_edges` share.
@@ -214,6 +218,9 @@ pub(in crate::functions) const HISTOGRAM: Builtin = Builtin {
             // An accumulator's state is signed, and rounds only once.
             DType::U64 if request.params().flag("widen")? => DType::I64,
             DType::F16 | DType::F32 if request.params().flag("widen")? => DType::F64,
+            DType::C64 | DType::C128 if request.params().flag("widen")? => {
+                return Err(complex_weights());
+            }
             dtype => dtype,
         };
         match bins.count() {
@@ -278,7 +285,7 @@ pub(in crate::functions) const HISTOGRAM2D: Builtin = Builtin {
         }
         check_weights(x, weights)?;
         if weights.is_some_and(|weights| weights.dtype.is_complex()) {
-            return Err(Fault::Type.of("weights", "must be real, and are complex"));
+            return Err(complex_weights());
         }
         let axis = |edges, bins, range| -> Result<_> {
             let (edges, dtype) = (request.optional(edges), x.dtype.promote(y.dtype));

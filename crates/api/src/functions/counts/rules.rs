@@ -1,20 +1,16 @@
 //! NumPy's rules for the number of bins.
 
-use quernel_queue::backend::Recycle;
 use std::f64::consts::PI;
 use std::str::FromStr;
 
-use quernel_kernels::count::{self, Edge, Edges, Precision};
-use quernel_kernels::reduce::{Axes, Reduction, Variance};
+use quernel_kernels::count::{Census, Edge, Edges, Precision, Within};
+use quernel_kernels::reduce::Axes;
 use quernel_kernels::select::{self, Method, Quantiles};
-use quernel_kernels::{Layout, View};
 
 use super::bins::bounds;
-use super::keys;
 use crate::call::Input;
 use crate::functions::order;
-use crate::functions::reductions::arguments::values;
-use crate::{Cx, Error, HostArray, Params, Result};
+use crate::{Cx, Error, Params, Result};
 
 /// A way to choose the width of a histogram's bins from the `n` values in its range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,20 +84,21 @@ impl BinRule {
         if x.layout.is_empty() {
             return Ok(1);
         }
-        let (mut sample, mut ends) = (*x, found.map_or_else(|| bounds(cx, x), Ok)?);
-        let (inside, host);
+        let mut ends = found.map_or_else(|| bounds(cx, x), Ok)?;
+        let within = Within { values: x.source(), range: range.map(Edge::to_f64) };
+        let mut census =
+            Census { below: 0, inside: x.layout.len(), above: 0, ends: ends.map(Edge::to_f64) };
         if !(range[0] <= ends[0] && ends[1] <= range[1]) {
-            inside = count::within(cx, keys(x), range)?;
-            if inside.is_empty() {
-                return Ok(1);
-            }
-            host = HostArray::new(&inside, &[inside.len()])?;
-            sample = Input::from(&host);
-            ends = bounds(cx, &sample)?;
+            census = within.census(cx)?;
+            ends = census.ends.map(Edge::Real);
+        }
+        if census.inside == 0 {
+            return Ok(1);
         }
         // Lengths near the end of the range of `f64` are taken in larger units.
         let unit = if range[1].minus(range[0]) < f64::MAX / 8.0 { 1.0 } else { 8.0 };
-        let width = self.width(cx, &sample, span(ends, precisions[0], unit), unit, even)?;
+        let sample = Sample { x, within, census, span: span(ends, precisions[0], unit), unit };
+        let width = self.width(cx, &sample, even)?;
         let least = if x.dtype.is_inexact() { 0.0 } else { 1.0 };
         Ok(if width > 0.0 {
             ((span(range, precisions[1], unit) / width.max(least)).ceil() as usize).max(1)
@@ -110,65 +107,56 @@ impl BinRule {
         })
     }
 
-    /// The width of a bin in units of `unit`, or 0 for a single bin.
-    fn width(
-        self,
-        cx: &Cx<'_>,
-        x: &Input<'_>,
-        span: f64,
-        unit: f64,
-        even: &Even<'_>,
-    ) -> Result<f64> {
-        let (count, reduction) = (x.layout.len(), Reduction::new(values(x, x.layout), Axes::ALL));
-        let (n, other) = (count as f64, |rule: Self| rule.width(cx, x, span, unit, even));
-        let deviation = || {
-            let (mut out, variance) = ([0.0], Variance { root: true, ..Variance::default() });
-            reduction.var(cx, &variance, out.as_mut_slice().into()).map(|()| out[0])
-        };
-        let quantiles = |q: &[f64], out: &mut [f64]| {
-            let request = select::Request { q, method: Method::Linear, skip_nan: false };
-            select::quantiles(cx, order::values(*x), None, Axes::ALL, request, Quantiles::F64(out))
-        };
+    /// The width of a bin in the sample's unit, or 0 for a single bin.
+    fn width(self, cx: &Cx<'_>, sample: &Sample<'_>, even: &Even<'_>) -> Result<f64> {
+        let &Sample { within, census, span, unit, .. } = sample;
+        let (n, other) = (census.inside as f64, |rule: Self| rule.width(cx, sample, even));
         Ok(match self {
             _ if span == 0.0 => 0.0,
             Self::Auto => other(Self::Fd)?.max(other(Self::Sqrt)? / 2.0).min(other(Self::Sturges)?),
-            Self::Doane if count <= 2 => 0.0,
+            Self::Doane if census.inside <= 2 => 0.0,
             Self::Doane => {
-                let mut mean = [0.0];
-                reduction.mean(cx, mean.as_mut_slice().into())?;
-                let skewness = count::skewness(cx, x.source(), mean[0], deviation()?)?;
+                let [_, skewness] = within.shape(cx, census.ends, unit)?;
                 let its_deviation = (6.0 * (n - 2.0) / ((n + 1.0) * (n + 3.0))).sqrt();
                 span / (1.0 + n.log2() + (1.0 + skewness.abs() / its_deviation).log2())
             }
             Self::Fd => {
-                let mut quartiles = [0.0; 2];
-                quantiles(&[0.25, 0.75], &mut quartiles)?;
-                2.0 * (quartiles[1] / unit - quartiles[0] / unit) * n.powf(-1.0 / 3.0)
+                let [lower, upper] = sample.quartiles(cx)?;
+                2.0 * (upper / unit - lower / unit) * n.powf(-1.0 / 3.0)
             }
             Self::Rice => span / (2.0 * n.powf(1.0 / 3.0)),
-            Self::Scott => (24.0 * PI.sqrt() / n).powf(1.0 / 3.0) * (deviation()? / unit),
+            Self::Scott => {
+                let [deviation, _] = within.shape(cx, census.ends, unit)?;
+                (24.0 * PI.sqrt() / n).powf(1.0 / 3.0) * deviation
+            }
             Self::Sqrt => span / n.sqrt(),
-            Self::Stone => span / count::least_risk(cx, &sorted(cx, x)?, even)? as f64,
+            Self::Stone => span / within.least_risk(cx, census.inside, even)? as f64,
             Self::Sturges => span / (n.log2() + 1.0),
         })
     }
 }
 
-/// The quantile at every rank.
-fn sorted(cx: &Cx<'_>, x: &Input<'_>) -> Result<crate::Scratch<f64>> {
-    let count = x.layout.len();
-    let (mut q, mut out) = (cx.recycled::<f64>(count)?, cx.recycled::<f64>(count)?);
-    quernel_kernels::ramp::real(cx, 0.5 / count as f64, 1.0 / count as f64, None, false, &mut q)?;
-    let data = &count::within(cx, keys(x), [f64::MIN, f64::MAX].map(Edge::Real))?;
-    let copy = View::<f64> { data, layout: &Layout::row_major(&[count])? };
-    let request = select::Request { q: &q, method: Method::InvertedCdf, skip_nan: false };
-    select::quantiles(
-        cx,
-        copy.into(),
-        None,
-        Axes::ALL,
-        request,
-        Quantiles::Bits64(bytemuck::cast_slice_mut(&mut out)),
-    )
-    .map(|()| out)
+/// The values of `x` that are in the range.
+struct Sample<'a> {
+    x: &'a Input<'a>,
+    within: Within<'a>,
+    census: Census,
+    /// From the least of them to the greatest, in units of `unit`.
+    span: f64,
+    unit: f64,
+}
+
+impl Sample<'_> {
+    /// The sample's ranks are a run of those of `x`, so they are selected there, with no copy.
+    fn quartiles(&self, cx: &Cx<'_>) -> Result<[f64; 2]> {
+        let Census { below, inside, above, .. } = self.census;
+        let ranks = [0.25, 0.75].map(|q| (inside - 1) as f64 * q);
+        let middle_of = |rank: f64| (below as f64 + rank + 0.5) / (below + inside + above) as f64;
+        let q = ranks.map(|rank| [rank.floor(), rank.ceil()].map(middle_of));
+        let (q, method) = (q.as_flattened(), Method::AveragedInvertedCdf);
+        let (request, mut found) = (select::Request { q, method, skip_nan: true }, [[0.0; 2]; 2]);
+        let out = Quantiles::F64(found.as_flattened_mut());
+        select::quantiles(cx, order::values(*self.x), None, Axes::ALL, request, out)?;
+        Ok([0, 1].map(|i| select::between(found[i][0], found[i][1], ranks[i].fract())))
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each, note, zeroed_once};
+use super::{Block, Job, Spread, Summand, Table, add_each, note, without_lanes, zeroed_once};
 use crate::Source;
 
 /// Past this many slots, bytes keep the table in a nearer cache than words would.
@@ -97,6 +97,13 @@ impl Table for Counters {
             words[bin] += bytes[lanes.clone()].iter_mut().map(take).map(u32::from).sum::<u32>();
         }
         words[bin] += words[lanes].iter_mut().map(take).sum::<u32>();
+        Ok(())
+    }
+
+    fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
+        if let Some(words) = self.words.as_mut().filter(|_| self.spread.own_lanes().is_some()) {
+            *words = without_lanes(cx, words, self.spread)?;
+        }
         Ok(())
     }
 

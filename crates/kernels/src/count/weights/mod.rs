@@ -9,6 +9,7 @@ mod whole;
 use std::ops::{AddAssign, Range};
 
 use bytemuck::Pod;
+use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 pub use counts::Counts;
@@ -27,7 +28,7 @@ pub trait Weights {
     /// The type of the results.
     type Total: Element;
 
-    /// Sums for each value of the 1-d `x`, into memory from `allocate`. A negative value is an error.
+    /// Sums for each value of the 1-d `x`, into `result`. A negative value is an error.
     ///
     /// There are bins for every value, and at least `minlength`, which is at most [`MAX_BINS`](super::MAX_BINS).
     fn bincount(
@@ -35,7 +36,7 @@ pub trait Weights {
         cx: &Cx<'_>,
         x: Indices<'_>,
         minlength: usize,
-        allocate: Allocate<'_, Self::Total>,
+        result: &mut dyn Allocate<Self::Total>,
     ) -> Result<()>;
 
     /// Sums for each value below `size`, in each row along the last axis of `x`.
@@ -55,8 +56,11 @@ pub trait Weights {
     fn histogram(&self, cx: &Cx<'_>, axes: &[Axis<'_>], out: &mut [Self::Total]) -> Result<()>;
 }
 
-/// Gives memory for a result of this length.
-pub type Allocate<'a, T> = Box<dyn FnOnce(usize) -> Result<&'a mut [T]> + 'a>;
+/// A result whose length the values decide.
+pub trait Allocate<T> {
+    /// Its contents are stale.
+    fn allocate(&mut self, cx: &Cx<'_>, len: usize) -> Result<&mut [T]>;
+}
 
 // Not one generic impl, so that the loops are compiled here and not in each caller's crate.
 macro_rules! weights {
@@ -64,8 +68,8 @@ macro_rules! weights {
         impl Weights for $ty {
             type Total = $total;
 
-            fn bincount(&self, cx: &Cx<'_>, x: Indices<'_>, minlength: usize, allocate: Allocate<'_, $total>) -> Result<()> {
-                indices::bincount(cx, x, minlength, self, allocate)
+            fn bincount(&self, cx: &Cx<'_>, x: Indices<'_>, minlength: usize, result: &mut dyn Allocate<$total>) -> Result<()> {
+                indices::bincount(cx, x, minlength, self, result)
             }
 
             fn dense_bincount(&self, cx: &Cx<'_>, x: Indices<'_>, size: usize, out: &mut [$total]) -> Result<()> {
@@ -81,11 +85,11 @@ macro_rules! weights {
 
 weights!(Counts => i64, RealWeights<'_> => f64, WholeWeights<'_> => i64);
 
+/// Shows a visitor the bins and the weights of each block.
+pub type Blocks<'a, W> = &'a mut dyn FnMut(&mut dyn FnMut(&[u32], &[W])) -> Result<()>;
+
 /// How one kind of [`Weights`] is summed.
 pub trait Summand: Weights + Copy + Sync {
-    /// The most values that may be added to a total with no table.
-    const PLAIN_TERMS: usize = usize::MAX;
-
     type Table: Table<Weight = Self::Total>;
 
     /// A weight for each value, if there are any.
@@ -93,8 +97,21 @@ pub trait Summand: Weights + Copy + Sync {
 
     fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<Self::Table>;
 
-    /// Adds a few values straight to the zeroed `out`. Returns whether every total is right.
+    /// Adds a short row straight to the zeroed `out`. Returns whether every total is right.
     fn add_few(&self, bins: &[u32], weights: &[Self::Total], out: &mut [Self::Total]) -> bool;
+
+    /// As [`add_few`](Self::add_few), for the `count` values that `blocks` shows a block at a time.
+    fn add_many(
+        &self,
+        _: &Cx<'_>,
+        _count: usize,
+        blocks: Blocks<'_, Self::Total>,
+        out: &mut [Self::Total],
+    ) -> Result<bool> {
+        let mut right = true;
+        blocks(&mut |bins, weights| right &= self.add_few(bins, weights, out))?;
+        Ok(right)
+    }
 
     /// The result for a sum, and whether it is right.
     fn total(&self, sum: <Self::Table as Table>::Sum) -> (Self::Total, bool);
@@ -119,10 +136,8 @@ pub trait Table: Send + Sync {
     /// Moves the sums of `lanes` to the slot `bin`.
     fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()>;
 
-    /// Follows the last block.
-    fn finish(&mut self, _: &Cx<'_>) -> Result<()> {
-        Ok(())
-    }
+    /// Follows the last block. It frees the bins' lanes, so that the next part reuses their memory.
+    fn finish(&mut self, cx: &Cx<'_>) -> Result<()>;
 
     /// Adds the slots from `first` to `sums`.
     fn add_to(&self, first: usize, sums: &mut [Self::Sum]);
@@ -131,6 +146,13 @@ pub trait Table: Send + Sync {
 #[inline]
 fn add_each<T: Copy, S: AddAssign + From<T>>(sums: &mut [S], terms: &[T]) {
     sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term.into());
+}
+
+/// A copy of the bins' own slots.
+fn without_lanes<T: Pod>(cx: &Cx<'_>, slots: &[T], spread: Spread) -> Result<Scratch<T>> {
+    let mut bins = cx.recycled(spread.size)?;
+    bins.copy_from_slice(&slots[..spread.size]);
+    Ok(bins)
 }
 
 /// `memory`, which is made on first use.

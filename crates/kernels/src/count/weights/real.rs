@@ -6,17 +6,19 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each, note, zeroed_once};
+use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, note, zeroed_once};
 use crate::Source;
 use crate::count::block::BLOCK;
 use crate::count::spread::{LANES, Sent};
+use crate::count::tally::{CHUNK, SHORT_ROW};
+use crate::layout::pieces;
 use crate::reduce::two_sum;
 use crate::simd::dispatch;
 
 /// No sum of weights that were divided by this overflows.
 const HEADROOM: f64 = (1_u128 << 64) as f64;
 /// The most terms in a plain sum. With the sum over parts, the roundings stay under 1e-13.
-const TERMS: usize = 768;
+const TERMS: usize = SHORT_ROW;
 /// Values take turns among this many copies of a few bins, which then fill that much more slowly.
 const COPIES: usize = 4;
 
@@ -54,8 +56,6 @@ enum Upkeep {
 }
 
 impl Summand for RealWeights<'_> {
-    const PLAIN_TERMS: usize = TERMS;
-
     type Table = RealSums;
 
     fn source(&self) -> Option<&Source<'_, f64>> {
@@ -77,14 +77,54 @@ impl Summand for RealWeights<'_> {
 
     #[inline]
     fn add_few(&self, bins: &[u32], weights: &[f64], out: &mut [f64]) -> bool {
-        let mut finite = true;
         for (&bin, weight) in bins.iter().zip(weights) {
             if let Some(sum) = out.get_mut(bin as usize) {
                 *sum += weight;
-                finite &= sum.is_finite();
             }
         }
-        finite
+        // A sum that stops being finite stays so.
+        if out.len() <= bins.len() {
+            return out.iter().fold(true, |all, sum| all & sum.is_finite());
+        }
+        bins.iter().filter_map(|&bin| out.get(bin as usize)).all(|sum| sum.is_finite())
+    }
+
+    /// Lists what each addition rounds away, and adds up each bin's share of that by itself.
+    fn add_many(
+        &self,
+        cx: &Cx<'_>,
+        count: usize,
+        blocks: Blocks<'_, f64>,
+        out: &mut [f64],
+    ) -> Result<bool> {
+        let (mut places, mut errors) = (cx.recycled::<u32>(count)?, cx.recycled::<f64>(count)?);
+        let mut len = 0;
+        blocks(&mut |bins, weights| {
+            let (places, errors, mut listed) = (&mut places[len..], &mut errors[len..], 0);
+            for (&bin, &weight) in bins.iter().zip(weights) {
+                if let Some(sum) = out.get_mut(bin as usize) {
+                    (places[listed], (*sum, errors[listed])) = (bin, two_sum(*sum, weight));
+                    listed += usize::from(errors[listed] != 0.0);
+                }
+            }
+            len += listed;
+        })?;
+        let mut sums = cx.recycled::<f64>(len)?;
+        let mut each = |visit: &mut dyn FnMut(usize, &mut f64)| {
+            pieces(0..len, CHUNK).try_for_each(|piece| {
+                piece.for_each(|at| visit(at, &mut out[places[at] as usize]));
+                cx.check()
+            })
+        };
+        // A bin's first entry takes its sum aside. One that is not finite is listed, with NaN.
+        let mut finite = true;
+        each(&mut |at, total| sums[at] = take(total))?;
+        each(&mut |at, total| *total += if errors[at].is_finite() { errors[at] } else { 0.0 })?;
+        each(&mut |at, total| {
+            *total += sums[at];
+            finite &= total.is_finite();
+        })?;
+        Ok(finite)
     }
 
     #[inline]
@@ -212,7 +252,14 @@ impl Table for RealSums {
     }
 
     fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
-        self.carry_copies(cx)
+        self.carry_copies(cx)?;
+        if let Upkeep::Swept { copies, .. } = &mut self.upkeep {
+            *copies = cx.recycled(0)?;
+            let mut totals = cx.scratch(self.spread.size)?;
+            self.add_to(0, &mut totals);
+            (self.sums, self.carried) = (totals, None);
+        }
+        Ok(())
     }
 
     fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {

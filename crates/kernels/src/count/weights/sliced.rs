@@ -35,12 +35,15 @@ fn count_block(simd: Avx512, block: &Block<'_, i64>, size: usize, lanes: &mut [[
     };
     let mut any = Vector::splat(simd, 0);
     let ([a, b, c, d, e, f, g, h], [i, j, k, l, m, n, o, p]) =
-        (planes(simd, first, &mut any), planes(simd, second, &mut any));
+        (planes(simd, first), planes(simd, second));
     let (lows, highs) =
         ([masks([a, b, c, d]), masks([i, j, k, l])], [masks([e, f, g, h]), masks([m, n, o, p])]);
     let rows = &mut lanes.as_chunks_mut::<16>().0[..size.div_ceil(16)];
     for (high, (&first, &second)) in highs[0].iter().zip(&highs[1]).enumerate() {
         block.fetch(high * STRETCH);
+        for bins in block.slots[high * STRETCH..][..STRETCH].as_chunks().0 {
+            any |= Vector::load_array_ref(simd, bins);
+        }
         let Some(row) = rows.get_mut(high) else { continue };
         for (low, lanes) in row.iter_mut().enumerate() {
             let count = (lows[0][low] & first).count_ones() + (lows[1][low] & second).count_ones();
@@ -63,14 +66,13 @@ fn blend(mask: u32, a: Vector, b: Vector) -> Vector {
     (a & mask) | (b & !mask)
 }
 
-/// Each of the low 8 bits of every bin. A bin stays in its lane, and its bits are added to `any`.
+/// Each of the low 8 bits of every bin. A bin stays in its lane.
 #[inline(always)]
-fn planes(simd: Avx512, bins: &[u32; SLICE], any: &mut Vector) -> [Vector; 8] {
-    let mut planes = [*any; 8];
+fn planes(simd: Avx512, bins: &[u32; SLICE]) -> [Vector; 8] {
+    let mut planes = [Vector::splat(simd, 0); 8];
     for (plane, [a, b, c, d]) in planes.iter_mut().zip(bins.as_chunks().0.as_chunks().0) {
         let (a, b) = (Vector::load_array_ref(simd, a), Vector::load_array_ref(simd, b));
         let (c, d) = (Vector::load_array_ref(simd, c), Vector::load_array_ref(simd, d));
-        *any |= a | b | c | d;
         *plane = blend(0xffff, blend(0xff, a, b << 8), blend(0xff_0000, c << 16, d << 24));
     }
     let [a, b, c, d, e, f, g, h] = planes;

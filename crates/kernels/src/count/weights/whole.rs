@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each};
+use super::{Block, Job, Spread, Summand, Table, add_each, without_lanes};
 use crate::Source;
 
 /// Each value adds an integer, exactly. A total that the result's type cannot hold is an error.
@@ -28,6 +28,7 @@ impl<'a> WholeWeights<'a> {
 }
 
 pub struct WholeSums {
+    spread: Spread,
     sums: Scratch<i128>,
     mask: i128,
 }
@@ -40,7 +41,7 @@ impl Summand for WholeWeights<'_> {
     }
 
     fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<WholeSums> {
-        Ok(WholeSums { sums: cx.scratch(spread.slots())?, mask: self.mask })
+        Ok(WholeSums { spread, sums: cx.scratch(spread.slots())?, mask: self.mask })
     }
 
     #[inline]
@@ -83,6 +84,13 @@ impl Table for WholeSums {
     fn collapse(&mut self, _: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
         let sum: i128 = self.sums[lanes].iter_mut().map(std::mem::take).sum();
         self.sums[bin] += sum;
+        Ok(())
+    }
+
+    fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
+        if self.spread.own_lanes().is_some() {
+            self.sums = without_lanes(cx, &self.sums, self.spread)?;
+        }
         Ok(())
     }
 
