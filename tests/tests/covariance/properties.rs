@@ -33,7 +33,8 @@ struct Case {
 }
 
 fn case() -> impl Strategy<Value = Case> {
-    (1..7_usize, prop_oneof![4 => 1..36_usize, 1 => 480..560_usize]).prop_flat_map(|(count, len)| {
+    let few = (1..7_usize, prop_oneof![4 => 1..36_usize, 1 => 480..560_usize]);
+    prop_oneof![8 => few, 1 => (12..16_usize, 1..9_usize)].prop_flat_map(|(count, len)| {
         let rows = prop::collection::vec([variable(len), variable(len)], if len > 99 { 2 } else { count });
         let dtypes = prop_oneof![2 => Just(DType::F64), 1 => Just(DType::C128), 2 => prop::sample::select(DType::ALL)];
         let fweights = prop::option::weighted(0.3, prop::collection::vec((0..4).prop_map(f64::from), len));
@@ -197,7 +198,9 @@ fn whole_numbers(count: usize) -> Vec<i16> {
 #[test]
 fn every_cut_into_tiles_and_spans_is_right_and_the_same_on_any_threads() {
     let few = (1..=20).map(|variables| (variables, 1100 + variables));
-    for (variables, len) in few.chain([(3, 70_001), (41, 3000), (257, 300), (530, 9)]) {
+    let shallow = (12..=70).map(|variables| (variables, 2 + variables % 23));
+    let large = [(3, 70_001), (41, 3000), (257, 300), (530, 9), (67, 96), (290, 97)];
+    for (variables, len) in few.chain(shallow).chain(large) {
         let values = whole_numbers(variables * len);
         let rows: Vec<_> = values.chunks(len).collect();
         let sum = |x: &[i16]| x.iter().map(|&x| i64::from(x)).sum::<i64>();

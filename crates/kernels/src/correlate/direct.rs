@@ -39,7 +39,8 @@ impl<W: Float> Sums<'_, W> {
     pub fn directly(&self, cx: &Cx<'_>, out: &mut [W]) -> Result<()> {
         let (level, len) = (cx.simd(), self.taps.len);
         let step = (TASK / len).clamp(512, 1 << 14).next_multiple_of(WHOLE_TILES);
-        let longest = step.min(out.len().max(WHOLE_TILES)) + len - 1;
+        let (_, tile) = widths::<W>(level);
+        let longest = step.min(out.len().max(tile)) + len - 1;
         cx.for_each_with(
             out.chunks_mut(step).enumerate(),
             || cx.recycled::<W>(len + longest),
@@ -47,7 +48,6 @@ impl<W: Float> Sums<'_, W> {
                 let sums = self.from(task * step);
                 let (taps, buffer) = space.split_at_mut(len);
                 let taps = sums.taps.window(level, 0, taps);
-                let (_, tile) = widths::<W>(level);
                 let by_dots = 4 * out.len() < tile && 4 * out.len() < len;
                 let count = if by_dots { out.len() } else { out.len().max(tile) };
                 let window = sums.signal.window(level, sums.first, &mut buffer[..count + len - 1]);

@@ -63,9 +63,15 @@ impl Comoments {
             offsets
                 .iter_mut()
                 .enumerate()
-                .for_each(|(i, offset)| *offset = products.sum(i) * share);
-            let is_cramped = |i| !ROOMY.contains(&(products.square(i) * share));
-            let is_far = |i| offsets[i] * products.sum(i) > MOST_OFFSET * products.square(i);
+                .for_each(|(i, offset)| *offset = products.sums(i)[0] * share);
+            let is_cramped = |i| {
+                !ROOMY.contains(&(products.sums(i)[1] * share))
+                    && (roots.is_some() || !variables.is_moderate(i))
+            };
+            let is_far = |i| {
+                let [sum, squares] = products.sums(i);
+                offsets[i] * sum > MOST_OFFSET * squares
+            };
             if pass == 1 && rescale(cx, variables, &is_cramped, &mut centres)? {
                 guess_shifts(cx, variables, roots, &mut centres)?;
             } else if pass < MOST_PASSES && (0..len).any(is_far) {
@@ -78,9 +84,12 @@ impl Comoments {
         for (i, centre) in centres.iter().enumerate() {
             units[i] = 1.0 / centre.scale;
             let [high, low] = variables.origin(cx.simd(), i);
-            let [shift, offset] =
-                [centre.shift, offsets[i]].map(|part| Extended::from(part) * units[i].into());
-            means[i] = Extended::sum_of(high, low) + shift + offset;
+            let (shift, offset, unit) = (centre.shift, offsets[i], Extended::from(units[i]));
+            means[i] = if [high, units[i]] == [0.0, 1.0] && (shift + offset).is_finite() {
+                Extended::sum_of(shift, offset)
+            } else {
+                Extended::sum_of(high, low) + unit * shift.into() + unit * offset.into()
+            };
             if !offsets[i].is_finite() {
                 offsets[i] = f64::NAN;
             }
@@ -95,16 +104,18 @@ impl Comoments {
 
     /// Variable `i`'s mean square deviation, in its unit.
     pub(super) fn variance(&self, i: usize) -> f64 {
-        self.products.square(i) * self.share - self.offsets[i] * self.offsets[i]
+        self.products.sums(i)[1] * self.share - self.offsets[i] * self.offsets[i]
     }
 
-    /// Fills `out` with the mean products of variable `i`'s deviations with each one's, in their units.
-    pub(super) fn row(&self, cx: &Cx<'_>, i: usize, out: &mut [f64]) {
-        self.products.row(i, out);
-        let (share, own) = (self.share, self.offsets[i]);
-        dispatch!(cx.simd(), _ => for (value, other) in out.iter_mut().zip(self.offsets.iter()) {
-            *value = *value * share - own * other;
-        });
+    /// Fills `out` with a band of rows of the mean products of deviations, in their units.
+    pub(super) fn rows(&self, cx: &Cx<'_>, first: usize, out: &mut [f64]) {
+        let (share, offsets) = (self.share, &*self.offsets);
+        self.products.rows(cx.simd(), first, offsets.len(), out);
+        for (row, &own) in out.chunks_mut(offsets.len()).zip(&offsets[first..]) {
+            dispatch!(cx.simd(), _ => for (value, other) in row.iter_mut().zip(offsets) {
+                *value = *value * share - own * other;
+            });
+        }
     }
 }
 
@@ -120,21 +131,23 @@ fn guess_shifts(
     let (level, anchor, len) = (cx.simd(), variables.anchor, SAMPLE.min(variables.observations));
     let sample = Columns { first: 0, step: variables.observations / len, len };
     let weight = |at: usize| roots.map_or(1.0, |roots| roots[at] * roots[at]);
-    let total = weight(anchor) + (0..len).map(|at| weight(at * sample.step)).sum::<f64>();
-    let staging = &mut [0.0; GATHERED * SAMPLE];
-    variables.read(
-        level,
-        0..centres.len(),
-        (anchor..anchor + 1).into(),
-        staging,
-        &mut |i, value| {
+    let mut shares = [0.0; SAMPLE];
+    (0..len).for_each(|at| shares[at] = weight(at * sample.step));
+    let total = weight(anchor) + shares.iter().sum::<f64>();
+    shares.iter_mut().for_each(|share| *share /= total);
+    let (rows, mut staging) = (0..centres.len(), cx.recycled(GATHERED.min(centres.len()) * len)?);
+    if anchor != 0 {
+        let column = (anchor..anchor + 1).into();
+        variables.read(level, rows.clone(), column, &mut staging, &mut |i, value| {
             centres[i].shift = value[0] * centres[i].scale;
-        },
-    )?;
-    variables.read(level, 0..centres.len(), sample, staging, &mut |i, values| {
-        let Centre { scale, shift } = centres[i];
-        let term = |(at, value): (usize, &f64)| (value * scale - shift) * weight(at * sample.step);
-        centres[i].shift += values.iter().enumerate().map(term).sum::<f64>() / total;
+        })?;
+    }
+    variables.read(level, rows, sample, &mut staging, &mut |i, values| {
+        let scale = centres[i].scale;
+        let start = if anchor == 0 { values[0] * scale } else { centres[i].shift };
+        let terms =
+            values.iter().zip(&shares).map(|(value, share)| (value * scale - start) * share);
+        centres[i].shift = start + terms.sum::<f64>();
     })
 }
 

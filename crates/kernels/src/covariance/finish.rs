@@ -4,13 +4,14 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Comoments;
+use super::products::BAND;
 use crate::reduce::Extended;
 use crate::simd::dispatch;
 
 /// The elements of the result that one thread writes at a time.
 const CHUNK: usize = 1 << 15;
 /// The rows that share the cache lines of a column.
-const LEAST_BAND: usize = 8;
+const LEAST_BAND: usize = 2 * BAND;
 
 /// A matrix of all pairs of variables.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +54,9 @@ impl Comoments {
         for i in 0..len {
             let variance;
             (units[i], variance) = self.common_unit(i, ratios);
-            inverse_deviations[i] = 1.0 / variance.sqrt();
+            if let Statistic::Correlation = statistic {
+                inverse_deviations[i] = 1.0 / variance.sqrt();
+            }
         }
         let correction = match statistic {
             Statistic::Covariance { ddof } => self.mass.correction(ddof),
@@ -63,11 +66,16 @@ impl Comoments {
 
         let band = (CHUNK / width.max(1)).max(1).next_multiple_of(LEAST_BAND);
         let write = |spare: &mut Option<Scratch<f64>>, (index, rows): (usize, &mut [f64])| {
-            for (i, row) in (index * band..).zip(rows.chunks_exact_mut(width)) {
+            for (at, i) in (0..rows.len()).step_by(width).zip(index * band..) {
+                let end = rows.len().min(at + BAND * width);
                 match spare {
-                    Some(spare) => self.complex_row(cx, i, ratios, spare, row),
-                    None => self.row(cx, i, row),
+                    Some(spare) => {
+                        self.complex_row(cx, i, ratios, spare, &mut rows[at..at + width])
+                    }
+                    None if i % BAND == 0 => self.rows(cx, i, &mut rows[at..end]),
+                    None => {}
                 }
+                let row = &mut rows[at..at + width];
                 let shift = usize::from(self.complex);
                 if let Statistic::Correlation = statistic {
                     dispatch!(cx.simd(), _ => normalise(i, inverse_deviations, row));
@@ -116,7 +124,7 @@ impl Comoments {
         let len = out.len() / 2;
         let (real, imaginary) = spare.split_at_mut(2 * len);
         for (part, row) in [(i, &mut *real), (len + i, &mut *imaginary)] {
-            self.row(cx, part, row);
+            self.rows(cx, part, row);
             row.iter_mut()
                 .zip(ratios)
                 .for_each(|(value, ratio)| *value = *value * ratios[part] * ratio);

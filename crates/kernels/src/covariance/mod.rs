@@ -8,9 +8,11 @@
 
 mod comoments;
 mod deviations;
+mod factors;
 mod finish;
 mod products;
 pub mod state;
+mod triangle;
 mod variables;
 mod weights;
 

@@ -9,7 +9,7 @@ use quernel_queue::{Cx, Result};
 
 use super::Comoments;
 use super::deviations::binade;
-use super::products::Products;
+use super::products::{BAND, Products};
 use super::weights::Mass;
 use crate::reduce::Extended;
 
@@ -82,10 +82,13 @@ impl Comoments {
     pub fn store(&self, cx: &Cx<'_>, state: &mut [f64]) -> Result<()> {
         let (means, products) = begin(state, self.mass);
         means.copy_from_slice(&self.means);
-        let mut row = cx.recycled(means.len())?;
-        for i in 0..means.len() {
-            cx.check()?;
-            self.row(cx, i, &mut row);
+        let (len, mut band) = (means.len(), cx.recycled(BAND * means.len())?);
+        for i in 0..len {
+            if i % BAND == 0 {
+                cx.check()?;
+                self.rows(cx, i, &mut band[..BAND.min(len - i) * len]);
+            }
+            let row = &band[i % BAND * len..];
             let factor = self.mass.total * self.units[i].into();
             for (j, product) in products[row_start(i)..][..=i].iter_mut().enumerate() {
                 *product = Extended::from(row[j]) * self.units[j].into() * factor;

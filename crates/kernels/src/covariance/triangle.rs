@@ -28,7 +28,7 @@ const TASKS: usize = 64;
 const TASK_COST: usize = 1 << 18;
 
 /// The lower triangle of a symmetric matrix, in square tiles, and a sum for each of its rows.
-pub(super) struct Products {
+pub(super) struct Triangle {
     /// For each tile and span, `side` rows of `stride` and then a row of sums.
     values: Scratch<f64>,
     side: usize,
@@ -36,8 +36,7 @@ pub(super) struct Products {
     spans: usize,
 }
 
-impl Products {
-    /// A matrix of `len` rows whose sums are zero, with `entry(i, j)` where `j <= i`.
+impl Triangle {
     pub fn from_fn(cx: &Cx<'_>, len: usize, entry: &dyn Fn(usize, usize) -> f64) -> Result<Self> {
         let mut values = cx.scratch::<f64>((len + 1).saturating_mul(len))?;
         for i in 0..len {
@@ -47,7 +46,6 @@ impl Products {
         Ok(Self { values, side: len.max(1), stride: len, spans: 1 })
     }
 
-    /// Multiplies every pair of variables. There is at least one variable and one observation.
     pub fn new(cx: &Cx<'_>, deviations: &Deviations<'_>) -> Result<Self> {
         let (len, observations) = (deviations.variables.len(), deviations.variables.observations);
         let across = len.div_ceil(SIDE);
@@ -108,14 +106,11 @@ impl Products {
         &self.values[tile * self.spans * (self.side + 1) * self.stride..]
     }
 
-    /// The sum of variable `i`'s deviations.
-    pub fn sum(&self, i: usize) -> f64 {
-        self.tile(i / self.side, i / self.side)[self.side * self.stride + i % self.side]
-    }
-
-    /// The sum of the squares of variable `i`'s deviations.
-    pub fn square(&self, i: usize) -> f64 {
-        self.tile(i / self.side, i / self.side)[i % self.side * (self.stride + 1)]
+    #[inline]
+    pub fn sums(&self, i: usize) -> [f64; 2] {
+        let (own, at) = if i < self.side { (0, i) } else { (i / self.side, i % self.side) };
+        let tile = self.tile(own, own);
+        [tile[self.side * self.stride + at], tile[at * (self.stride + 1)]]
     }
 
     /// Fills `out` with row `i` of the whole matrix.

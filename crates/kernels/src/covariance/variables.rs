@@ -75,24 +75,24 @@ pub struct Variables<'a> {
 impl<'a> Variables<'a> {
     /// The rows of each input in turn. There is at least one input.
     pub fn new(inputs: &[Samples<'a>]) -> Self {
-        let (mut parts, mut imaginary) = (Vec::new(), Vec::new());
-        let (mut observations, mut complex) = (0, false);
+        let (mut parts, mut imaginary, mut observations) = (Vec::new(), Vec::new(), 0);
+        let complex = inputs.iter().any(|samples| {
+            matches!(samples, Samples::ComplexSingle(_) | Samples::ComplexDouble(_))
+        });
         for &samples in inputs {
             let (reader, layout, width) = samples.reals();
             let (len, offset) = (layout.shape()[0], layout.offset() * width);
             let strides = [0, 1].map(|axis| layout.strides()[axis].wrapping_mul(width as isize));
             parts.push(Part { reader, len, strides, offset });
-            imaginary.push(if width == 2 {
-                Part { reader, len, strides, offset: offset + 1 }
-            } else {
+            if width == 2 {
+                imaginary.push(Part { reader, len, strides, offset: offset + 1 });
+            } else if complex {
                 let zero = Reader::Real(Source::new(View { data: &[0.0], layout }));
-                Part { reader: zero, len, strides: [0, 0], offset: 0 }
-            });
-            (observations, complex) = (layout.shape()[1], complex || width == 2);
+                imaginary.push(Part { reader: zero, len, strides: [0, 0], offset: 0 });
+            }
+            observations = layout.shape()[1];
         }
-        if complex {
-            parts.extend(imaginary);
-        }
+        parts.extend(imaginary);
         Self { parts, observations, complex, anchor: 0 }
     }
 
@@ -100,19 +100,31 @@ impl<'a> Variables<'a> {
         self.parts.iter().map(|part| part.len).sum()
     }
 
-    /// What [`read`](Self::read) subtracts from a variable, as a sum of two numbers.
-    pub(super) fn origin(&self, level: Level, mut variable: usize) -> [f64; 2] {
+    /// The part that holds a variable, and its row there.
+    fn find(&self, mut variable: usize) -> (&Part<'a>, usize) {
         for part in &self.parts {
             if variable < part.len {
-                let Reader::Integer(source, flip) = part.reader else { break };
-                let mut bits = [0];
-                source.gather(level, part.position(variable, self.anchor), 1, &mut bits);
-                let value = i128::from(bits[0] ^ flip) - i128::from(flip);
-                return [value as f64, (value - value as f64 as i128) as f64];
+                return (part, variable);
             }
             variable -= part.len;
         }
-        [0.0; 2]
+        unreachable!("there are that many variables")
+    }
+
+    /// Whether a variable's type keeps the squares of its deviations far inside the range of `f64`.
+    pub(super) fn is_moderate(&self, variable: usize) -> bool {
+        !matches!(self.find(variable).0.reader, Reader::Real(source) if source.native().is_some())
+    }
+
+    /// What [`read`](Self::read) subtracts from a variable, as a sum of two numbers.
+    #[inline]
+    pub(super) fn origin(&self, level: Level, variable: usize) -> [f64; 2] {
+        let (part, row) = self.find(variable);
+        let Reader::Integer(source, flip) = part.reader else { return [0.0; 2] };
+        let mut bits = [0];
+        source.gather(level, part.position(row, self.anchor), 1, &mut bits);
+        let value = i128::from(bits[0] ^ flip) - i128::from(flip);
+        [value as f64, (value - value as f64 as i128) as f64]
     }
 
     /// Hands `visit` the number and some values of each variable in `rows`.
