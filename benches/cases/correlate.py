@@ -19,13 +19,18 @@ def reference(a: Array, v: Array, mode: str = "valid") -> Expected:
     after = len(v) - 1 - before if mode == "same" else before
     padded = np.pad(a, (before, after))
     at = sample(len(padded) - len(v) + 1)
-    terms = np.array([extended(padded[i : i + len(v)]) * v.conj() for i in at])
-    return Expected(terms.sum(1), tolerance(a.dtype, 1e-5, 1e-12) * abs(terms).sum(1), at)
+    taps, sums, magnitudes = extended(v).conj(), [], []
+    for first in at:
+        terms = padded[first : first + len(v)] * taps
+        sums.append(terms.sum())
+        magnitudes.append(abs(terms).sum())
+    return Expected(np.array(sums), tolerance(a.dtype, 1e-5, 1e-12) * np.array(magnitudes), at)
 
 
 def if_short(peer: Peer) -> Peer:
     def limited(module: Any, a: Any, v: Any, **params: Any) -> Any:
-        return len(a) * len(v) < DIRECT_LIMIT and peer(module, a, v, **params)
+        outputs = len(a) - len(v) + 1 if params.get("mode", "valid") == "valid" else len(a)
+        return outputs * len(v) < DIRECT_LIMIT and peer(module, a, v, **params)
 
     return limited
 

@@ -174,6 +174,7 @@ CASES = [
     bincount.sweep("count-10", integers(10, i64, 5)),
     bincount.sweep("count-1000", integers(1_000, i64, 50)),
     bincount.sweep("count-50000", integers(50_000, i64, 1_000)),
+    bincount.sweep("count-1e8", integers(10**8, i32, 1_000), minlength=1_000),
     bincount.sweep("count-unsized", integers(M, i64, 5_000)),
     bincount.sweep("count-bytes", integers(M, np.uint8, 256), minlength=256),
     bincount.sweep("count-strided", integers(2 * M, i32, 1_000)[::2], minlength=1_000),
@@ -191,6 +192,9 @@ CASES = [
     bincount.sweep(
         "count-weighted-many", integers(M, i32, 10**6), weights=uniform(M, f64), minlength=10**6
     ),
+    bincount.sweep(
+        "count-weighted-sparse", integers(2_000, i32, 4 * 10**6), weights=uniform(2_000, f64)
+    ),
     dense_bincount.sweep("count-short-rows", integers((500_000, 8), i32, 16), size=16),
     dense_bincount.sweep("count-mid-rows", integers((2_000, 2_000), i32, 500), size=500),
     dense_bincount.sweep("count-long-rows", integers((8, 500_000), i64, 100), size=100),
@@ -203,6 +207,7 @@ CASES = [
         "count-histogram-image", integers((2_000, 2_000), np.uint8, 256).T, bins=256, range=(0, 256)
     ),
     histogram.sweep("count-histogram-fine", uniform(M, f64), bins=10**6, range=(0.0, 1.0)),
+    histogram.sweep("count-histogram-sparse", uniform(700, f64), bins=75_000, range=(0.0, 1.0)),
     histogram.sweep("count-histogram-on-edges", hundredths(M), **UNIT),
     histogram.sweep("count-histogram-weighted", uniform(M, f64), weights=normal(M, f64), **UNIT),
     histogram2d.sweep("count-histogram2d", normal(M, f64), uniform(M, f64)),

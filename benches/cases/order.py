@@ -87,6 +87,10 @@ CASES = [
     quantile.sweep("quantile-small", normal(*SMALL), q=0.9),
     quantile.sweep("quantile-hundred", normal(2_000_000, f64), q=uniform(100, f64)),
     quantile.sweep(
+        "quantile-hundred-i16", integers(4_000_000, np.int16, 30_000), q=uniform(100, f64)
+    ),
+    nanquantile.sweep("nanquantile-columns", normal((5_000, 200), f64, nan=0.05), q=0.9, axis=0),
+    quantile.sweep(
         "quantile-weighted",
         normal(2_000_000, f64),
         q=0.5,
