@@ -108,7 +108,7 @@ def histogram(dice: Dice) -> Case:
     params = weights(dice, shape)
     # The reference for weights needs every value in range, and float32 has few edges near 1,000.
     if not params and distribution != "offset" and dice.chance(0.7):
-        top = {"uniform": 1, "sorted": 1, "ties": 2}.get(distribution, 10)
+        top: float = {"uniform": 1, "sorted": 1, "ties": 2}.get(distribution, 10)
         top *= 1.0 if dtype in FLOATS else 20.0
         params["range"] = (-top / 2, top / 2) if distribution == "signed" else (0.0, top)
     bins = dice.size(2, 1_000 if distribution == "offset" else 100_000)

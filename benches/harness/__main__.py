@@ -95,11 +95,10 @@ def prepare(plan: Plan) -> None:
 
 
 def choose(options: argparse.Namespace) -> list[Case | ProgramCase]:
+    patterns = options.patterns or [""]
     if options.random is not None:
         drawn = [draws.draw(options.random, index) for index in range(options.count)]
-        patterns = options.patterns or [""]
         return [case for case in drawn if any(fnmatch(case.call, f"*{p}*") for p in patterns)]
-    patterns = options.patterns or [""]
     cases = [c for c in all_cases().values() if any(matches(c.name, p) for p in patterns)]
     return [*cases, *filter(None, map(draws.named, patterns))]
 
@@ -135,7 +134,8 @@ def main() -> int:
     if not cases:
         sys.exit(f"no case matches {' or '.join(options.patterns)}; --list prints their names")
     if options.list:
-        print(*(f"{c.name}  {c.call}" if is_random else c.name for c in cases), sep="\n")
+        for case in cases:
+            print(case.name, *[case.call] if is_random and isinstance(case, Case) else [])
         return 0
     if options.markdown or options.chart:
         results = report.standings(cases, measurement.read(last_run))

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -96,7 +96,7 @@ class Case:
     #: The multiply-adds that no method avoids, if they bound the time.
     multiply_adds: int = 0
     #: Every peer counts towards the target.
-    rivals = ()
+    rivals: ClassVar[tuple[str, ...]] = ()
 
     @property
     def key(self) -> str:
