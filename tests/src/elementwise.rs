@@ -3,6 +3,8 @@
 #[allow(missing_docs)]
 pub mod checks;
 #[allow(missing_docs)]
+pub mod indexing;
+#[allow(missing_docs)]
 pub mod samples;
 #[allow(missing_docs)]
 pub mod shapes;

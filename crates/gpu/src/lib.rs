@@ -22,7 +22,7 @@ pub use card::Card;
 pub use cubecl;
 pub use driver::{Abilities, Client};
 pub use item::Item;
-pub use map::Ramp;
+pub use map::{Places, Ramp};
 pub use reduce::Reduction;
 pub use session::Session;
 pub use tensor::Tensor;

@@ -24,13 +24,17 @@ impl Tensor {
     /// Kernels count positions in 32 bits. The margin lets a loop step past the end without wrapping.
     pub const MAX_POSITIONS: usize = u32::MAX as usize - (1 << 26);
 
-    pub(crate) fn new(buffer: Arc<Buffer>, item: Item, layout: Layout) -> Result<Self> {
-        let reach = layout.span().end.max(layout.len());
+    pub(crate) fn check_positions(reach: usize) -> Result<()> {
         if reach > Self::MAX_POSITIONS {
             let limit = Self::MAX_POSITIONS;
             let cause = format!("it reaches {reach} elements, and a GPU takes at most {limit}");
             return Err(Fault::Shape.of("array", cause));
         }
+        Ok(())
+    }
+
+    pub(crate) fn new(buffer: Arc<Buffer>, item: Item, layout: Layout) -> Result<Self> {
+        Self::check_positions(layout.span().end.max(layout.len()))?;
         assert!(layout.is_empty() || layout.span().end * item.size() <= buffer.bytes());
         Ok(Self { buffer, item, layout })
     }

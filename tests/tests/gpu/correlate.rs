@@ -61,6 +61,14 @@ fn integers_widen_and_never_wrap() -> Result<()> {
 }
 
 #[test]
+fn many_integers_stay_exact_on_both_sides_of_what_floats_hold() {
+    for bits in [22, 26] {
+        let (a, v) = (integers(4_300, bits, 1), integers(1_000, bits, 2));
+        check_whole(gpu().as_slice(), &a, &v, -999..4_300, [1, 1], false);
+    }
+}
+
+#[test]
 fn an_infinite_tap_does_not_meet_the_padding() -> Result<()> {
     let Some(queue) = &gpu() else { return Ok(()) };
     let sums = convolve(&[1.0; 300], &[1.0, f64::INFINITY]).on(queue).run()?.to_vec::<f64>()?;

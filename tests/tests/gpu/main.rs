@@ -3,6 +3,7 @@
 mod correlate;
 mod counts;
 mod elementwise;
+mod indexing;
 mod memory;
 mod order;
 mod reductions;

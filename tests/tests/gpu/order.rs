@@ -30,7 +30,7 @@ proptest! {
     /// These share a few kernels, so there can be more.
     #[test]
     fn rows_of_floats_match_a_sort(
-        len in prop_oneof![2..40_usize, 250..300_usize, 2_040..2_060_usize, 65_530..65_540_usize], pattern in patterns(),
+        len in prop_oneof![2..40_usize, 1_000..1_050_usize, 2_040..2_060_usize, 65_530..65_540_usize], pattern in patterns(),
         nans in nan_shares(), q in quantiles(6), skip_nan: bool, seed: u64,
     ) {
         let Some(queue) = gpu() else { return Ok(()) };
@@ -54,13 +54,21 @@ fn the_middle_pair_neither_overflows_nor_loses_digits() -> Result<()> {
 #[test]
 fn one_nan_anywhere_gives_nan() -> Result<()> {
     let Some(queue) = &gpu() else { return Ok(()) };
-    for (len, place) in [(2, 0), (7, 6), (64, 63), (257, 256), (70_001, 0), (70_001, 70_000)] {
+    for (len, place) in [(2, 0), (7, 6), (64, 63), (1_025, 1_024), (70_001, 0), (70_001, 70_000)] {
         let mut x = vec![1.0_f32; len];
         x[place] = -f32::NAN;
         assert!(median(&x).on(queue).item::<f32>()?.is_nan());
         assert_eq!(nanmedian(&x).on(queue).item::<f32>()?, 1.0);
     }
     assert!(median(HostArray::new::<f32>(&[], &[0])).on(queue).item::<f32>()?.is_nan());
+    Ok(())
+}
+
+#[test]
+fn thousands_of_quantiles_in_any_order() -> Result<()> {
+    let Some(queue) = &gpu() else { return Ok(()) };
+    let q: Vec<f64> = (0..9_000).map(|i| f64::from(i * 613 % 16_384) / 16_384.0).collect();
+    assert_eq!(quantile(&[1.0, 0.0], &q).on(queue).run()?.to_vec::<f64>()?, q);
     Ok(())
 }
 

@@ -134,3 +134,31 @@ fn options_that_only_the_cpu_has_are_named() {
         assert!(message.contains(name), "{message}");
     }
 }
+
+#[test]
+fn millions_of_terms_agree_with_the_cpu_and_repeat_their_bits() -> Result<()> {
+    let Some(queue) = &gpu() else { return Ok(()) };
+    let random = &mut Random::new(3);
+    let mut values: Vec<_> =
+        (0..1_028 * 4_100).map(|i| (1e3 + random.unit() + f64::from(i) * 1e-6) as f32).collect();
+    (values[0], values[77_777]) = (-50.0, f32::NAN);
+    let table = HostArray::new(&values, &[1_028, 4_100])?;
+    for (function, axes) in
+        [("nanvar", &[0, 1][..]), ("nanvar", &[0]), ("sum", &[1]), ("nanargmax", &[1])]
+    {
+        let on = |queue: &Queue| {
+            let call = quernel::call(function).input("a", &table).param("axis", axes);
+            call.on(queue).run()?[0].to_vec::<f64>()
+        };
+        let (found, again) = (on(queue)?, on(queue)?);
+        for ((found, again), expected) in found.into_iter().zip(again).zip(on(Queue::global()?)?) {
+            let is_close = (found - expected).abs() <= 1e-6 * expected;
+            assert!(
+                is_close || found.is_nan() && expected.is_nan(),
+                "{function}: {found}, not {expected}"
+            );
+            assert_eq!(found.to_bits(), again.to_bits());
+        }
+    }
+    Ok(())
+}

@@ -10,6 +10,7 @@ pub(crate) fn has_entry(function: Function, first: DType, second: Option<DType>)
     match function {
         // Copying and elementwise
         Arange | Assign | Astype | Clip | Where => real,
+        AssignAt | AssignMask | Nonzero | RavelIndex | SelectMask | Take => real,
         Abs | Exp | Invert | Log | Negative | Positive | Sqrt | Square => real,
         Add | Divide | FloorDivide | Multiply | Power | Remainder | Subtract => real,
         Equal | Greater | GreaterEqual | Less | LessEqual | Maximum | Minimum | NotEqual => real,

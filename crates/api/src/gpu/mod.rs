@@ -5,6 +5,7 @@ pub(crate) mod correlate;
 pub(crate) mod counts;
 pub(crate) mod elementwise;
 mod entries;
+pub(crate) mod indexing;
 mod io;
 pub(crate) mod order;
 pub(crate) mod reductions;

@@ -5,8 +5,8 @@
 
 mod tiles;
 
+use quernel_kernels::Slice;
 use quernel_kernels::correlate::Pairing;
-use quernel_kernels::{Layout, Slice};
 use quernel_queue::{Fault, Result};
 use smallvec::smallvec;
 
@@ -16,6 +16,12 @@ use crate::{Item, Session, Tensor};
 
 /// Fewer outputs would leave most of a tile idle.
 const LEAST_TILED: usize = 256;
+
+/// Fewer products of integers take less time than finding their bounds.
+const LEAST_CONVERTED: usize = 1 << 22;
+
+/// The work between two checks for cancellation. It also bounds the memory for partial sums.
+const PRODUCTS_PER_SLAB: usize = 1 << 36;
 
 /// With this many outputs, a plane takes one tap of each.
 const LEAST_COLUMNS: usize = 32;
@@ -56,7 +62,7 @@ impl Session<'_> {
     pub fn correlate(&self, a: &Tensor, v: &Tensor, pairing: Pairing, out: &Tensor) -> Result<()> {
         let (n, m) = (a.len() as isize, v.len() as isize);
         // Kernels tell a place before the signal from one in it by 32 bits.
-        a.with_layout(Layout::new(&[a.len() + v.len()], &[0], 0)?)?;
+        Tensor::check_positions(a.len() + v.len())?;
         let last = pairing.first_lag.saturating_add_unsigned(out.len());
         let lags = pairing.first_lag.max(1 - m)..last.min(n);
         if lags.len() < out.len() {
@@ -65,12 +71,10 @@ impl Session<'_> {
         if lags.is_empty() {
             return Ok(());
         }
-        let out =
-            sliced(out, (lags.start - pairing.first_lag..lags.end - pairing.first_lag).into())?;
         let along =
             |tensor, backward: bool| sliced(tensor, Slice::step(if backward { -1 } else { 1 }));
         // The shorter is the filter. Exchanging the two reverses both.
-        let sliding = match m <= n {
+        let mut sliding = match m <= n {
             true => Sliding {
                 signal: along(a, false)?,
                 filter: along(v, pairing.convolve)?,
@@ -82,24 +86,50 @@ impl Session<'_> {
                 first_lag: lags.start + m - n,
             },
         };
-        match out.item() {
-            Item::F16 => {
-                let sums = self.recycled(Item::F32, out.shape())?;
-                self.slide_floats(&sliding, &sums).and_then(|()| self.copy(&sums, &out))
+        let working = match out.item() {
+            item if item.is_float() => item.working(),
+            _ if self.is_exact_in_floats(&sliding, lags.len())? => Item::F64,
+            item => item,
+        };
+        let slab = (PRODUCTS_PER_SLAB / sliding.filter.len()).max(tiles::TILE as usize);
+        for first in lags.clone().step_by(slab) {
+            if first > lags.start {
+                self.check()?;
+                sliding.first_lag += slab as isize;
             }
-            Item::F32 | Item::F64 => self.slide_floats(&sliding, &out),
-            _ => {
-                let (job, pass) =
-                    (sliding.job(out.len()), self.products(Statistic::WholeDot, &sliding, &out));
-                match self.flagged(|overflow| self.fold(&job, pass, &out, overflow))? {
-                    true => {
-                        Err(Fault::Overflow
-                            .of("a", "a sum of products with v does not fit 64 bits"))
-                    }
-                    false => Ok(()),
-                }
+            let end = lags.end.min(first + slab as isize);
+            let out = sliced(out, (first - pairing.first_lag..end - pairing.first_lag).into())?;
+            if working == out.item() {
+                self.slide(&sliding, &out)?;
+            } else {
+                let sums = self.recycled(working, out.shape())?;
+                self.slide(&sliding, &sums).and_then(|()| self.copy(&sums, &out))?;
             }
         }
+        Ok(())
+    }
+
+    fn slide(&self, sliding: &Sliding, out: &Tensor) -> Result<()> {
+        if out.item().is_float() {
+            return self.slide_floats(sliding, out);
+        }
+        let (job, pass) =
+            (sliding.job(out.len()), self.products(Statistic::WholeDot, sliding, out));
+        match self.flagged(|overflow| self.fold(&job, pass, out, overflow))? {
+            true => Err(Fault::Overflow.of("a", "a sum of products with v does not fit 64 bits")),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether integers are many enough to be worth tiling, and `f64` holds all of their sums.
+    fn is_exact_in_floats(&self, sliding: &Sliding, outputs: usize) -> Result<bool> {
+        let taps = sliding.filter.len();
+        if !self.abilities().f64 || outputs < LEAST_TILED || outputs * taps < LEAST_CONVERTED {
+            return Ok(false);
+        }
+        let peak = |values| self.overall(values, Statistic::Peak).map(|peak| peak as f64);
+        let bound = peak(&sliding.signal)? * peak(&sliding.filter)? * taps as f64;
+        Ok(bound < (1_u64 << f64::MANTISSA_DIGITS) as f64)
     }
 
     fn slide_floats(&self, sliding: &Sliding, out: &Tensor) -> Result<()> {

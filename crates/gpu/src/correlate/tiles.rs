@@ -12,7 +12,7 @@ use crate::{Item, Reduction, Session, Tensor, with_client};
 
 /// The outputs of a unit. An odd number spreads a plane's loads over all the banks.
 const RUN: u32 = 9;
-const TILE: u32 = RUN * UNITS;
+pub(super) const TILE: u32 = RUN * UNITS;
 
 /// The taps between two compensated additions, which bounds the rounding error.
 const CHUNK: u32 = 16 * RUN;

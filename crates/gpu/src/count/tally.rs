@@ -18,8 +18,13 @@ pub(super) const NEGATIVE: u32 = u32::MAX;
 /// The most words of shared memory, which leaves a processor room for several cubes.
 const CACHE_WORDS: usize = 8000;
 
+/// Up to this many times the bins that all of a processor's shared memory holds, one cube of
+/// [`LARGE_UNITS`] takes all of it.
+const MOST_CACHES: usize = 4;
+const LARGE_UNITS: usize = 1024;
+
 /// The most values of one cube.
-const MAX_SPAN: usize = 1 << 20;
+const MAX_SPAN: usize = 1 << 21;
 
 /// The cubes that a processor runs at once.
 const CUBES_PER_PROCESSOR: usize = 6;
@@ -39,7 +44,7 @@ impl Entry {
 
     /// The values that a unit loads at once.
     fn batch(self) -> u32 {
-        if self == Self::Count { 2 * GROUP } else { 1 }
+        if self == Self::Count { 2 * GROUP } else { GROUP }
     }
 }
 
@@ -111,7 +116,7 @@ fn tally_values(
     let width = comptime![if form.grouped { GROUP } else { 1 }];
     // Its last word is the greatest value.
     let cache = SharedMemory::<Atomic<u32>>::new(cache_words as usize + 1);
-    for word in range_stepped(UNIT_POS, sizes.cached * entry.words(), UNITS) {
+    for word in range_stepped(UNIT_POS, sizes.cached * entry.words(), CUBE_DIM) {
         cache[word as usize].store(0u32);
     }
     if UNIT_POS == 0 {
@@ -119,7 +124,7 @@ fn tally_values(
     }
     sync_cube();
 
-    let across = UNITS / sizes.along;
+    let across = CUBE_DIM / sizes.along;
     let tiles = (sizes.rows + across - 1) / across;
     let row = CUBE_POS as u32 % tiles * across + UNIT_POS / sizes.along;
     let start = CUBE_POS as u32 / tiles * sizes.span;
@@ -133,14 +138,17 @@ fn tally_values(
         range_stepped(start + UNIT_POS % sizes.along * width, end, sizes.along * entry.batch())
     {
         let mut runs = Sequence::<Sequence<u64>>::new();
+        let mut weight_runs = Sequence::<Sequence<u64>>::new();
         #[unroll]
         for step in 0..entry.batch() / width {
-            runs.push(values.elements.run(
-                &values.terms,
-                base,
-                first + step * sizes.along * width,
-                width,
-            ));
+            let index = first + step * sizes.along * width;
+            let run = values.elements.run(&values.terms, base, index, width);
+            runs.push(run.clone());
+            weight_runs.push(if count == 1 {
+                run
+            } else {
+                weights.elements.run(&weights.terms, weights.lanes.position(row), index, width)
+            });
         }
         #[unroll]
         for place in 0..entry.batch() {
@@ -150,13 +158,7 @@ fn tally_values(
             let bin = select(is_negative(bits, form.item), NEGATIVE, size);
             highest = max(highest, select(index < end, bin, 0u32));
             if index < end && bin < sizes.bins {
-                let weight = if entry == Entry::Count {
-                    bits
-                } else {
-                    weights
-                        .elements
-                        .get(weights.lanes.position(row) + weights.terms.position(index))
-                };
+                let weight = weight_runs.index((place / width) as usize)[(place % width) as usize];
                 let halves = match entry {
                     Entry::Count => (0u64.runtime(), 1u64.runtime()),
                     Entry::Peak => (0u64.runtime(), u64::cast_from(peak_of(weight, weight_item))),
@@ -183,7 +185,7 @@ fn tally_values(
     cache[cache_words as usize].fetch_max(highest);
     sync_cube();
 
-    for bin in range_stepped(UNIT_POS, sizes.cached, UNITS) {
+    for bin in range_stepped(UNIT_POS, sizes.cached, CUBE_DIM) {
         let mut halves = Array::<u64>::new(2usize);
         halves[0] = 0u64;
         halves[1] = 0u64;
@@ -229,7 +231,15 @@ impl Session<'_> {
         if rows.values.is_empty() {
             return Ok((table, greatest));
         }
-        let (units, cache_words) = (UNITS as usize, self.cache_words());
+        let all_words = self.abilities().shared_bytes / size_of::<u32>() - 1;
+        let is_large = (self.cache_words() + 1..=all_words * MOST_CACHES)
+            .contains(&(rows.bins * words))
+            && all_words >= 2 * CACHE_WORDS
+            && width >= all_words;
+        let (units, cache_words, cubes_at_once) = match is_large {
+            true => (LARGE_UNITS, all_words, 1),
+            false => (UNITS as usize, self.cache_words(), CUBES_PER_PROCESSOR),
+        };
         let cached = rows.bins.min(cache_words / words);
         let is_cached = width >= units.max(cached * words / 4);
         let along = if is_cached {
@@ -238,17 +248,19 @@ impl Session<'_> {
             width.div_ceil(2 * GROUP as usize).next_power_of_two().min(units)
         };
         let tiles = count.div_ceil(units / along);
-        let parts = (self.abilities().processors * CUBES_PER_PROCESSOR / tiles).max(1);
+        let parts = (self.abilities().processors * cubes_at_once / tiles).max(1);
         let span = width
             .div_ceil(parts)
             .clamp(cache_words, MAX_SPAN)
             .next_multiple_of(units * 2 * GROUP as usize);
-        let (cubes, units) = self.units(tiles * width.div_ceil(span) * units);
+        let (cubes, units) =
+            (self.cubes(tiles * width.div_ceil(span)), CubeDim::new_1d(units as u32));
         let [count, width, bins, cached, along, span] =
             [count, width, rows.bins, cached * usize::from(is_cached), along, span]
                 .map(|size| size as u32);
         with_client!(self, client => {
-            let sources = job.sources.iter().map(|lanes| lanes.source(entry == Entry::Count)).collect();
+            let grouped = job.sources[0].is_grouped();
+            let sources = job.sources.iter().map(|lanes| lanes.source(grouped)).collect();
             let (peaks, sizes) = (peaks.unwrap_or(rows.values).arg(), SizesLaunch::new(count, width, bins, cached, along, span));
             tally_values::launch(client, cubes, units, sources, peaks, table.arg(), greatest.arg(), sizes, entry, cache_words as u32)
         });

@@ -2,6 +2,8 @@
 
 mod formula;
 mod kernel;
+mod mask;
+mod picks;
 mod ramp;
 
 use cubecl::prelude::*;
@@ -10,6 +12,7 @@ use quernel_kernels::reduce::End;
 use quernel_queue::{Fault, Result};
 
 use self::formula::Formula;
+pub use self::picks::Places;
 pub use self::ramp::Ramp;
 use crate::{Item, Session, Tensor, with_client};
 
@@ -63,6 +66,9 @@ impl Session<'_> {
             for (item, input) in items.iter_mut().zip(inputs) {
                 *item = if input.item().is_signed_integer() { Item::I64 } else { Item::U64 };
             }
+        }
+        if op != Op::Positive {
+            self.require(items[0])?;
         }
         self.map(Formula { op: Some(op), items, strict: self.is_strict() }, inputs, out)
     }

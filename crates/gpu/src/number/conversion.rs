@@ -8,6 +8,9 @@ use crate::Item;
 /// The spacing of `f16`'s subnormals.
 const HALF_QUANTUM: f32 = 1.0 / (1 << 24) as f32;
 
+/// From this number on, `f32` has that spacing.
+const QUANTUM_BASE: f32 = 0.5;
+
 /// What `f32` adds to an exponent beyond what `f16` does, in an `f32`'s bits.
 const REBIAS: u32 = (127 - 15) << 23;
 
@@ -36,6 +39,8 @@ pub(crate) fn convert(
         Wide::of(bits, from).truncated(to)
     } else if from == Item::F16 && to == Item::F32 {
         half_to_single(bits)
+    } else if from == Item::F32 && to == Item::F16 {
+        single_to_half(u32::cast_from(bits))
     } else if to == Item::F32 && (is_native || is_short_integer) {
         u64::cast_from(u32::reinterpret(cast::<f32>(bits, from)))
     } else if to == Item::F64 && (is_native || is_short_integer) {
@@ -64,4 +69,14 @@ fn half_to_single(bits: u64) -> u64 {
     let subnormal = u32::reinterpret(f32::cast_from(size) * HALF_QUANTUM);
     let normal = (size << 13) + select(size >= 0x7c00, 2 * REBIAS, REBIAS);
     ((bits & 0x8000) << 16) | u64::cast_from(select(size < 0x400, subnormal, normal))
+}
+
+#[cube]
+fn single_to_half(bits: u32) -> u64 {
+    let size = bits & 0x7fff_ffff;
+    let subnormal =
+        u32::reinterpret(f32::reinterpret(size) + QUANTUM_BASE) - QUANTUM_BASE.to_bits();
+    let normal = min((size - REBIAS + 0xfff + ((size >> 13) & 1)) >> 13, 0x7c00u32);
+    let number = select(size < REBIAS + (0x400 << 13), subnormal, normal);
+    u64::cast_from(((bits >> 16) & 0x8000) | select(size > 0x7f80_0000, 0x7e00u32, number))
 }

@@ -23,6 +23,8 @@ pub(crate) use statistic::{Recipe, Statistic};
 
 use crate::{Item, Session, Tensor};
 
+const OVERFLOW: &str = "the result is outside the range of its type";
+
 /// The values of a reduction. Each method fills a row-major tensor with one element for each lane.
 ///
 /// An `initial` is given as the bits of the result's type.
@@ -67,11 +69,7 @@ impl<'a> Reduction<'a> {
 
     /// The least or greatest value, in the values' type.
     pub fn extremum(self, end: End, initial: Option<u64>, out: &Tensor) -> Result<()> {
-        self.surely(
-            if end == End::Least { Statistic::Least } else { Statistic::Greatest },
-            initial,
-            out,
-        )
+        self.surely(extreme(end), initial, out)
     }
 
     /// Where the first least or greatest value is, or the first NaN that takes part.
@@ -158,7 +156,9 @@ impl<'a> Reduction<'a> {
     }
 }
 
-const OVERFLOW: &str = "the result is outside the range of its type";
+fn extreme(end: End) -> Statistic {
+    if end == End::Least { Statistic::Least } else { Statistic::Greatest }
+}
 
 impl Session<'_> {
     /// With no options.
@@ -180,10 +180,15 @@ impl Session<'_> {
 
     /// The least or greatest of some integers. This waits for it.
     pub(crate) fn whole_extreme(&self, values: &Tensor, end: End) -> Result<i128> {
-        let found = self.recycled(values.item(), &[])?;
-        Reduction::new(self, values, Axes::ALL).extremum(end, None, &found)?;
-        let bits = self.download::<u64>(&self.dense(&found, Item::U64)?)?[0];
-        Ok(if values.item().is_signed_integer() { (bits as i64).into() } else { bits.into() })
+        let (item, bits) = (values.item(), self.overall(values, extreme(end))?);
+        Ok(i128::from(bits ^ item.sign()) - i128::from(item.sign()))
+    }
+
+    /// The bits of an extreme or the peak of all of `values`. This waits for it.
+    pub(crate) fn overall(&self, values: &Tensor, statistic: Statistic) -> Result<u64> {
+        let found = self.recycled(Item::U64, &[])?;
+        Reduction::new(self, values, Axes::ALL).surely(statistic, None, &found)?;
+        Ok(self.download(&found)?[0])
     }
 
     /// Refuses to compute in a type that the GPU lacks.

@@ -13,7 +13,7 @@ use crate::access::{GROUP, Steps, UNITS};
 use crate::{Item, Session, Tensor, with_client};
 
 /// Enough units for each processor that the last wave of cubes is a small share of the time.
-const UNITS_PER_PROCESSOR: usize = 8192;
+const UNITS_PER_PROCESSOR: usize = 4096;
 
 /// The terms of one unit. Fewer spend their time merging, and lavapipe cuts longer loops short.
 const LEAST_SHARE: usize = 32;
@@ -22,7 +22,7 @@ const MOST_SHARE: usize = 1 << 14;
 /// The terms from which long batches repay the time that they take to compile.
 const LARGE: usize = 1 << 22;
 
-/// This many neighbouring units fill a cache line.
+/// The terms that neighbouring units load side by side, so that they fill whole memory sectors.
 const LEAST_NEIGHBOURS: usize = 16;
 
 /// A tensor whose axes are divided between lanes and terms.
@@ -109,7 +109,8 @@ struct Division {
 }
 
 impl Division {
-    fn new(lanes: usize, terms: usize, share: usize, by_columns: bool) -> Self {
+    fn new(job: &Job<'_>, share: usize, grouped: bool) -> Self {
+        let (lanes, terms, by_columns) = (job.lanes(), job.terms, job.by_columns);
         let units = UNITS as usize;
         let wanted = terms.div_ceil(share).next_power_of_two();
         let along = if by_columns {
@@ -117,7 +118,8 @@ impl Division {
             wanted.min(units / (2 * LEAST_NEIGHBOURS)).max(idle)
         } else {
             let busy = terms.div_ceil(LONG_BATCH as usize).next_power_of_two();
-            wanted.max(busy.min(LEAST_NEIGHBOURS)).min(units)
+            let width = if grouped { GROUP as usize } else { 1 };
+            wanted.max(busy.min(LEAST_NEIGHBOURS / width)).min(units)
         };
         Self { lanes, terms, span: along * share, along, by_columns }
     }
@@ -185,7 +187,8 @@ impl Session<'_> {
         let share =
             lanes.saturating_mul(job.terms) / (self.abilities().processors * UNITS_PER_PROCESSOR);
         let share = share.clamp(LEAST_SHARE, MOST_SHARE).next_power_of_two();
-        let first = Division::new(lanes, job.terms, share, job.by_columns);
+        let grouped = recipe.factor.is_none() && job.sources[0].is_grouped();
+        let first = Division::new(job, share, grouped);
         let parts = first.parts();
         let states = (parts > 1).then(|| self.recycled(Item::U64, &[recipe.words(), lanes, parts]));
         let states = states.transpose()?;
@@ -195,8 +198,7 @@ impl Session<'_> {
             true if !recipe.anchored => LONG_BATCH,
             _ => GROUP,
         };
-        let (grouped, units) =
-            (recipe.factor.is_none() && job.sources[0].is_grouped(), CubeDim::new_1d(UNITS));
+        let units = CubeDim::new_1d(UNITS);
         with_client!(self, client => {
             let anchors = || pass.anchors.iter().map(|anchors| anchors.operand(&job.results(anchors))).collect();
             let sink = |states: Option<&Tensor>| {

@@ -14,13 +14,14 @@ use crate::reduce::Job;
 use crate::{Item, Reduction, Session, Tensor};
 
 /// The longest lane that is sorted for any number of quantiles.
-const ALWAYS_SORTED: usize = 256;
+const ALWAYS_SORTED: usize = 1024;
 
 /// The most quantiles that a longer lane is searched for, where it could be sorted.
 const FEW_QUANTILES: usize = 2;
 
-/// The most places that are tabulated at once.
+/// The most places that are tabulated at once, and the most quantiles, which bounds a unit's loop.
 const MAX_PLACES: usize = 1 << 20;
+const MAX_QUANTILES: usize = 1 << 10;
 
 impl Session<'_> {
     /// Fills the row-major `out`, which has all the lanes' results for each quantile in turn.
@@ -87,8 +88,11 @@ impl Session<'_> {
         out: &Tensor,
         launch: impl Fn(&Tensor, &Steps) -> Result<()>,
     ) -> Result<()> {
-        let (lanes, batch) = (job.lanes(), MAX_PLACES.div_ceil(counts.len()));
+        let (lanes, batch) = (job.lanes(), MAX_PLACES.div_ceil(counts.len()).min(MAX_QUANTILES));
         for (number, q) in request.q.chunks(batch).enumerate() {
+            if number > 0 {
+                self.check()?;
+            }
             let (mut places, len) = (Vec::new(), counts.len() * q.len());
             places
                 .try_reserve(len)

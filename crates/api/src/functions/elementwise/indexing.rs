@@ -7,7 +7,7 @@ use quernel_kernels::map::{self, Indices, Selection};
 use quernel_kernels::{Dims, Layout, Slice, View, wrap_axis};
 
 use super::{broadcast_output, dest};
-use crate::call::{Argument, Input, Output, Request};
+use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
 use crate::registry::{Params, Signature};
@@ -58,6 +58,7 @@ pub(crate) const TAKE: Builtin = Builtin {
         let (a, indices) = (request.input(0)?, integers(request.input(1)?)?);
         let (axes, mode) = (indexed_axes(request.params(), a.layout.ndim())?, mode(request)?);
         request.output(a.dtype, &replacing(a.shape(), &axes, indices.shape()))?;
+        on_gpu!(request, crate::gpu::indexing::take(request, axes, mode));
         request.run(move |cx, inputs, outputs| {
             let (a, indices) = (inputs[0], as_indices(inputs[1], mode));
             with_dtype!(a.dtype, T => map::take::<T>(cx, a.view(), axes.clone(), indices, outputs[0].slice()))
@@ -92,6 +93,7 @@ pub(crate) const ASSIGN_AT: Builtin = Builtin {
         let (_, shape) = request.target(false)?;
         let (axes, mode) = (indexed_axes(request.params(), shape.len())?, mode(request)?);
         let layout = assigned_layout(value.layout, &replacing(&shape, &axes, indices.shape()))?;
+        on_gpu!(request, crate::gpu::indexing::assign_at(request, axes, mode, layout));
         request.run(move |cx, inputs, outputs| {
             let (value, indices) = (inputs[0].with_layout(&layout), as_indices(inputs[1], mode));
             put(cx, &mut outputs[0], axes.clone(), indices, value)
@@ -128,6 +130,7 @@ pub(crate) const SELECT_MASK: Builtin = Builtin {
         let a = request.input(0)?;
         let axes = masked_axes(request, a.shape())?;
         request.unshaped_output(a.dtype);
+        on_gpu!(request, crate::gpu::indexing::select_mask(request, axes));
         request.run(move |cx, inputs, outputs| {
             let (a, selection) = (inputs[0], Selection::new(cx, inputs[1].source())?);
             let out = outputs[0].allocate(cx, &replacing(a.layout.shape(), &axes, &[selection.count()]))?;
@@ -167,13 +170,10 @@ fn run_assign_mask(request: &mut Request<'_>) -> Result<()> {
     let count = value.shape().iter().rev().nth(after).copied().unwrap_or(1);
     let value = assigned_layout(value, &replacing(&shape, &axes, &[count]))?;
     if count != 1 {
+        on_gpu!(request, crate::gpu::indexing::assign_mask(request, axes, value));
         return request.run(move |cx, inputs, outputs| {
             let selection = Selection::new(cx, inputs[1].source())?;
-            if selection.count() != count {
-                let cause =
-                    format!("it has {count} parts, and the mask selects {}", selection.count());
-                return Err(Fault::Shape.of("value", cause));
-            }
+            check_selected(count, selection.count())?;
             let (numbers, layout) = (selection.flat_indices(cx)?, Layout::row_major(&[count])?);
             let indices = Indices::from(View { data: &numbers, layout: &layout });
             put(cx, &mut outputs[0], axes.clone(), indices, inputs[0].with_layout(&value))
@@ -186,10 +186,20 @@ fn run_assign_mask(request: &mut Request<'_>) -> Result<()> {
         &whole(axes.start).chain([Slice::At(0)]).chain(new(axes.len())).collect::<Vec<_>>(),
     )?;
     let mask = mask.slice(&whole(axes.len()).chain(new(after)).collect::<Vec<_>>())?;
+    on_gpu!(request, crate::gpu::indexing::blend(request, value, mask));
     request.run(move |cx, inputs, outputs| {
         let (value, mask) = (inputs[0].with_layout(&value), inputs[1].with_layout(&mask).source());
         with_dtype!(dtype, T => map::put_where::<T>(cx, dest(&mut outputs[0]), mask, value.source()))
     })
+}
+
+/// Refuses a value of several `parts` unless the mask has `selected` as many.
+pub(crate) fn check_selected(parts: usize, selected: usize) -> Result<()> {
+    if parts != selected {
+        let cause = format!("it has {parts} parts, and the mask selects {selected}");
+        return Err(Fault::Shape.of("value", cause));
+    }
+    Ok(())
 }
 
 /// The indices of the non-zero elements of `a`, as `int64`, with one row for each axis.
@@ -206,6 +216,7 @@ pub(crate) const NONZERO: Builtin = Builtin {
             return Err(Fault::Shape.of("a", "it has no axes to give indices along"));
         }
         request.unshaped_output(DType::I64);
+        on_gpu!(request, crate::gpu::indexing::nonzero(request));
         request.run(move |cx, inputs, outputs| {
             let selection = Selection::new(cx, inputs[0].source())?;
             selection.nonzero(cx, outputs[0].allocate(cx, &[ndim, selection.count()])?.slice())
@@ -240,6 +251,7 @@ pub(crate) const RAVEL_INDEX: Builtin = Builtin {
         integers(request.input(1)?)?;
         let size = Layout::count(&[request.params().require("size")?])?;
         broadcast_output(request, DType::I64)?;
+        on_gpu!(request, crate::gpu::indexing::ravel_index(request, size));
         request.run(move |cx, inputs, outputs| {
             let indices = as_indices(inputs[1], OutOfBounds::Raise);
             map::ravel_index(cx, inputs[0].source(), indices, size, dest(&mut outputs[0]))
@@ -304,6 +316,6 @@ fn masked_axes(request: &Request<'_>, shape: &[usize]) -> Result<Range<usize>> {
 }
 
 /// `shape` with `new` in place of `axes`.
-fn replacing(shape: &[usize], axes: &Range<usize>, new: &[usize]) -> Dims {
+pub(crate) fn replacing(shape: &[usize], axes: &Range<usize>, new: &[usize]) -> Dims {
     shape[..axes.start].iter().chain(new).chain(&shape[axes.end..]).copied().collect()
 }
