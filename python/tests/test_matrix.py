@@ -55,6 +55,16 @@ def test_conversions_agree_with_scipy_and_leave_its_arrays_alone(original):
         assert_array_equal(part, saved)
 
 
+@pytest.mark.parametrize("shape", [(300, 2_000), (60_000, 9), (3, 300_000)])
+def test_a_large_matrix_changes_its_format_as_in_scipy(shape):
+    draws = np.random.default_rng(0).random(shape)
+    # Early columns are full, and the last ones empty.
+    rows = sp.csr_array(np.where(draws < np.linspace(1.2, -0.5, shape[1]), draws, 0))
+    got, want = q.Matrix(rows).to_csc().to_scipy(), rows.tocsc()
+    for part in ("indptr", "indices", "data"):
+        assert_array_equal(getattr(got, part), getattr(want, part))
+
+
 @pytest.mark.parametrize("kind", ["array", "matrix"])
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
 def test_every_scipy_format_comes_in(format, kind):

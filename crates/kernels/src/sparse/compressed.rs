@@ -2,13 +2,20 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
 use num_complex::Complex;
 use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Fault, Result, Scratch};
+use quernel_queue::{Cx, Fault, Result, Scratch, baseline_simd};
 
 use super::pattern::{CHUNK, runs};
 use super::{Format, Pattern};
+use crate::simd::prefetch;
 use crate::{Cast, Element, Source};
+
+/// The mean entries of a line, in each strip of a transposition, that pay for finding them.
+const WORTH_FINDING: usize = 4;
+/// How many entries ahead their new places are fetched.
+const AHEAD: usize = 8;
 
 /// Combines the values that are stored for one cell, or finds that their type cannot.
 pub type Merge<'a, E> = dyn Fn(&[E]) -> Option<E> + Sync + 'a;
@@ -135,8 +142,7 @@ impl<E: Element> Compressed<E> {
         let count = self.indices.len();
         let (mut indices, mut values) = (cx.recycled(count)?, cx.recycled(count)?);
         let mut offsets = cx.scratch::<usize>(lines + 1)?;
-        let (next, new_indices, new_values) =
-            (&mut offsets[1..], &mut indices[..], &mut values[..]);
+        let next = &mut offsets[1..];
         for run in self.indices.chunks(CHUNK) {
             cx.check()?;
             run.iter().for_each(|&index| next[index] += 1);
@@ -145,15 +151,49 @@ impl<E: Element> Compressed<E> {
         for slot in next.iter_mut() {
             start += std::mem::replace(slot, start);
         }
-        for line in 0..self.lines() {
-            cx.check()?;
-            let entries = self.entries(line);
-            for (&index, &value) in self.indices[entries.clone()].iter().zip(&self.values[entries])
-            {
-                (new_indices[next[index]], new_values[next[index]]) = (line, value);
-                next[index] += 1;
+        // Each thread's strip of new lines has to find its part of every old one.
+        let strips = (count / self.lines().max(1) / WORTH_FINDING).min(cx.threads());
+        let strips = strips.min(count / CHUNK).max(1);
+        let (mut rest, mut done) = ((next, &mut indices[..], &mut values[..]), (0, 0));
+        let parts = (1..strips + 1).map(|strip| {
+            let (first, base) = done;
+            let share = if strip < strips { count / strips * strip } else { usize::MAX };
+            let len = rest.0.partition_point(|&start| start < share);
+            done = (first + len, rest.0.get(len).map_or(count, |&start| start));
+            let next = rest.0.split_off_mut(..len).unwrap_or_default();
+            let indices = rest.1.split_off_mut(..done.1 - base).unwrap_or_default();
+            (
+                (first, base),
+                next,
+                indices,
+                rest.2.split_off_mut(..done.1 - base).unwrap_or_default(),
+            )
+        });
+        cx.for_each(parts, |((first, base), next, indices, values)| {
+            let (old_indices, old_values) = (&self.indices[..], &self.values[..]);
+            for line in 0..if next.is_empty() { 0 } else { self.lines() } {
+                if line % 64 == 0 {
+                    cx.check()?;
+                }
+                let entries = self.entries(line);
+                let (along, held) = (&old_indices[entries.clone()], &old_values[entries]);
+                let skipped = if first > 0 { along.partition_point(|&at| at < first) } else { 0 };
+                for (number, (&index, &value)) in along.iter().zip(held).enumerate().skip(skipped) {
+                    // Each new line is a stream of its own, too many for the hardware to follow.
+                    if let Some(&later) =
+                        along.get(number + AHEAD).and_then(|&at| next.get(at - first))
+                    {
+                        let at = later - base + AHEAD / 2;
+                        prefetch(baseline_simd(), cast_slice(indices), at * size_of::<usize>());
+                        prefetch(baseline_simd(), cast_slice(values), at * size_of::<E>());
+                    }
+                    let Some(at) = next.get_mut(index - first) else { break };
+                    (indices[*at - base], values[*at - base]) = (line, value);
+                    *at += 1;
+                }
             }
-        }
+            Ok(())
+        })?;
         Ok(Self { offsets, indices, values })
     }
 }
