@@ -28,7 +28,7 @@ def cdist(
     """The distance from each row of `x` to each row of `y`, as a matrix.
 
     `params` are the metric's: `p`, `w`, `V` or `VI`. The result is float32 if both inputs are
-    float32 or both float16, and float64 otherwise.
+    float32 or both float16, and float64 otherwise. A float64 `out` is computed in float64.
     """
 
 
@@ -47,11 +47,17 @@ def pdist(
 
 @kernel
 def squareform(
-    x: Operand, *, checks: bool = True, queue: OnQueue = None, depends: Depends = None
+    x: Operand,
+    force: str = "no",
+    checks: bool = True,
+    *,
+    queue: OnQueue = None,
+    depends: Depends = None,
 ) -> Result:
     """The square matrix of a condensed one, or the reverse.
 
-    With `checks`, a square matrix must be symmetric and have a zero diagonal.
+    A `force` of "tomatrix" or "tovector" refuses an input that would convert the other way. With
+    `checks`, a square matrix must be symmetric and have a zero diagonal.
     """
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial import distance
 from scipy.special import rel_entr
 from sklearn.datasets import load_digits
@@ -87,6 +88,24 @@ def test_out_may_have_any_layout():
     for out in (np.empty((9, 11)), np.empty((11, 9)).T, np.empty((18, 11))[::-2]):
         assert quernel.cdist(x, y, out=out) is out
         assert_array_equal(out, quernel.cdist(x, y))
+
+
+def test_a_double_out_gets_double_digits():
+    x = rows(9, 4).astype("f4")
+    want = distance.cdist(x, x)
+    for given in (x, sparse.csr_array(x)):
+        assert_allclose(quernel.cdist(given, x, out=np.empty((9, 9))), want, rtol=1e-12)
+        assert_allclose(quernel.pdist(given, out=np.empty(36)), distance.pdist(x), rtol=1e-12)
+
+
+def test_squareform_takes_scipys_arguments():
+    lopsided = np.arange(9.0).reshape(3, 3)
+    assert quernel.squareform(lopsided, "toVector", False).tolist() == [1, 2, 5]
+    assert quernel.squareform([3.0], force="tomatrix").tolist() == [[0, 3], [3, 0]]
+    with pytest.raises(ValueError, match="must be 1-D for tomatrix"):
+        quernel.squareform(np.zeros((2, 2)), "tomatrix")
+    with pytest.raises(ValueError, match="force"):
+        quernel.squareform([3.0], "sideways")
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 70, 300])

@@ -51,7 +51,7 @@ def test_result_types_out_and_dependencies(gate):
     x, y = sp.csr_array(X, dtype=np.float32), sp.csr_array(Y, dtype=np.float32)
     want = q.cdist(x, y)
     assert (want.dtype, q.cdist(x, Y).dtype) == (np.float32, np.float64)
-    out = np.empty(want.shape, order="F")
+    out = np.empty(want.shape, want.dtype, order="F")
     assert q.cdist(x, y, out=out) is out
     assert_array_equal(out, want)
     pending = q.cdist(q.Matrix(x, copy=True), q.Matrix(y, copy=True), depends=gate.event)

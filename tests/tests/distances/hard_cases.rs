@@ -135,6 +135,10 @@ fn huge_integers_lose_nothing() {
         "braycurtis",
         "correlation",
         "kldivergence",
+        "sqeuclidean",
+        "cosine",
+        "inner_product",
+        "jaccard",
     ] {
         let got = values(&quernel::pdist(&rows).metric(name).run().unwrap());
         for (got, (i, j)) in got.into_iter().zip([(0, 1), (0, 2), (1, 2)]) {
@@ -147,6 +151,27 @@ fn huge_integers_lose_nothing() {
     let (distances, indices) =
         quernel::knn(&[[u64::MAX]], &[[u64::MAX - 9], [u64::MAX - 2]], 1).run().unwrap();
     assert_eq!((values(&distances), values(&indices)), (vec![2.0], vec![1.0]));
+}
+
+#[test]
+fn time_stamps_in_nanoseconds_lose_nothing() {
+    // Bursts of events, over an hour and over years.
+    for apart in [1_i64 << 38, 1 << 56] {
+        let stamp = |i: i64| (1 << 60) + i / 5 * apart + i * i % 11;
+        let rows: [[i64; 2]; 60] = std::array::from_fn(|i| [stamp(i as i64), i as i64 % 3]);
+        let exact = rows.map(|row| row.map(Exact::from));
+        for name in ["euclidean", "sqeuclidean", "cityblock", "chebyshev"] {
+            let all = values(&quernel::cdist(&rows, &rows).metric(name).run().unwrap());
+            let (nearest, _) = quernel::knn(&rows, &rows, 7).metric(name).run().unwrap();
+            for (i, (all, nearest)) in all.chunks(60).zip(values(&nearest).chunks(7)).enumerate() {
+                let want = |j: usize| distance(&named(name), &exact[i], &exact[j]);
+                assert!((0..60).all(|j| want(j).admits(all[j])), "{name} from {i}");
+                let mut order: Vec<_> = (0..60).collect();
+                order.sort_by(|&a, &b| all[a].total_cmp(&all[b]));
+                assert!(order.into_iter().zip(nearest).all(|(j, &got)| want(j).admits(got)));
+            }
+        }
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use quernel_tests::distances::{Spec, Want, distance, same};
 use quernel_tests::{config, device_per_level, device_with_threads};
 
 use crate::calls::{cdist, pdist};
-use crate::clouds::{Cloud, Kind, Seeded, kinds, orders, random_spec};
+use crate::clouds::{Cloud, Kind, Order, Seeded, kinds, named, orders, random_spec};
 
 pub fn admits(want: &Want, got: f64, single: bool) -> bool {
     if single { want.admits(got as f32) } else { want.admits(got) }
@@ -24,9 +24,13 @@ fn cells(m: usize, n: usize, count: usize, seed: u64) -> Vec<(usize, usize)> {
 }
 
 fn check_cdist(x: &Cloud, y: &Cloud, spec: &Spec, count: usize) {
+    check_cells(x, y, spec, cells(x.len, y.len, count, 7));
+}
+
+fn check_cells(x: &Cloud, y: &Cloud, spec: &Spec, cells: impl IntoIterator<Item = (usize, usize)>) {
     let results: Vec<_> =
         device_per_level().iter().map(|device| cdist(device, x, y, spec)).collect();
-    for (i, j) in cells(x.len, y.len, count, 7) {
+    for (i, j) in cells {
         let want = distance(spec, &x.exact(i), &y.exact(j));
         for got in results.iter().map(|result| result[i * y.len + j]) {
             assert!(
@@ -85,6 +89,77 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(config(60))]
+
+    /// Such shapes get kernels of their own, if a look at the rows allows it.
+    #[test]
+    fn large_matrices_are_accurate_where_a_few_rows_are_unlike_the_rest(
+        name in prop::sample::select(vec!["euclidean", "sqeuclidean", "chebyshev", "canberra"]),
+        kind in prop_oneof![Just(Kind::Signed), Just(Kind::FarFromOrigin), Just(Kind::FewValues), kinds()],
+        odd in kinds(), single: bool, seed: u64, order in orders(),
+        m in 363..400_usize, width in prop_oneof![64..70_usize, 126..135_usize],
+    ) {
+        let (x, y) = (Cloud::random(kind, (m, width), single, seed), Cloud::random(kind, (370, width), single, !seed));
+        check_with_odd_rows(x, y.ordered(order), odd, name);
+    }
+}
+
+/// Gives two corners a copy and a near copy, and makes row 1 of another kind.
+fn check_with_odd_rows(mut x: Cloud, mut y: Cloud, odd: Kind, name: &'static str) {
+    let (width, last) = (x.width, (y.len - 1) * x.width);
+    x.values[width..2 * width].copy_from_slice(Cloud::random(odd, (1, width), x.single, 1).row(0));
+    y.values[..width].copy_from_slice(x.row(x.len - 1));
+    y.values[last..].copy_from_slice(x.row(x.len - 1));
+    y.values[last] = x.values[0];
+    let cells = cells(x.len, y.len, 4, 7).into_iter().chain([(1, 0), (1, 200)]);
+    check_cells(&x, &y, &named(name), cells);
+}
+
+#[test]
+fn large_matrices_of_angles_are_accurate() {
+    for (name, kind, width, single, order) in [
+        ("cosine", Kind::Uniform, 192, true, Order::Rows),
+        ("cosine", Kind::Signed, 193, false, Order::Columns),
+        ("correlation", Kind::Uniform, 260, true, Order::Backwards),
+        ("cosine", Kind::NearDuplicates, 200, true, Order::Rows),
+    ] {
+        let cloud = |len, seed| Cloud::random(kind, (len, width), single, seed);
+        check_with_odd_rows(cloud(803, 1), cloud(810, 2).ordered(order), Kind::Huge, name);
+    }
+}
+
+#[test]
+fn large_matrices_keep_nan_and_infinity() {
+    for (name, special, single) in
+        ["euclidean", "cosine", "chebyshev", "canberra"].into_iter().flat_map(|name| {
+            [(name, f64::NAN, true), (name, f64::NAN, false), (name, f64::INFINITY, false)]
+        })
+    {
+        let cloud = |seed| Cloud::random(Kind::Signed, (370, 70), single, seed);
+        let (mut x, y) = (cloud(1), cloud(2));
+        x.values[70 + 7] = special;
+        for device in device_per_level() {
+            let all = cdist(device, &x, &y, &named(name));
+            let alone = cdist(device, &x.rows(1..2), &y, &named(name));
+            assert!(all[370..].iter().zip(alone).all(|(&got, want)| same(got, want)), "{name}");
+            assert_eq!(all.iter().filter(|distance| !distance.is_finite()).count(), 370, "{name}");
+        }
+    }
+}
+
+#[test]
+fn whole_distances_are_exact() {
+    for single in [true, false] {
+        let points = (0..800).flat_map(|i| [3.0 * f64::from(i), 4.0 * f64::from(i)]).collect();
+        let x = Cloud::flat(points, 800, single);
+        for device in device_per_level() {
+            let got = cdist(device, &x.rows(0..1), &x, &named("euclidean"));
+            assert!(got.into_iter().eq((0..800).map(|i| 5.0 * f64::from(i))));
+        }
+    }
+}
+
 #[test]
 fn lopsided_and_large_shapes_are_accurate() {
     let shapes = [
@@ -94,6 +169,8 @@ fn lopsided_and_large_shapes_are_accurate() {
         (7, 20_000, 2),
         (300, 700, 33),
         (200, 5000, 8),
+        (70_000, 2, 3),
+        (5000, 11, 20),
     ];
     for (index, (m, n, width)) in shapes.into_iter().enumerate() {
         for metric in [Metric::Euclidean, Metric::Cosine, Metric::Jaccard, Metric::KlDivergence] {
@@ -110,7 +187,7 @@ fn very_wide_rows_lose_no_digits() {
         // Equal terms round the same way every time, which is the worst case for a running sum.
         let constant = |len, value| Cloud::flat(vec![value; len * width], len, true);
         for name in ["sqeuclidean", "cityblock", "inner_product", "chebyshev"] {
-            check_cdist(&constant(m, 0.1), &constant(n, 0.7), &crate::clouds::named(name), 0);
+            check_cdist(&constant(m, 0.1), &constant(n, 0.7), &named(name), 0);
         }
     }
 }

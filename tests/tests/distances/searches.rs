@@ -104,7 +104,7 @@ proptest! {
 
     #[test]
     fn screened_searches_agree_with_a_full_sort(
-        name in prop::sample::select(vec!["l2", "sqeuclidean", "seuclidean", "cosine", "correlation", "hellinger"]),
+        name in prop::sample::select(vec!["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "hellinger", "inner_product"]),
         kind in prop_oneof![Just(Kind::Uniform), Just(Kind::Outliers), kinds()],
         single: bool, seed: u64, order in orders(),
         n in 1024..5000_usize, width in prop_oneof![1..5_usize, 8..40_usize], k in 1..20_usize,
@@ -114,6 +114,34 @@ proptest! {
         x.values[3 * width..4 * width].iter_mut().for_each(|value| *value *= -0.5);
         let data = Cloud::random(kind, (n, width), single, !seed).ordered(order);
         check_searches(Some(&x), &data, k, &spec, &ranking(Some(&x.rows(0..12)), &data, &spec));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(150))]
+
+    #[test]
+    fn the_nearest_of_few_rows_agree_with_a_full_sort(
+        metric in metrics(), kind in kinds(), single: bool, seed: u64, orders in [orders(), orders()],
+        m in prop_oneof![4 => 128..200_usize, 1 => 2100..2200_usize],
+        n in 1..20_usize, width in prop_oneof![1..5_usize, 1..40_usize],
+        k in prop_oneof![Just(1), 1..9_usize],
+    ) {
+        let (spec, width) = random_spec(metric, width, seed);
+        let x = Cloud::random(kind, (m, width), single, seed).suiting(&spec).ordered(orders[0]);
+        let data = Cloud::random(kind, (n + 1, width), single, !seed).suiting(&spec).ordered(orders[1]);
+        check_searches(Some(&x), &data, k.min(n + 1), &spec, &ranking(Some(&x), &data, &spec));
+    }
+}
+
+#[test]
+fn rows_that_come_ever_nearer_or_repeat_agree_with_a_full_sort() {
+    let (x, rows) = (Cloud::random(Kind::Signed, (100, 9), true, 1), 0..9 * 3000);
+    let nearing = rows.clone().map(|at| f64::from(4000 - at / 9 + at % 5)).collect();
+    let repeating = rows.map(|at| f64::from(at % (9 * 4) % 7)).collect();
+    for (values, name) in [(nearing, "euclidean"), (repeating, "cosine")] {
+        let (data, spec) = (Cloud::flat(values, 3000, true), named(name));
+        check_searches(Some(&x), &data, 7, &spec, &ranking(Some(&x.rows(0..9)), &data, &spec));
     }
 }
 

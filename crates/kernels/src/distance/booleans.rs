@@ -49,6 +49,19 @@ fn of_count_vectors<S: Simd, V: Floats<S>>(metric: Metric, counts: [V; 4]) -> V 
     if is_total(metric) { above.simd_eq(zero).select(zero, above / below) } else { above / below }
 }
 
+/// The sum of two vectors that hold integers.
+#[inline(always)]
+pub(super) fn add_counts<S: Simd, V: Floats<S>>(a: V, b: V) -> V {
+    (a.bitcast::<V::Bits>() + b.bitcast::<V::Bits>()).bitcast()
+}
+
+/// The integer, of at most [`MAX_PACKED`], that each lane holds.
+#[inline(always)]
+pub(super) fn count<S: Simd, V: Floats<S>>(held: V) -> V {
+    let whole = held.either((1 << 23) as f64, (1_u64 << 52) as f64);
+    add_counts(held, whole) - whole
+}
+
 /// Packs a row's truth values into the bits of floats, and tags it with how many are true.
 pub(super) struct Bits;
 
@@ -115,13 +128,12 @@ impl<T: Float> Step<T> for Popcount {
 
     #[inline(always)]
     fn merge<S: Simd, V: SimdFloat<S, Element = T>>(&self, a: V, b: V) -> V {
-        (a.bitcast::<V::Bits>() + b.bitcast::<V::Bits>()).bitcast()
+        add_counts(a, b)
     }
 
     #[inline(always)]
     fn finish<S: Simd, V: SimdFloat<S, Element = T>>(&self, [sum]: [V; 1], [x, y]: [V; 2]) -> V {
-        let whole = x.either((1 << 23) as f64, (1_u64 << 52) as f64);
-        let both = self.merge(sum, whole) - whole;
+        let both = count(sum);
         let neither = x.constant(self.width) - x - (y - both);
         of_count_vectors(self.metric, [both, x - both, y - both, neither])
     }

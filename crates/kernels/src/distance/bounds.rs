@@ -7,6 +7,18 @@ pub(super) fn tolerance<T: Float>() -> f64 {
     if size_of::<T>() == 4 { 1e-5 } else { 1e-12 }
 }
 
+/// Twice the relative error, at most, between two ways of summing a short term over a row: in the
+/// engine's stages of `T`, and in the careful formula's chains.
+pub(super) fn sum_error<T: Float>(width: usize) -> f64 {
+    let (staged, careful) = (width.min(160) + width / 2048 + 32, (width / 8).min(512) + 8);
+    staged as f64 * T::epsilon().cast::<f64>() + careful as f64 * f64::EPSILON
+}
+
+/// The least cosine distance that is taken from a product. Smaller ones keep too few digits.
+pub(super) fn least_cosine<T: Float>() -> f64 {
+    1024.0 * T::epsilon().cast::<f64>()
+}
+
 /// The range of `Σ w |x - y|^p` in a working type.
 #[derive(Clone, Copy)]
 pub(super) struct PowerSum {

@@ -2,74 +2,10 @@
 //!
 //! Nothing here depends on the SIMD level or on the other rows, so a pair always gets one value.
 
-use quernel_queue::{Cx, Result, Scratch};
-
-use super::points::Exact;
 use super::{Formula, Metric, booleans, fused, sphere};
-use crate::simd::Level;
 
 /// Sums between these have lost nothing to underflow or overflow.
 pub(super) const SAFE: std::ops::Range<f64> = 1e-250..1e250;
-
-/// Reads pairs of rows and measures them.
-pub(super) struct Careful<'a> {
-    formula: &'a Formula,
-    level: Level,
-    x: Exact<'a>,
-    y: Exact<'a>,
-    /// Each row and its rest, then two more rows to work in.
-    memory: Scratch<f64>,
-    held: Option<usize>,
-    /// About how many operations it has done since it was last due.
-    work: usize,
-}
-
-impl<'a> Careful<'a> {
-    pub(super) fn new(
-        cx: &Cx<'_>,
-        formula: &'a Formula,
-        x: Exact<'a>,
-        y: Exact<'a>,
-    ) -> Result<Self> {
-        let memory = cx.scratch(formula.width.saturating_mul(6))?;
-        Ok(Self { formula, level: cx.simd(), x, y, memory, held: None, work: 0 })
-    }
-
-    /// Counts one more distance, and says whether it is time to check for cancellation.
-    #[inline]
-    pub(super) fn is_due(&mut self) -> bool {
-        self.work +=
-            self.formula.matrix.as_ref().map_or(0, |matrix| matrix.len()) + self.formula.width + 16;
-        let is_due = self.work >= 1 << 15;
-        if is_due {
-            self.work = 0;
-        }
-        is_due
-    }
-
-    /// The distance from row `i` of `x` to row `j` of `y`.
-    pub(super) fn distance(&mut self, i: usize, j: usize) -> f64 {
-        let (formula, mut memory) = (self.formula, &mut self.memory[..]);
-        let [x, x_rest, y, y_rest, gaps, work] =
-            [(); 6].map(|()| memory.split_off_mut(..formula.width).unwrap_or_default());
-        if self.held.replace(i) != Some(i) {
-            self.x.read(self.level, i, x, x_rest);
-            normalise(formula, x, self.x.rounds().then_some(x_rest), work);
-        }
-        self.y.read(self.level, j, y, y_rest);
-        if !self.x.rounds()
-            && !self.y.rounds()
-            && let Some(distance) = fused::distance(self.level, formula, x, y)
-        {
-            return distance;
-        }
-        normalise(formula, y, self.y.rounds().then_some(y_rest), work);
-        let rounds = self.x.rounds() || self.y.rounds();
-        let (distance, intact) = measure(formula, [x, x_rest, y, y_rest, gaps, work], rounds);
-        self.held = self.held.filter(|_| intact);
-        distance
-    }
-}
 
 /// The distance between two [normalised](normalise) rows, and whether it left them intact.
 pub(super) fn measure(formula: &Formula, rooms: [&mut [f64]; 6], rounds: bool) -> (f64, bool) {

@@ -32,6 +32,8 @@ struct Adapter<M>(Arc<M>);
 
 impl<T: Float, M: CustomMetric> Step<T> for Adapter<M> {
     const ROWS: usize = 4;
+    // Nothing is known of its rounding, so its value must not vary with the route.
+    const READS_ROWS: bool = false;
 
     #[inline(always)]
     fn step<S: Simd, V: SimdFloat<S, Element = T>>(

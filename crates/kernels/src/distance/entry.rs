@@ -15,15 +15,19 @@ pub trait Measurable: Float {
     /// The distance from each row of `x` to each row of `y`.
     fn cdist(
         cx: &Cx<'_>,
-        x: Points<'_, Self>,
-        y: Points<'_, Self>,
+        x: &Points<'_, Self>,
+        y: &Points<'_, Self>,
         distance: &Distance,
         out: &mut [Self],
     ) -> Result<()>;
 
     /// The distance between each pair of rows `i < j` of `x`, in row-major order.
-    fn pdist(cx: &Cx<'_>, x: Points<'_, Self>, distance: &Distance, out: &mut [Self])
-    -> Result<()>;
+    fn pdist(
+        cx: &Cx<'_>,
+        x: &Points<'_, Self>,
+        distance: &Distance,
+        out: &mut [Self],
+    ) -> Result<()>;
 
     /// Readies `data` for one search with this many `queries`, or with `None` for many searches.
     fn search(
@@ -56,7 +60,7 @@ macro_rules! measurable {
         impl Measurable for $ty {
             #[inline(never)]
             fn cdist(
-                cx: &Cx<'_>, x: Points<'_, Self>, y: Points<'_, Self>, distance: &Distance,
+                cx: &Cx<'_>, x: &Points<'_, Self>, y: &Points<'_, Self>, distance: &Distance,
                 out: &mut [Self],
             ) -> Result<()> {
                 matrix::cdist(cx, x, y, distance, out)
@@ -64,7 +68,7 @@ macro_rules! measurable {
 
             #[inline(never)]
             fn pdist(
-                cx: &Cx<'_>, x: Points<'_, Self>, distance: &Distance, out: &mut [Self],
+                cx: &Cx<'_>, x: &Points<'_, Self>, distance: &Distance, out: &mut [Self],
             ) -> Result<()> {
                 matrix::pdist(cx, x, distance, out)
             }

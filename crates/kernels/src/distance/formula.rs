@@ -74,6 +74,15 @@ impl Formula {
             && queries >= 16
     }
 
+    /// Whether rounding each coordinate to `f64` keeps the distance as accurate as promised.
+    pub(super) fn tolerates_rounding(&self) -> bool {
+        use Metric::*;
+        self.custom.is_some()
+            || matches!(self.metric, Cosine | Hellinger | JensenShannon | InnerProduct)
+            || matches!(self.metric, Jaccard | Dice | RussellRao | RogersTanimoto)
+            || matches!(self.metric, SokalSneath | Yule)
+    }
+
     /// Whether swapping the two rows leaves the distance alone.
     pub(super) fn is_symmetric(&self) -> bool {
         self.custom.is_none() && self.metric != Metric::KlDivergence

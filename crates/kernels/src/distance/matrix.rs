@@ -7,66 +7,80 @@ use quernel_queue::{Cx, Result};
 use super::plan::{Plan, Setting};
 use super::points::{Exact, is_binary};
 use super::repair::Job;
-use super::{Distance, Formula, Points};
-use crate::pair::{Table, store};
+use super::{Distance, Formula, Points, bulk};
+use crate::pair::{Compute, Sweep, Table, store};
 use crate::simd::Float;
 
 /// The cost of a pair, in multiply-adds of `f32`, from which copying it beats computing it again.
 const WORTH_MIRRORING: usize = 48;
+/// The most rows of `y`, and their greatest width, for which vectors had better run across `x`.
+const FEW_COLUMNS: (usize, usize) = (12, 64);
 
-fn plan<T: Float>(
+/// One of the sinks in [`store`].
+type Store<T> = fn(&Cx<'_>, &Sweep<'_, T>, &Compute<'_, T>, &mut [T]) -> Result<()>;
+
+/// Plans for the pairs of two raw `tables`, and has the store that `choose` picks fill `out`.
+///
+/// `exact` reads the same rows.
+fn fill<T: Float>(
     cx: &Cx<'_>,
-    distance: &Distance,
-    samples: &[Exact<'_>],
-    data: &Table<'_, f64>,
-) -> Result<Plan<T>> {
-    let formula = Arc::new(Formula::fitted(cx, distance, samples)?);
-    if formula.custom.is_none() && samples.iter().any(Exact::rounds) {
-        return Ok(Plan::careful(formula));
+    formula: Formula,
+    (tables, exact): ([&Table<'_, T>; 2], [&Exact<'_>; 2]),
+    choose: &dyn Fn(&Sweep<'_, T>) -> Store<T>,
+    out: &mut [T],
+) -> Result<()> {
+    let ([x, y], fewer) = (exact, tables[0].len().min(tables[1].len()));
+    let binary =
+        formula.gains_from_bits(fewer) && is_binary(cx, tables[0])? && is_binary(cx, tables[1])?;
+    let setting = Setting { ranking: false, binary, rounds: x.rounds() || y.rounds() };
+    let mut plan = Plan::new(cx, Arc::new(formula), y, setting)?;
+    if fewer >= bulk::LEAST_ROWS && !setting.rounds {
+        bulk::improve(cx, &mut plan, tables, exact)?;
     }
-    let mut binary = formula.gains_from_bits(samples[0].table.len().min(data.len()));
-    for sample in samples {
-        binary = binary && is_binary(cx, &sample.table)?;
-    }
-    Plan::new(cx, formula, data, Setting { ranking: false, binary })
+    let (plan, shifted) = (&plan, exact.map(|rows| plan.shifted(rows)));
+    let sweep =
+        plan.sweep(cx, plan.table(tables[0], &shifted[0]), plan.table(tables[1], &shifted[1]));
+    let job = Job { cx, plan, sweep: &sweep, x, y };
+    choose(&sweep)(cx, &sweep, &|piece, out| job.compute(piece, out), out)
 }
 
 pub(super) fn cdist<T: Float>(
     cx: &Cx<'_>,
-    x: Points<'_, T>,
-    y: Points<'_, T>,
+    x: &Points<'_, T>,
+    y: &Points<'_, T>,
     distance: &Distance,
     out: &mut [T],
 ) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let (mut tables, mut exact) = ([x.table, y.table], [x.exact(cx)?, y.exact(cx)?]);
-    let plan = &plan(cx, distance, &exact, &exact[1].table)?;
-    let symmetric = plan.formula.is_symmetric();
-    // One column is laid out as one row, which fills the vectors.
-    if symmetric && y.table.len() == 1 {
-        tables.reverse();
-        exact.reverse();
+    let exact = [x.exact(cx)?, y.exact(cx)?];
+    let formula = Formula::fitted(cx, distance, &exact)?;
+    let (m, n, symmetric) = (x.table.len(), y.table.len(), formula.is_symmetric());
+    let is_thin = n <= FEW_COLUMNS.0 && formula.width <= FEW_COLUMNS.1 && m >= 256;
+    if symmetric && (n == 1 || is_thin) {
+        // One column is laid out as one row.
+        let store: Store<T> = if n == 1 { store::matrix } else { store::transposed_matrix };
+        return fill(cx, formula, ([&y.table, &x.table], [&exact[1], &exact[0]]), &|_| store, out);
     }
-    let sweep = plan.sweep(cx, tables[0], tables[1]);
-    let job = Job { cx, plan, sweep, x: exact[0], y: exact[1] };
-    let halve = symmetric && x.table.is(&y.table) && sweep.pair_cost() >= WORTH_MIRRORING;
-    let store = if halve && x.table.len() > 128 { store::symmetric } else { store::matrix };
-    store(cx, &sweep, &|piece, out| job.compute(piece, out), out)
+    let is_square = symmetric && m > 128 && x.table.is(&y.table);
+    let choose = |sweep: &Sweep<'_, T>| -> Store<T> {
+        let halve = is_square && sweep.pair_cost() >= WORTH_MIRRORING;
+        if halve { store::symmetric } else { store::matrix }
+    };
+    fill(cx, formula, ([&x.table, &y.table], exact.each_ref()), &choose, out)
 }
 
 pub(super) fn pdist<T: Float>(
     cx: &Cx<'_>,
-    x: Points<'_, T>,
+    x: &Points<'_, T>,
     distance: &Distance,
     out: &mut [T],
 ) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let exact = x.exact(cx)?;
-    let plan = &plan(cx, distance, &[exact], &exact.table)?;
-    let job = Job { cx, plan, sweep: plan.sweep(cx, x.table, x.table), x: exact, y: exact };
-    store::condensed(cx, &job.sweep, &|piece, out| job.compute(piece, out), out)
+    let exact = [x.exact(cx)?];
+    let formula = Formula::fitted(cx, distance, &exact)?;
+    fill(cx, formula, ([&x.table; 2], [&exact[0]; 2]), &|_| store::condensed, out)
 }

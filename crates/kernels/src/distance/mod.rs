@@ -7,6 +7,7 @@
 
 mod booleans;
 mod bounds;
+mod bulk;
 mod careful;
 mod custom;
 mod entry;
@@ -14,17 +15,21 @@ mod estimate;
 mod formula;
 mod fused;
 mod matrix;
+mod measure;
 mod metric;
+mod native;
 mod plan;
 mod points;
 mod prepare;
 mod repair;
 mod search;
+mod shift;
 pub mod sparse;
 mod sphere;
 mod square;
 mod steps;
 mod whiten;
+mod winograd;
 
 pub use custom::CustomMetric;
 pub use entry::{Measurable, Sides};

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use quernel_queue::{Cx, Result};
 
 use super::booleans::{Bits, MAX_PACKED, Popcount, WeightedCounts};
-use super::bounds::{PowerSum, tolerance};
+use super::bounds::{PowerSum, least_cosine, sum_error, tolerance};
+use super::points::Exact;
 use super::prepare::Widened;
+use super::shift::{Origin, Shifted};
 use super::steps::{
     Absolute, BrayCurtis, Canberra, Cubes, Images, JensenShannon, Largest, Mismatches, Power,
-    PresentSquares, Products, RelativeEntropy, Squares,
+    PresentSquares, Products, RelativeEntropy, Squares, Unequal,
 };
 use super::{Formula, Metric};
 use crate::Element;
@@ -25,6 +27,8 @@ pub(super) enum Doubt<T> {
     Redo,
     /// The same, unless the rows' coordinates are all [tame](PowerSum::tame).
     RedoUnlessTame(PowerSum),
+    /// The same, and so is any value under this floor.
+    RedoUnder(T),
     /// If it is too small, this slower kernel's value replaces it.
     Retry(Arc<dyn Kernel<T>>),
 }
@@ -33,6 +37,8 @@ pub(super) enum Doubt<T> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Slack {
     pub(super) relative: f64,
+    /// The factor on the value's square root.
+    pub(super) root: f64,
     pub(super) absolute: f64,
 }
 
@@ -43,12 +49,16 @@ pub(super) struct Setting {
     pub(super) ranking: bool,
     /// Whether every coordinate is 0 or 1.
     pub(super) binary: bool,
+    /// Whether some coordinate is an integer that `f64` rounds.
+    pub(super) rounds: bool,
 }
 
 /// How to compute a formula in `T`.
 pub(super) struct Plan<T> {
     pub(super) formula: Arc<Formula>,
     pub(super) prepare: Option<Box<dyn Prepare<T>>>,
+    /// What is taken from each row, if the rows are too large to be rounded as they are.
+    pub(super) origin: Option<Origin>,
     /// Without one, every pair is taken carefully.
     pub(super) kernel: Option<Arc<dyn Kernel<T>>>,
     pub(super) doubt: Doubt<T>,
@@ -58,7 +68,7 @@ pub(super) struct Plan<T> {
     effort: usize,
 }
 
-fn kernel<T: Float, const SUMS: usize>(
+pub(super) fn kernel<T: Float, const SUMS: usize>(
     step: impl Step<T, SUMS> + 'static,
     weights: Option<Vec<T>>,
 ) -> Arc<dyn Kernel<T>> {
@@ -67,17 +77,40 @@ fn kernel<T: Float, const SUMS: usize>(
 
 impl<T: Float> Plan<T> {
     /// The plan that takes every pair carefully.
-    pub(super) fn careful(formula: Arc<Formula>) -> Self {
+    fn careful(formula: Arc<Formula>) -> Self {
         let effort = 64 * if formula.matrix.is_some() { formula.width / 8 + 1 } else { 1 };
-        Self { formula, prepare: None, kernel: None, doubt: Doubt::Redo, slack: None, effort }
+        let (prepare, origin, kernel, slack) = Default::default();
+        Self { formula, prepare, origin, kernel, doubt: Doubt::Redo, slack, effort }
     }
 
     /// The plan for rows that lie around `data`.
+    #[inline]
     pub(super) fn new(
         cx: &Cx<'_>,
         formula: Arc<Formula>,
+        data: &Exact<'_>,
+        setting: Setting,
+    ) -> Result<Self> {
+        if !setting.rounds || formula.tolerates_rounding() {
+            return Self::as_rounded(cx, formula, &data.table, setting);
+        }
+        let Some((origin, floor)) = Origin::new(cx, &formula, data)? else {
+            return Ok(Self::careful(formula));
+        };
+        let plan = Self::as_rounded(cx, formula, &data.table, setting)?;
+        if plan.kernel.is_none() {
+            return Ok(plan);
+        }
+        let slack = Some(Slack { relative: 10.0 * tolerance::<T>(), ..Slack::default() });
+        Ok(Self { origin: Some(origin), doubt: Doubt::RedoUnder(floor.cast()), slack, ..plan })
+    }
+
+    /// The plan that takes the rows as `T` reads them.
+    fn as_rounded(
+        cx: &Cx<'_>,
+        formula: Arc<Formula>,
         data: &Table<'_, f64>,
-        Setting { ranking, binary }: Setting,
+        Setting { ranking, binary, .. }: Setting,
     ) -> Result<Self> {
         use Metric as M;
         if let Some(custom) = &formula.custom {
@@ -96,13 +129,20 @@ impl<T: Float> Plan<T> {
         }
         let weights: Option<Vec<T>> = weights.map(|all| all.iter().map(|one| one.cast()).collect());
         let (floor, epsilon) = (range.floor(), T::epsilon().cast::<f64>());
-        let relative = 10.0 * tolerance::<T>() / p.min(1.0) + width as f64 / 2048.0 * epsilon;
+        let relative = match metric {
+            M::Euclidean | M::SqEuclidean | M::SEuclidean | M::Cityblock => sum_error::<T>(width),
+            M::Cosine | M::Correlation | M::InnerProduct => sum_error::<T>(width),
+            _ => 10.0 * tolerance::<T>() / p.min(1.0) + width as f64 / 2048.0 * epsilon,
+        };
         let least = T::min_positive_value().cast();
-        let mut slack = Some(Slack { relative, absolute: least });
+        let mut slack = Some(Slack { relative, root: 0.0, absolute: least });
         let mut doubt = Doubt::RedoUnlessTame(range);
         let mut prepare: Option<Box<dyn Prepare<T>>> = None;
 
         let (effort, kernel) = match metric {
+            M::Euclidean | M::Cityblock | M::Minkowski if width == 1 && weights.is_none() => {
+                (2, kernel(Largest, None))
+            }
             M::Euclidean | M::SEuclidean | M::SqEuclidean => {
                 let root = metric != M::SqEuclidean;
                 let (scale, floor) = (1.0, if root { floor.sqrt() } else { floor });
@@ -120,32 +160,37 @@ impl<T: Float> Plan<T> {
             M::Minkowski => {
                 let floor = floor.powf(p.recip()).max(least);
                 match p < 8.0 && (2.0 * p).fract() == 0.0 {
-                    true if p == 3.0 => (3, kernel(Cubes { floor }, weights)),
+                    true if p == 3.0 && weights.is_none() => (2, kernel(Cubes { floor }, None)),
                     true => (6, kernel(Power::<true> { p, floor }, weights)),
                     false => (24, kernel(Power::<false> { p, floor }, weights)),
                 }
             }
             M::Cosine | M::Correlation => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));
-                slack = Some(Slack { relative, absolute: 256.0 * epsilon * epsilon / relative });
+                // Rounding a coordinate moves the chord. An error in a row's length hardly does.
+                let absolute = 2048.0 * epsilon * epsilon + 1e6 * f64::EPSILON * f64::EPSILON;
+                slack = Some(Slack { relative, root: 16.0 * epsilon, absolute });
                 // Half the squared chord is the same distance, and keeps its digits near zero.
                 let chords = kernel(Squares::<false> { scale: 0.5, root: false, floor: 0.0 }, None);
                 doubt = Doubt::Retry(chords.clone());
-                let products = Products { cosine: true, floor: 1024.0 * epsilon };
+                let products = Products { cosine: true, floor: least_cosine::<T>() };
                 (1, if ranking { chords } else { kernel(products, None) })
             }
             M::Hellinger | M::JensenShannon => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));
-                slack = Some(Slack { relative, absolute: 32.0 * epsilon });
+                slack = Some(Slack { relative, root: 0.0, absolute: 32.0 * epsilon });
                 let chords = kernel(Squares::<false> { scale: 0.5, root: true, floor: 0.0 }, None);
                 doubt = Doubt::Retry(chords.clone());
                 if metric == M::Hellinger { (1, chords) } else { (32, kernel(JensenShannon, None)) }
             }
             M::Canberra => (8, kernel(Canberra, weights)),
             M::BrayCurtis => (3, kernel(BrayCurtis { floor }, weights)),
-            M::Hamming if !binary => {
-                slack = slack.filter(|_| weights.is_some() || width > MAX_PACKED);
+            M::Hamming if weights.is_some() || width > MAX_PACKED => {
                 (2, kernel(Mismatches { total: formula.total_weight(), one: 1.0 }, weights))
+            }
+            M::Hamming if !binary => {
+                slack = None;
+                (2, kernel(Unequal { width: width as f64 }, None))
             }
             M::Hamming
             | M::Jaccard
@@ -176,11 +221,11 @@ impl<T: Float> Plan<T> {
                 let Some(images) = images else { return Ok(Self::careful(formula)) };
                 (prepare, doubt) = (Some(Box::new(images) as _), Doubt::Redo);
                 // The careful form itself loses digits to an ill-conditioned matrix.
-                slack = Some(Slack { relative: relative.max(1e-7), absolute: least });
+                slack = Some(Slack { relative: relative.max(1e-7), root: 0.0, absolute: least });
                 (2, kernel(Images { arc, floor: floor.sqrt() }, None))
             }
         };
-        Ok(Self { formula, prepare, kernel: Some(kernel), doubt, slack, effort })
+        Ok(Self { formula, prepare, origin: None, kernel: Some(kernel), doubt, slack, effort })
     }
 
     /// For a metric that is a norm of the prepared rows' differences, the factor on each of them.
@@ -193,16 +238,30 @@ impl<T: Float> Plan<T> {
         }
     }
 
-    /// The pairs of two raw tables, as the kernel wants them.
-    pub(super) fn sweep<'a>(
+    /// The reader of `rows` less the origin, if there is one.
+    #[inline]
+    pub(super) fn shifted<'a>(&'a self, rows: &'a Exact<'a>) -> Option<Shifted<'a>> {
+        self.origin.as_ref().map(|origin| Shifted { origin, rows })
+    }
+
+    /// The raw `table` as the kernel wants it, given its [`shifted`](Self::shifted) reader.
+    #[inline]
+    pub(super) fn table<'a>(
         &'a self,
-        cx: &Cx<'_>,
-        x: Table<'a, T>,
-        y: Table<'a, T>,
-    ) -> Sweep<'a, T> {
-        let prepare = self.prepare.as_deref();
-        let sweep = Sweep::new(cx, x.prepared(prepare), y.prepared(prepare), self.effort);
-        // Nothing is known of a custom metric's rounding, so it must not vary with the route.
-        if self.formula.custom.is_some() { sweep.always_packed() } else { sweep }
+        table: &Table<'a, T>,
+        shifted: &'a Option<Shifted<'_>>,
+    ) -> Table<'a, T> {
+        match shifted {
+            Some(shifted) => table.recast(shifted),
+            None => table.prepared(self.prepare.as_deref()),
+        }
+    }
+
+    /// The pairs of two [tables](Self::table).
+    #[inline]
+    pub(super) fn sweep<'a>(&self, cx: &Cx<'_>, x: Table<'a, T>, y: Table<'a, T>) -> Sweep<'a, T> {
+        let sweep = Sweep::new(cx, x, y, self.effort);
+        let reads_rows = self.kernel.as_ref().is_none_or(|kernel| kernel.reads_rows());
+        if reads_rows { sweep } else { sweep.always_packed() }
     }
 }

@@ -93,6 +93,17 @@ pub(super) fn all_within<T: Float>(
     )
 }
 
+/// Whether every value of the raw `table` is finite.
+pub(super) fn is_finite<T: Float>(cx: &Cx<'_>, table: &Table<'_, T>) -> Result<bool> {
+    none(
+        cx,
+        table,
+        0..table.len(),
+        #[inline(always)]
+        |value| !value.is_finite(),
+    )
+}
+
 /// Whether every value of the raw `table` is 0 or 1.
 pub(super) fn is_binary<T: Float>(cx: &Cx<'_>, table: &Table<'_, T>) -> Result<bool> {
     none(
@@ -115,11 +126,10 @@ fn none<T: Float>(
     let mut buffer = cx.recycled::<T>(step * width)?;
     for first in rows.clone().step_by(step) {
         cx.check()?;
-        let values = &mut buffer[..step.min(rows.end - first) * width];
-        table.read(cx.simd(), first, values);
+        let values = table.values(cx.simd(), first..rows.end.min(first + step), &mut buffer);
         let outside = dispatch!(cx.simd(), _ => {
             let mut outside = false;
-            for &value in values.iter() {
+            for &value in values {
                 outside |= is_outside(value);
             }
             outside

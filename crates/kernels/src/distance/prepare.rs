@@ -8,7 +8,7 @@ use quernel_queue::{Cx, Result, Scratch};
 
 use super::bounds::tolerance;
 use super::careful::{SAFE, largest, normalise, update};
-use super::whiten::{Factor, add_multiple};
+use super::whiten::{Factor, multiply};
 use super::{Formula, Metric, sphere};
 use crate::Element;
 use crate::pair::{Prepare, Table};
@@ -19,6 +19,8 @@ use crate::simd::{Float, Level, Simd, SimdBase, SimdFloat, dispatch, prefetch};
 const SAMPLE: usize = 15;
 /// The elements that are normalised at a time.
 const BATCH: usize = 1024;
+/// The fewest rows that are gathered at a time, so that each column is read in long runs.
+const GATHERED: usize = 64;
 /// How many bytes ahead rows are fetched.
 const AHEAD: usize = 4096;
 
@@ -87,10 +89,7 @@ impl Widened {
             }
             Self::Whitened { centre, columns, lengths } => {
                 update(row, centre, |value, centre| value - centre);
-                image.fill(0.0);
-                for (k, column) in columns.chunks_exact(row.len().max(1)).enumerate() {
-                    add_multiple(level, &mut image[..=k], row[k], column);
-                }
+                multiply(level, columns, row, image);
                 update(row, lengths, |value, length| value * length);
                 length(row)
             }
@@ -135,7 +134,7 @@ impl<T: Float> Prepare<T> for Widened {
                 .for_each(|(i, out)| carefully(i, out));
         }
         // Rows of ordinary scale are normalised in the working type, a few at a time.
-        let batch = (BATCH / width).max(1);
+        let batch = (BATCH / width).max(if raw.room(1) > 0 { GATHERED } else { 1 });
         for (first, out) in rows.step_by(batch).zip(out.chunks_mut(batch * width)) {
             let lying = (raw.room(1) == 0 && width >= 16)
                 .then(|| raw.rows(level, first..first + out.len() / width, &mut [], &mut []));

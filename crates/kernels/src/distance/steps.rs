@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::booleans::{add_counts, count};
 use crate::pair::Step;
 use crate::simd::math::{Floats, exp, exp2_quick, ln, ln_normal, pow};
 use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdInt, SimdMask};
@@ -9,20 +10,25 @@ use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdInt, Simd
 /// Implements [`Step`], sparing each metric the signatures.
 macro_rules! step {
     (
-        $name:ty, rows: $rows:expr, sums: $count:literal $(, tagged: $tagged:literal)?;
+        $name:ty, sums: $count:literal $(, $constant:ident: $kind:ty = $value:expr)*;
         fn step($this:ident, $sums:pat, $x:pat, $y:pat, $weight:pat) $step:block
+        $(fn pair($paired:pat, $xs:pat, $ys:pat) $pair:block)?
         $(fn merge($a:ident, $b:ident) $merge:block)?
         fn finish($own:ident, $totals:pat, $tags:pat) $finish:block
         $(fn trusted($me:ident) $trusted:block)?
     ) => {
         impl<T: Float> Step<T, $count> for $name {
-            const ROWS: usize = $rows;
-            $(const TAGGED: bool = $tagged;)?
+            $(const $constant: $kind = $value;)*
 
             #[inline(always)]
             fn step<S: Simd, V: SimdFloat<S, Element = T>>(
                 &$this, $sums: [V; $count], $x: V, $y: V, $weight: V,
             ) -> [V; $count] $step
+
+            $(#[inline(always)]
+            fn pair<S: Simd, V: SimdFloat<S, Element = T>>(
+                &self, $paired: [V; $count], $xs: [V; 2], $ys: [V; 2],
+            ) -> [V; $count] $pair)?
 
             $(#[inline(always)]
             fn merge<S: Simd, V: SimdFloat<S, Element = T>>(&self, $a: V, $b: V) -> V $merge)?
@@ -39,6 +45,7 @@ macro_rules! step {
         }
     };
 }
+pub(super) use step;
 
 /// Magnitudes from `floor` to the largest finite one.
 #[inline(always)]
@@ -68,14 +75,14 @@ impl<const WEIGHTED: bool> Squares<WEIGHTED> {
 }
 
 step! {
-    Squares<false>, rows: 6, sums: 1;
+    Squares<false>, sums: 1;
     fn step(self, [sum], x, y, _) { [(x - y).mul_add(x - y, sum)] }
     fn finish(self, [sum], _) { self.value(sum) }
     fn trusted(self) { from(self.floor) }
 }
 
 step! {
-    Squares<true>, rows: 4, sums: 1;
+    Squares<true>, sums: 1, ROWS: usize = 4;
     fn step(self, [sum], x, y, weight) { [((x - y) * weight).mul_add(x - y, sum)] }
     fn finish(self, [sum], _) { self.value(sum) }
     fn trusted(self) { from(self.floor) }
@@ -87,7 +94,7 @@ pub(super) struct Absolute {
 }
 
 step! {
-    Absolute, rows: 5, sums: 1;
+    Absolute, sums: 1, ROWS: usize = 5;
     fn step(self, [sum], x, y, weight) { [(x - y).abs().mul_add(weight, sum)] }
     fn finish(self, [sum], _) { sum }
     fn trusted(self) { from(self.floor) }
@@ -97,7 +104,7 @@ step! {
 pub(super) struct Largest;
 
 step! {
-    Largest, rows: 5, sums: 1;
+    Largest, sums: 1, ROWS: usize = 5;
     fn step(self, [most], x, y, _) { [self.merge(most, (x - y).abs())] }
     // As integers, magnitudes keep their order and NaN is above them all.
     fn merge(a, b) {
@@ -119,14 +126,14 @@ fn root<S: Simd, V: Floats<S>>(sum: V, p: f64) -> V {
     exp(log)
 }
 
-/// `(Σ w |x - y|³)^(1/3)`.
+/// `(Σ |x - y|³)^(1/3)`.
 pub(super) struct Cubes {
     pub(super) floor: f64,
 }
 
 step! {
-    Cubes, rows: 3, sums: 1;
-    fn step(self, [sum], x, y, weight) { [((x - y) * (x - y)).mul_add((x - y).abs() * weight, sum)] }
+    Cubes, sums: 1, ROWS: usize = 4;
+    fn step(self, [sum], x, y, _) { [((x - y) * (x - y)).mul_add((x - y).abs(), sum)] }
     fn finish(self, [sum], _) { root(sum, 3.0) }
     fn trusted(self) { from(self.floor) }
 }
@@ -138,7 +145,7 @@ pub(super) struct Power<const SHORT: bool> {
 }
 
 step! {
-    Power<true>, rows: 1, sums: 1;
+    Power<true>, sums: 1, ROWS: usize = 1, NARROW_ROWS: usize = 2;
     fn step(self, [sum], x, y, weight) {
         let (gap, one, halves) = ((x - y).abs(), x.constant(1.0), (2.0 * self.p) as u32);
         let square = gap * gap;
@@ -157,7 +164,7 @@ step! {
 }
 
 step! {
-    Power<false>, rows: 1, sums: 1;
+    Power<false>, sums: 1, ROWS: usize = 1, NARROW_ROWS: usize = 2;
     fn step(self, [sum], x, y, weight) {
         let gap = (x - y).abs();
         let exponent = ln_normal(gap) * x.constant(self.p * std::f64::consts::LOG2_E);
@@ -179,7 +186,7 @@ pub(super) struct Products {
 }
 
 step! {
-    Products, rows: 6, sums: 1;
+    Products, sums: 1;
     fn step(self, [sum], x, y, _) { [x.mul_add(y, sum)] }
     fn finish(self, [sum], _) {
         if self.cosine { (sum.constant(1.0) - sum).at_most(sum.constant(2.0)) } else { sum }
@@ -191,7 +198,7 @@ step! {
 pub(super) struct Canberra;
 
 step! {
-    Canberra, rows: 3, sums: 1;
+    Canberra, sums: 1, ROWS: usize = 3;
     fn step(self, [sum], x, y, weight) {
         // Doubling makes the numerator overflow whenever the denominator does.
         let (gap, size) = (((x + x) - (y + y)).abs(), x.abs() + y.abs());
@@ -207,7 +214,7 @@ pub(super) struct BrayCurtis {
 }
 
 step! {
-    BrayCurtis, rows: 2, sums: 2;
+    BrayCurtis, sums: 2, ROWS: usize = 2;
     fn step(self, [apart, size], x, y, weight) {
         [(x - y).abs().mul_add(weight, apart), (x + y).abs().mul_add(weight, size)]
     }
@@ -227,7 +234,7 @@ pub(super) struct Mismatches {
 }
 
 step! {
-    Mismatches, rows: 4, sums: 1;
+    Mismatches, sums: 1, ROWS: usize = 4;
     fn step(self, [sum], x, y, weight) {
         let (differs, one) = (x.simd_ne(y), x.constant(self.one));
         // Only AVX-512 masks an operation for free.
@@ -237,6 +244,28 @@ step! {
         }
     }
     fn finish(self, [sum], _) { sum / sum.constant(self.total) }
+}
+
+/// The share of the coordinates that differ, without weights. Its sum holds an integer.
+pub(super) struct Unequal {
+    pub(super) width: f64,
+}
+
+step! {
+    Unequal, sums: 1, ROWS: usize = 5;
+    fn step(self, [sum], x, y, weight) {
+        let (differs, zero) = (x.simd_ne(y), x.constant(0.0));
+        // Only AVX-512 masks an addition for free, and only of what the compiler cannot see is 1.
+        // Elsewhere a comparison is minus one already.
+        if size_of::<V::Array>() == 64 {
+            let one = weight.bitcast::<V::Bits>() >> (8 * size_of::<T>() as u32 - 3);
+            return [differs.select(add_counts(sum, one.bitcast()), sum)];
+        }
+        let minus_one = differs.select((!zero.bitcast::<V::Bits>()).bitcast::<V>(), zero);
+        [(sum.bitcast::<V::Bits>() - minus_one.bitcast::<V::Bits>()).bitcast()]
+    }
+    fn merge(a, b) { add_counts(a, b) }
+    fn finish(self, [sum], _) { count(sum) / sum.constant(self.width) }
 }
 
 /// `((1 + t) ln(1 + t) - t) / t²` on `[0, 1]`, interpolated at Chebyshev nodes.
@@ -272,7 +301,7 @@ const CURVE_DOUBLE: [f64; 16] = [
 pub(super) struct JensenShannon;
 
 step! {
-    JensenShannon, rows: 1, sums: 1;
+    JensenShannon, sums: 1, ROWS: usize = 1, NARROW_ROWS: usize = 2;
     fn step(self, [sum], x, y, _) {
         // The term is (1 + t) ln(1 + t) + (1 - t) ln(1 - t). Both halves see exactly the same t, so
         // their linear parts cancel cleanly.
@@ -291,7 +320,7 @@ pub(super) struct RelativeEntropy {
 }
 
 step! {
-    RelativeEntropy, rows: 1, sums: 1;
+    RelativeEntropy, sums: 1, ROWS: usize = 1, NARROW_ROWS: usize = 2;
     fn step(self, [sum], x, y, _) {
         let (zero, one) = (x.constant(0.0), x.constant(1.0));
         let ratio = x / (y + zero);
@@ -314,7 +343,7 @@ pub(super) struct PresentSquares {
 }
 
 step! {
-    PresentSquares, rows: 2, sums: 2;
+    PresentSquares, sums: 2, ROWS: usize = 2;
     fn step(self, [sum, count], x, y, _) {
         let present = x.simd_eq(x) & y.simd_eq(y);
         let more = (x - y).mul_add(x - y, sum);
@@ -332,7 +361,7 @@ pub(super) struct Images {
 }
 
 step! {
-    Images, rows: 6, sums: 1, tagged: true;
+    Images, sums: 1, TAGGED: bool = true;
     fn step(self, [sum], x, y, _) { [(x - y).mul_add(x - y, sum)] }
     fn finish(self, [sum], [x, y]) {
         let chord = sum.sqrt();

@@ -70,7 +70,31 @@ impl Factor {
     }
 }
 
+/// Sets `out` to `U v`, given the [transposed](Factor::transposed) factor.
+pub(super) fn multiply(level: Level, columns: &[f64], v: &[f64], out: &mut [f64]) {
+    /// The sums that stay in registers.
+    const BLOCK: usize = 32;
+    let (width, (blocks, rest)) = (v.len(), out.as_chunks_mut::<BLOCK>());
+    dispatch!(level, _ => {
+        for (number, block) in blocks.iter_mut().enumerate() {
+            let (first, mut sums) = (number * BLOCK, [0.0; BLOCK]);
+            for k in first..width {
+                let column = &columns[k * width + first..][..BLOCK];
+                for j in 0..BLOCK {
+                    sums[j] += v[k] * column[j];
+                }
+            }
+            *block = sums;
+        }
+        let first = width - rest.len();
+        rest.fill(0.0);
+        for k in first..width {
+            update(rest, &columns[k * width + first..], #[inline(always)] |sum, entry| sum + v[k] * entry);
+        }
+    });
+}
+
 /// Adds `factor` times `others` to `values`.
-pub(super) fn add_multiple(level: Level, values: &mut [f64], factor: f64, others: &[f64]) {
+fn add_multiple(level: Level, values: &mut [f64], factor: f64, others: &[f64]) {
     dispatch!(level, _ => update(values, others, #[inline(always)] |value, other| value + factor * other));
 }

@@ -3,7 +3,8 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::{Panels, Rows, along, tile};
-use crate::simd::{Float, Level, Simd, SimdFloat, SimdMask, dispatch};
+use crate::simd::math::Floats;
+use crate::simd::{Bytes, Float, Level, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
 
 /// The most coordinates that one running sum takes in. Longer rows are summed in stages, so
 /// that the rounding error hardly grows with the width.
@@ -18,6 +19,12 @@ pub(super) const CHAINS: usize = 32;
 pub trait Step<T: Float, const SUMS: usize = 1>: Send + Sync {
     /// The rows of `x` in a register tile, from 1 to 6. A long step wants few.
     const ROWS: usize = 6;
+    /// The same where there are only 16 registers, and so a panel is half as wide.
+    const NARROW_ROWS: usize = Self::ROWS;
+    /// From 1 to 3. Of each so many coordinates, if more than one, two go to [`pair`](Self::pair).
+    const PERIOD: usize = 1;
+    /// Whether it can read [`Block::Rows`].
+    const READS_ROWS: bool = Self::PERIOD == 1;
     /// Whether a row's last element is no coordinate but a tag for [`finish`](Self::finish).
     const TAGGED: bool = false;
 
@@ -29,6 +36,18 @@ pub trait Step<T: Float, const SUMS: usize = 1>: Send + Sync {
         y: V,
         weight: V,
     ) -> [V; SUMS];
+
+    /// Takes in two coordinates at once, without weights.
+    #[inline(always)]
+    fn pair<S: Simd, V: SimdFloat<S, Element = T>>(
+        &self,
+        sums: [V; SUMS],
+        x: [V; 2],
+        y: [V; 2],
+    ) -> [V; SUMS] {
+        let one = V::splat(x[0].token(), T::one());
+        self.step(self.step(sums, x[0], y[0], one), x[1], y[1], one)
+    }
 
     /// Combines the sums of two stretches of coordinates.
     #[inline(always)]
@@ -71,10 +90,15 @@ impl<T: Float> Block<'_, T> {
 /// A compiled [`Step`].
 pub trait Kernel<T>: Send + Sync {
     /// Sets `out[i][j]` for each row `i` of `x` and `j` of `y`. Says whether all are trusted.
+    ///
+    /// Where the rows of `y` are longer than those of `x`, their ends are left out.
     fn run(&self, level: Level, x: Rows<'_, T>, y: Block<'_, T>, out: &mut [&mut [T]]) -> bool;
 
     /// The step's [`trusted`](Step::trusted) magnitudes.
     fn trusted(&self) -> Option<RangeInclusive<T>>;
+
+    /// Whether it can read [`Block::Rows`]. If not, its sweep must always pack.
+    fn reads_rows(&self) -> bool;
 }
 
 /// The [`Kernel`] of a [`Step`].
@@ -106,46 +130,85 @@ impl<T: Float, P: Step<T, SUMS>, const SUMS: usize> Kernel<T> for Tiled<T, P, SU
     fn run(&self, level: Level, x: Rows<'_, T>, y: Block<'_, T>, out: &mut [&mut [T]]) -> bool {
         match y {
             Block::Panels(y) => dispatch!(level, simd => tile::run(simd, self, x, y, out)),
-            Block::Rows(y) => dispatch!(level, simd => along::run(simd, self, x, y, out)),
+            Block::Rows(y) => match const { P::READS_ROWS } {
+                true => dispatch!(level, simd => along::run(simd, self, x, y, out)),
+                false => unreachable!("its sweep always packs"),
+            },
         }
     }
 
     fn trusted(&self) -> Option<RangeInclusive<T>> {
         self.step.trusted()
     }
+
+    fn reads_rows(&self) -> bool {
+        P::READS_ROWS
+    }
 }
 
-/// Stores finished values, and remembers whether all were trusted.
+/// Remembers whether all the values that pass are trusted.
+///
+/// Doubling a value's bits drops its sign, and the floor's then make those under it wrap round. So
+/// one running maximum of the highest words finds both kinds, with no chain of masks to wait for.
 pub(super) struct Outlet<S: Simd, V: SimdFloat<S>> {
-    bounds: Option<[V; 2]>,
-    trusted: V::Mask,
+    /// The doubled bits of the least trusted magnitude, and of the greatest.
+    bounds: Option<[V::Bits; 2]>,
+    furthest: S::u32s,
 }
 
-impl<S: Simd, V: SimdFloat<S>> Outlet<S, V> {
+impl<S: Simd, V: SimdFloat<S, Element: Float>> Outlet<S, V> {
     #[inline(always)]
     pub(super) fn new(simd: S, trusted: Option<RangeInclusive<V::Element>>) -> Self {
         let mut bounds = None;
         if let Some(range) = trusted {
-            bounds = Some([V::splat(simd, *range.start()), V::splat(simd, *range.end())]);
+            let [low, high] = [V::splat(simd, *range.start()), V::splat(simd, *range.end())];
+            bounds = Some([Self::doubled(low), Self::doubled(high)]);
         }
-        Self { bounds, trusted: SimdMask::splat(simd, true) }
+        Self { bounds, furthest: SimdBase::splat(simd, 0) }
     }
 
-    /// Stores as many lanes of `value` as `out` holds.
     #[inline(always)]
-    pub(super) fn store(&mut self, value: V, out: &mut [V::Element]) {
-        if let Some([low, high]) = self.bounds {
-            self.trusted &= value.abs().simd_ge(low) & value.abs().simd_le(high);
-        }
-        if out.len() == V::LEN {
-            value.store_slice(out);
-        } else {
-            out.copy_from_slice(&value.as_slice()[..out.len()]);
-        }
+    fn doubled(value: V) -> V::Bits {
+        value.bitcast::<V::Bits>() + value.bitcast::<V::Bits>()
     }
 
+    #[inline(always)]
+    fn words(bits: V::Bits) -> S::u32s {
+        let value: V = bits.bitcast();
+        SimdBase::from_slice(value.token(), bytemuck::cast_slice(value.as_slice()))
+    }
+
+    #[inline(always)]
+    pub(super) fn pass(&mut self, value: V) -> V {
+        if let Some([low, _]) = self.bounds {
+            self.furthest = self.furthest.max(Self::words(Self::doubled(value) - low));
+        }
+        value
+    }
+
+    /// It may also doubt the very greatest of the trusted magnitudes.
     #[inline(always)]
     pub(super) fn all_trusted(&self) -> bool {
-        self.trusted.all_true()
+        let Some([low, high]) = self.bounds else { return true };
+        let beyond = self.furthest.simd_ge(Self::words(high - low)).to_bitmask();
+        beyond & if V::SINGLE { u64::MAX } else { HIGH_WORDS } == 0
     }
+}
+
+/// Which 32-bit lanes hold the high halves of 64-bit ones.
+const HIGH_WORDS: u64 = if cfg!(target_endian = "little") { 0xaaaa } else { 0x5555 };
+
+/// Stores as many `lanes` as `out` holds. All of them take one instruction.
+#[inline(always)]
+pub(super) fn store_lanes<T: Copy>(lanes: &[T], out: &mut [T]) {
+    match out.get_mut(..lanes.len()) {
+        Some(all) => all.copy_from_slice(lanes),
+        None => store_some(lanes, out),
+    }
+}
+
+/// Apart, so that the compiler does not merge both cases into one call of `memcpy`.
+#[inline(never)]
+fn store_some<T: Copy>(lanes: &[T], out: &mut [T]) {
+    out.copy_from_slice(&lanes[..out.len()]);
 }

@@ -27,5 +27,6 @@ pub use panels::{GROUP, Packed, Panels};
 pub(crate) use panels::{transposed_square, vectors};
 pub use sweep::{Compute, Grid, Piece, Sweep, Task, Tile, Worker};
 pub use table::{Prepare, Rows, Table, shape_of};
+pub use tile::STRIP;
 pub(crate) use tree::ordered;
 pub use tree::{Node, Tree};

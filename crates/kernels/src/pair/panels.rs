@@ -145,7 +145,7 @@ fn pack_columns<S: Simd, T: Float>(
         let count = room.min(rows.len() - first);
         for (column, line) in out[first * width..].chunks_exact_mut(room).take(width).enumerate() {
             let (line, padding) = line.split_at_mut(count);
-            table.read_column(simd.level(), rows.start + first, column, line);
+            table.read_column(simd, rows.start + first, column, line);
             padding.fill(line[count - 1]);
         }
         first += room;

@@ -8,8 +8,9 @@ use super::{Compute, GROUP, Grid, Packed, Piece, Sweep, Task, Worker};
 use crate::layout::pieces;
 use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
 
-/// The rows in a band: enough to pay for bringing each block of `y` into the cache.
-const BAND: usize = 48;
+/// The rows in a band: enough to pay for bringing each block of `y` into the cache, and a
+/// whole number of tiles of any height.
+const BAND: usize = 60;
 /// The most rows of `x` for which each task packs its own part of `y`.
 const SHORT: usize = 192;
 /// Enough tasks to keep the threads of a large machine level.
@@ -30,6 +31,17 @@ pub fn matrix<T: Float>(
     if out.is_empty() {
         return Ok(());
     }
+    if sweep.is_small() {
+        let (task, worker) = (Task { rows: 0..m, columns: 0..n }, &mut sweep.worker(cx, m, false)?);
+        return fill(
+            cx,
+            sweep,
+            worker,
+            &task,
+            compute,
+            &mut out.chunks_mut(n).collect::<Lines<_>>(),
+        );
+    }
     let grid = sweep.grid(if m <= SHORT && n > 4 * m { SHORT } else { BAND }, TASKS);
     let packed = pack_if_shared(cx, sweep, grid)?;
     let sweep = &packed.as_ref().map_or(*sweep, |packed| sweep.with_packed(packed.panels()));
@@ -48,6 +60,28 @@ pub fn matrix<T: Float>(
     }
     cx.for_each_with(grid.tasks().zip(&mut parts), worker, |worker, (task, lines)| {
         fill(cx, sweep, worker, &task, compute, lines)
+    })
+}
+
+/// As [`matrix`] for a few rows of `x`, with a row of `out` for each row of `y`.
+pub fn transposed_matrix<T: Float>(
+    cx: &Cx<'_>,
+    sweep: &Sweep<'_, T>,
+    compute: &Compute<'_, T>,
+    out: &mut [T],
+) -> Result<()> {
+    let m = sweep.x.len();
+    let grid = Grid { band: m, ..sweep.grid(m, TASKS) };
+    let (parts, worker) = (out.chunks_mut(grid.span * m), || sweep.worker(cx, m, true));
+    cx.for_each_with(grid.tasks().zip(parts), worker, |worker, (task, part)| {
+        sweep.tiles(cx, worker, &task, compute, &mut |tile| {
+            let part = &mut part[(tile.columns.start - task.columns.start) * m..];
+            for (i, values) in tile.rows.zip(tile.values.chunks(tile.stride)) {
+                let cells = part[..tile.columns.len() * m].chunks_exact_mut(m);
+                cells.zip(values).for_each(|(row, &value)| row[i] = value);
+            }
+            Ok(())
+        })
     })
 }
 

@@ -15,8 +15,10 @@ use crate::simd::Float;
 const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of unpacked `y` that stay in the first-level cache.
 const STREAM_BYTES: usize = 16 << 10;
+/// The bytes of `y` that are read where they lie at a time: enough to start two streams for.
+const RUN_BYTES: usize = 1 << 20;
 /// The most bytes of `x` that a task holds.
-const BAND_BYTES: usize = 512 << 10;
+const BAND_BYTES: usize = 2 << 20;
 /// The bytes in one row of a [`Tile`].
 const TILE_ROW_BYTES: usize = 4 << 10;
 /// What a pair costs beyond its coordinates, counted in coordinates.
@@ -128,6 +130,7 @@ pub struct Sweep<'a, T> {
 
 impl<'a, T: Float> Sweep<'a, T> {
     /// The pairs of `x` and `y`, under a step that costs about as much as `effort` multiply-adds.
+    #[inline]
     pub fn new(cx: &Cx<'_>, x: Table<'a, T>, y: Table<'a, T>, effort: usize) -> Self {
         let (width, lanes) = (y.width(), lanes::<T>(cx.simd()));
         let few = x.len() <= 2 || x.len() <= width / 64 && x.len() < STRIP;
@@ -136,9 +139,13 @@ impl<'a, T: Float> Sweep<'a, T> {
         let long = width >= 8192 && x.len().min(y.len()) <= 32;
         let along = width > lanes && ((few || long) && !y.is_columnar() || narrow);
         let row_bytes = width.max(1).saturating_mul(size_of::<T>());
+        let least = if y.prepared(None).is_columnar() { GROUP } else { 1 };
         let block = match along {
-            true if y.room(1) > 0 => (STREAM_BYTES / row_bytes).max(1),
-            true => (BLOCK_BYTES / row_bytes).max(1).next_multiple_of(MAX_LANES),
+            // Rows that lie in columns are read in long runs.
+            true if y.room(1) > 0 => {
+                (STREAM_BYTES / row_bytes).max((RUN_BYTES / row_bytes).clamp(1, least))
+            }
+            true => (RUN_BYTES / row_bytes).max(1).next_multiple_of(MAX_LANES),
             false if x.len() <= STRIP => (STREAM_BYTES / row_bytes / GROUP).max(1) * GROUP,
             false => (BLOCK_BYTES / row_bytes / GROUP).max(1) * GROUP,
         };
@@ -166,16 +173,28 @@ impl<'a, T: Float> Sweep<'a, T> {
         !self.along && self.packed.is_none()
     }
 
+    /// What one row of `x` costs, and how many tasks all pairs are worth.
+    #[inline]
+    fn worth(&self) -> (usize, usize) {
+        let row_cost = self.y.len().max(MAX_LANES).saturating_mul(self.cost);
+        // Reading a row of `y` costs about as much as using it several times.
+        (row_cost, row_cost.saturating_mul(self.x.len() + STRIP) / TASK_COST)
+    }
+
+    /// Whether all pairs make one task.
+    #[inline]
+    pub fn is_small(&self) -> bool {
+        self.worth().1 < 2
+    }
+
     /// A cut into about `tasks` tasks, or fewer if the job is small.
     ///
     /// Bands are cut down to about `band` rows before `y` is cut, and are longer only if `y` is
     /// so short that they would be too little work.
     pub fn grid(&self, band: usize, tasks: usize) -> Grid {
         let (m, n) = (self.x.len(), self.y.len());
-        // Reading a row of `y` costs about as much as using it several times.
-        let row_cost = n.max(MAX_LANES).saturating_mul(self.cost);
-        let worth = row_cost.saturating_mul(m + STRIP) / TASK_COST;
-        if worth < 2 {
+        let (row_cost, worth) = self.worth();
+        if self.is_small() {
             return Grid { shape: (m, n), band: m.max(1), span: n.max(1) };
         }
         let held = BAND_BYTES / size_of::<T>() / self.x.width().max(1);

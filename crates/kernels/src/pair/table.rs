@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use quernel_queue::{Fault, Result};
 
-use crate::simd::{Float, Level};
+use crate::simd::{Float, Level, Simd, SimdBase, prefetch};
 use crate::{Element, Layout, Source, View};
+
+/// Up to this width, a strided row is read quicker than a general copy is set up.
+const SHORT_ROW: usize = 64;
 
 /// Some rows whose coordinates are contiguous.
 #[derive(Clone, Copy)]
@@ -35,10 +38,30 @@ impl<'a, T> Rows<'a, T> {
         &self.data[index * self.stride..][..self.width]
     }
 
+    /// The first `width` coordinates of each row.
+    #[inline(always)]
+    pub fn leading(&self, width: usize) -> Self {
+        Self { width: width.min(self.width), ..*self }
+    }
+
     /// The rows numbered `range`, which is not empty.
     #[inline(always)]
     pub fn slice(&self, range: Range<usize>) -> Self {
         Self { data: &self.data[range.start * self.stride..], len: range.len(), ..*self }
+    }
+}
+
+impl<T: Float> Rows<'_, T> {
+    /// Starts loading the first `bytes` of row `index`.
+    #[inline(always)]
+    pub fn fetch(&self, simd: impl Simd, index: usize, bytes: usize) {
+        for at in (0..bytes).step_by(64) {
+            prefetch(
+                simd,
+                bytemuck::cast_slice(self.data),
+                index * self.stride * size_of::<T>() + at,
+            );
+        }
     }
 }
 
@@ -202,10 +225,22 @@ impl<'a, T: Float> Table<'a, T> {
     #[inline]
     pub fn read(&self, level: Level, first: usize, out: &mut [T]) {
         if out.len() == self.raw_width {
-            self.source.gather(level, self.position(first, 0), self.strides[1], out);
+            let (start, stride) = (self.position(first, 0), self.strides[1]);
+            match self.source.native().filter(|_| stride != 1 && out.len() <= SHORT_ROW) {
+                Some(data) => (0..).zip(out).for_each(|(k, value)| {
+                    *value = data[start.wrapping_add_signed(k * stride)];
+                }),
+                None => self.source.gather(level, start, stride, out),
+            }
         } else {
             self.source.gather_flat(level, first * self.raw_width, out);
         }
+    }
+
+    /// The values of the raw `rows`, one after another: in place if possible, else in `buffer`.
+    #[inline]
+    pub fn values<'b>(&'b self, level: Level, rows: Range<usize>, buffer: &'b mut [T]) -> &'b [T] {
+        self.source.flat(level, rows.start * self.raw_width..rows.end * self.raw_width, buffer)
     }
 
     /// Whether reading down the columns is the cheaper way.
@@ -216,9 +251,19 @@ impl<'a, T: Float> Table<'a, T> {
     }
 
     /// Fills `out` with one raw coordinate of the rows from `first`.
-    #[inline]
-    pub(super) fn read_column(&self, level: Level, first: usize, column: usize, out: &mut [T]) {
-        self.source.gather(level, self.position(first, column), self.strides[0], out);
+    #[inline(always)]
+    pub(super) fn read_column<S: Simd>(&self, simd: S, first: usize, column: usize, out: &mut [T]) {
+        let (start, lanes) = (self.position(first, column), T::Vector::<S>::LEN);
+        let is_plain = self.strides[0] == 1 && out.len().is_multiple_of(lanes);
+        let Some(data) = self.source.native().filter(|_| is_plain) else {
+            return self.source.gather(simd.level(), start, self.strides[0], out);
+        };
+        // Each column is a stream of its own, and they are too many for the hardware to follow.
+        let (values, ahead) = (&data[start..][..out.len()], size_of_val(out));
+        for (values, out) in values.chunks_exact(lanes).zip(out.chunks_exact_mut(lanes)) {
+            prefetch(simd, bytemuck::cast_slice(values), ahead);
+            T::Vector::<S>::from_slice(simd, values).store_slice(out);
+        }
     }
 
     #[inline]

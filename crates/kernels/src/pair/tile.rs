@@ -1,17 +1,23 @@
 //! The register tile: a few rows of `x`, broadcast, against one panel of `y`.
 
-use super::kernel::{CHAIN, CHAINS, Outlet};
+use super::kernel::{CHAIN, CHAINS, Outlet, store_lanes};
 use super::panels::{panel_rows, vectors};
 use super::{GROUP, Panels, Rows, Step, Tiled};
 use crate::simd::{Float, Simd, SimdBase, prefetch};
 
 /// The most rows of `x` in a tile.
-pub(super) const STRIP: usize = 6;
+pub const STRIP: usize = 6;
 /// How many bytes ahead `x` is fetched.
 const AHEAD: usize = 8192;
 
 /// The running sums of a tile, by row of `x` and vector of the panel.
 type Sums<V, const SUMS: usize> = [[[V; SUMS]; 4]; STRIP];
+
+/// The rows of `x` in a tile of `P`.
+#[inline(always)]
+const fn rows<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>() -> usize {
+    if vectors::<S>() == 4 { P::ROWS } else { P::NARROW_ROWS }
+}
 
 #[inline(always)]
 pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
@@ -22,17 +28,18 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
     out: &mut [&mut [T]],
 ) -> bool {
     let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-    let (len, depth) = (x.shape().0, y.width - usize::from(P::TAGGED));
-    let ones = [T::one(); CHAIN];
+    let (len, depth) = (x.shape().0, x.shape().1 - usize::from(P::TAGGED));
+    let (tall, chain) = const { (rows::<S, T, P, SUMS>(), CHAIN.next_multiple_of(P::PERIOD)) };
+    let (across, ones) = (const { vectors::<S>() }, [T::one(); CHAIN + 1]);
     let mut outlet = Outlet::new(simd, kernel.step.trusted());
     let mut sums: Sums<_, SUMS> = [[[zero; SUMS]; 4]; STRIP];
     let mut earlier = None;
     let mut top = 0;
     while top < len {
         // A tile that is mostly padding costs more than its rows do one by one.
-        let height = if (len - top) * 2 < P::ROWS { 1 } else { P::ROWS.min(len - top) };
+        let height = if (len - top) * 2 < tall { 1 } else { tall.min(len - top) };
         let mut strip = [x.row(top); STRIP];
-        for (i, row) in strip.iter_mut().enumerate().take(P::ROWS) {
+        for (i, row) in strip.iter_mut().enumerate().take(tall) {
             *row = x.row(top + i.min(height - 1));
         }
         if y.len <= GROUP && len > STRIP {
@@ -58,51 +65,84 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
                     }
                 }
             }
-            let mut start = 0;
+            let right = y.len.min(left + room);
+            macro_rules! finish {
+                ($sums:expr, $i:expr, $v:expr) => {{
+                    let mut tags = [zero; 2];
+                    if P::TAGGED {
+                        let y = &panel[depth * room + $v * lanes..][..lanes];
+                        tags = [
+                            SimdBase::splat(simd, strip[$i][depth]),
+                            SimdBase::from_slice(simd, y),
+                        ];
+                    }
+                    outlet.pass(kernel.step.finish($sums[$i][$v], tags))
+                }};
+            }
+            let (mut start, mut chains) = (0, 0);
             loop {
-                let end = depth.min(start + CHAIN);
+                let end = depth.min(start + chain);
                 let weights = kernel.weights.as_ref().map_or(&ones[..], |all| &all[start..]);
-                let chain = Chain { strip: &strip, panel, weights: &weights[..end - start], start };
+                let (weights, is_first) = (&weights[..end - start], chains % CHAINS == 0);
+                let chain = Chain { strip: &strip, panel, weights, start, is_first };
                 if room == lanes {
-                    chain.run::<S, P, SUMS, true, false>(simd, kernel, &mut sums);
-                } else if const { P::ROWS > 2 } && height == 1 {
-                    chain.run::<S, P, SUMS, false, true>(simd, kernel, &mut sums);
+                    let fresh = chain.run::<S, P, SUMS, true, false>(simd, kernel, &sums);
+                    keep(&fresh, [tall, 1], &mut sums);
+                } else if const { rows::<S, T, P, SUMS>() > 2 } && height == 1 {
+                    let fresh = chain.run::<S, P, SUMS, false, true>(simd, kernel, &sums);
+                    keep(&fresh, [1, across], &mut sums);
                 } else {
-                    chain.run::<S, P, SUMS, true, true>(simd, kernel, &mut sums);
+                    let fresh = chain.run::<S, P, SUMS, true, true>(simd, kernel, &sums);
+                    let is_whole = height == tall && right - left == across * lanes;
+                    if const { P::ROWS >= 5 } && is_whole && end == depth && chains < CHAINS {
+                        // A short finish is worth a copy for each register.
+                        let lines = &mut out[top..][..tall];
+                        macro_rules! rows {
+                            ($($i:literal)*) => {$(if $i < tall {
+                                let line = &mut lines[$i][left..][..across * lanes];
+                                for v in 0..across {
+                                    finish!(fresh, $i, v).store_slice(&mut line[v * lanes..][..lanes]);
+                                }
+                            })*};
+                        }
+                        rows!(0 1 2 3 4 5);
+                        break;
+                    }
+                    keep(&fresh, [tall, across], &mut sums);
                 }
-                if end > CHAIN * CHAINS - 1 && (end == depth || end % (CHAIN * CHAINS) == 0) {
+                chains += 1;
+                if chains >= CHAINS && (end == depth || chains % CHAINS == 0) {
                     carry::<S, T, P, SUMS>(kernel, height, end == depth, &mut sums, &mut earlier);
                 }
                 if end == depth {
+                    for (i, line) in out[top..top + height].iter_mut().enumerate() {
+                        for (v, out) in line[left..right].chunks_mut(lanes).enumerate() {
+                            store_lanes(finish!(sums, i, v).as_slice(), out);
+                        }
+                    }
                     break;
                 }
                 start = end;
-            }
-
-            let right = y.len.min(left + room);
-            for ((out, sums), row) in out[top..top + height].iter_mut().zip(&sums).zip(&strip) {
-                let out = &mut out[left..right];
-                if const { P::ROWS >= 4 && !P::TAGGED } && out.len() == vectors::<S>() * lanes {
-                    for v in 0..vectors::<S>() {
-                        let value = kernel.step.finish(sums[v], [zero; 2]);
-                        outlet.store(value, &mut out[v * lanes..][..lanes]);
-                    }
-                    continue;
-                }
-                for (v, (out, sums)) in out.chunks_mut(lanes).zip(sums).enumerate() {
-                    let mut tags = [zero; 2];
-                    if P::TAGGED {
-                        let y = &panel[depth * room + v * lanes..][..lanes];
-                        tags = [SimdBase::splat(simd, row[depth]), SimdBase::from_slice(simd, y)];
-                    }
-                    outlet.store(kernel.step.finish(*sums, tags), out);
-                }
             }
             left = right;
         }
         top += height;
     }
     outlet.all_trusted()
+}
+
+/// Copies the sums of so many rows and vectors.
+#[inline(always)]
+fn keep<V: Copy, const SUMS: usize>(
+    sums: &Sums<V, SUMS>,
+    [rows, across]: [usize; 2],
+    totals: &mut Sums<V, SUMS>,
+) {
+    for i in 0..rows {
+        for v in 0..across {
+            totals[i][v] = sums[i][v];
+        }
+    }
 }
 
 /// The third stage of a long sum: gathers `sums` into `earlier`, and at the `last` hands all back.
@@ -129,19 +169,21 @@ struct Chain<'a, T> {
     panel: &'a [T],
     weights: &'a [T],
     start: usize,
+    /// Whether it starts a second stage, and so has nothing to be merged with.
+    is_first: bool,
 }
 
 impl<T: Float> Chain<'_, T> {
-    /// Folds the coordinates in registers, then into `totals`.
+    /// Folds the coordinates in registers, and merges in the `totals` so far.
     #[inline(always)]
     fn run<S: Simd, P: Step<T, SUMS>, const SUMS: usize, const TALL: bool, const WIDE: bool>(
         &self,
         simd: S,
         kernel: &Tiled<T, P, SUMS>,
-        totals: &mut Sums<T::Vector<S>, SUMS>,
-    ) {
+        totals: &Sums<T::Vector<S>, SUMS>,
+    ) -> Sums<T::Vector<S>, SUMS> {
         let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-        let rows = const { if TALL { P::ROWS } else { 1 } };
+        let rows = const { if TALL { rows::<S, T, P, SUMS>() } else { 1 } };
         let across = const { if WIDE { vectors::<S>() } else { 1 } };
         let (len, room) = (self.weights.len(), across * lanes);
         let mut x = [self.weights; STRIP];
@@ -149,31 +191,52 @@ impl<T: Float> Chain<'_, T> {
             *x = &row[self.start..][..len];
         }
         let mut sums: Sums<_, SUMS> = [[[zero; SUMS]; 4]; STRIP];
-        let lines = self.panel[self.start * room..].chunks_exact(room);
-        for (k, line) in (0..len).zip(lines) {
-            let weight = SimdBase::splat(simd, self.weights[k]);
-            let mut y = [zero; 4];
-            for v in 0..across {
-                y[v] = SimdBase::from_slice(simd, &line[v * lanes..][..lanes]);
-            }
-            for i in 0..rows {
-                let x = SimdBase::splat(simd, x[i][k]);
+        macro_rules! load {
+            ($line:expr) => {{
+                let mut y = [zero; 4];
                 for v in 0..across {
-                    sums[i][v] = kernel.step.step(sums[i][v], x, y[v], weight);
+                    y[v] = SimdBase::from_slice(simd, &$line[v * lanes..][..lanes]);
+                }
+                y
+            }};
+        }
+        macro_rules! step {
+            ($k:expr, $line:expr) => {
+                let (weight, y) = (SimdBase::splat(simd, self.weights[$k]), load!($line));
+                for i in 0..rows {
+                    let x = SimdBase::splat(simd, x[i][$k]);
+                    for v in 0..across {
+                        sums[i][v] = kernel.step.step(sums[i][v], x, y[v], weight);
+                    }
+                }
+            };
+        }
+        let (mut done, mut rest) = (0, &self.panel[self.start * room..]);
+        while const { P::PERIOD > 1 } && done + P::PERIOD <= len {
+            let lines;
+            (lines, rest) = rest.split_at(P::PERIOD * room);
+            let (first, second) = (load!(lines), load!(lines[room..]));
+            for i in 0..rows {
+                let x = [SimdBase::splat(simd, x[i][done]), SimdBase::splat(simd, x[i][done + 1])];
+                for v in 0..across {
+                    sums[i][v] = kernel.step.pair(sums[i][v], x, [first[v], second[v]]);
                 }
             }
+            if const { P::PERIOD > 2 } {
+                step!(done + 2, &lines[2 * room..]);
+            }
+            done += P::PERIOD;
         }
-        if !self.start.is_multiple_of(CHAIN * CHAINS) {
+        for (k, line) in (done..len).zip(rest.chunks_exact(room)) {
+            step!(k, line);
+        }
+        if !self.is_first {
             for i in 0..rows {
                 for v in 0..across {
                     sums[i][v] = kernel.merge::<S>(totals[i][v], sums[i][v]);
                 }
             }
         }
-        for i in 0..rows {
-            for v in 0..across {
-                totals[i][v] = sums[i][v];
-            }
-        }
+        sums
     }
 }

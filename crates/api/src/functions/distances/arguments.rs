@@ -35,6 +35,12 @@ pub(crate) fn float_result(first: DType, second: Option<DType>) -> Option<DType>
     }
 }
 
+/// The type that a matrix of distances is computed in: the entry's, or `f64` for such an `out`.
+#[inline]
+pub(crate) fn matrix_dtype(request: &Request<'_>) -> DType {
+    request.out_dtype().filter(|&out| out == DType::F64).unwrap_or(request.result_dtype())
+}
+
 /// The number of rows of a matrix of points, and their width.
 #[inline]
 pub(crate) fn rows(points: Argument<'_>) -> Result<(usize, usize)> {

@@ -3,7 +3,9 @@
 use quernel_kernels::distance::{self, Measurable};
 use quernel_kernels::{Element, Source};
 
-use super::arguments::{Asked, Measured, check_width, float_result, points, rows, with_float};
+use super::arguments::{
+    Asked, Measured, check_width, float_result, matrix_dtype, points, rows, with_float,
+};
 use crate::call::{Input, Output};
 use crate::functions::Builtin;
 use crate::registry::Signature;
@@ -32,14 +34,14 @@ pub(in crate::functions) const CDIST: Builtin = Builtin {
     },
     result_dtype: |x, y| float_result(x, Some(y?)),
     body: |request| {
-        let (x, y, dtype) = (request.input(0)?, request.input(1)?, request.result_dtype());
+        let (x, y, dtype) = (request.input(0)?, request.input(1)?, matrix_dtype(request));
         let (m, width) = rows(x)?;
         request.output(dtype, &[m, check_width(y, x)?])?;
         let asked = Asked::new(request, 2, width)?;
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
             with_float!(dtype, T => {
-                T::cdist(cx, points(&inputs[0])?, points(&inputs[1])?, &distance, outputs[0].slice())
+                T::cdist(cx, &points(&inputs[0])?, &points(&inputs[1])?, &distance, outputs[0].slice())
             })
         })
     },
@@ -60,12 +62,12 @@ pub(in crate::functions) const PDIST: Builtin = Builtin {
     },
     result_dtype: float_result,
     body: |request| {
-        let ((n, width), dtype) = (rows(request.input(0)?)?, request.result_dtype());
+        let ((n, width), dtype) = (rows(request.input(0)?)?, matrix_dtype(request));
         request.output(dtype, &[pairs(n)])?;
         let asked = Asked::new(request, 1, width)?;
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
-            with_float!(dtype, T => T::pdist(cx, points(&inputs[0])?, &distance, outputs[0].slice()))
+            with_float!(dtype, T => T::pdist(cx, &points(&inputs[0])?, &distance, outputs[0].slice()))
         })
     },
 };
@@ -88,13 +90,24 @@ impl Call<'_, Squareform> {
     pub fn checks(self, checks: bool) -> Self {
         self.param("checks", checks)
     }
+
+    /// With `"tomatrix"` or `"tovector"`, refuses an input that would convert the other way.
+    pub fn force(self, direction: &'static str) -> Self {
+        self.param("force", direction)
+    }
 }
 
 pub(in crate::functions) const SQUAREFORM: Builtin = Builtin {
-    signature: Signature { name: "squareform", inputs: &["x"], keyed: 1, params: &["checks"] },
+    signature: Signature {
+        name: "squareform",
+        inputs: &["x"],
+        keyed: 1,
+        params: &["force", "checks"],
+    },
     result_dtype: |x, _| (!x.is_complex()).then_some(x),
     body: |request| {
         let (x, checks) = (request.input(0)?, request.params().get("checks")?.unwrap_or(true));
+        check_forced(request.params().get("force")?.unwrap_or("no"), x.shape())?;
         let side = (2 * x.layout.len()).isqrt() + 1;
         match *x.shape() {
             [len] if pairs(side) == len => request.output(x.dtype, &[side, side])?,
@@ -119,6 +132,21 @@ pub(in crate::functions) const SQUAREFORM: Builtin = Builtin {
         })
     },
 };
+
+/// Checks that an input of `shape` converts in the direction that `force` names, if it names one.
+fn check_forced(force: &str, shape: &[usize]) -> Result<()> {
+    let directions = [("no", shape.len()), ("tomatrix", 1), ("tovector", 2)];
+    match directions.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(force)) {
+        Some((_, ndim)) if ndim == shape.len() => Ok(()),
+        Some((name, ndim)) => {
+            Err(Fault::Shape
+                .of("x", format!("must be {ndim}-D for {name}, but has shape {shape:?}")))
+        }
+        None => {
+            Err(Fault::Value.of("force", format!("{force:?} is not one of no, tomatrix, tovector")))
+        }
+    }
+}
 
 /// Moves the elements as the unsigned integers `Bits` of their size.
 fn convert<Bits: Element>(

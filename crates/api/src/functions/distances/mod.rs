@@ -5,7 +5,9 @@ mod index;
 mod matrices;
 mod searches;
 
-pub(super) use arguments::{Asked, check_same_width, float_result, points, rows, with_float};
+pub(super) use arguments::{
+    Asked, check_same_width, float_result, matrix_dtype, points, rows, with_float,
+};
 pub use arguments::{CustomMetric, Distance, Measured, Metric};
 pub use index::Index;
 

@@ -7,8 +7,8 @@ use crate::call::{Inputs, Request, SparseArgument};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
 use crate::functions::distances::{
-    Asked, CDIST, Query, check_same_width, float_result, pairs, points, rows, with_float,
-    write_matches,
+    Asked, CDIST, Query, check_same_width, float_result, matrix_dtype, pairs, points, rows,
+    with_float, write_matches,
 };
 use crate::registry::Signature;
 use crate::{Cx, Result};
@@ -58,7 +58,7 @@ pub(in crate::functions) const SPARSE_CDIST: Builtin = Builtin {
     },
     result_dtype: CDIST.result_dtype,
     body: |request| {
-        let (x, dtype) = (Side::new(request, 0)?, request.result_dtype());
+        let (x, dtype) = (Side::new(request, 0)?, matrix_dtype(request));
         let y = Side::beside(request, 1, x)?;
         request.output(dtype, &[x.len, y.len])?;
         let asked = Asked::new(request, 2, x.width)?;
@@ -80,7 +80,7 @@ pub(in crate::functions) const SPARSE_PDIST: Builtin = Builtin {
     },
     result_dtype: float_result,
     body: |request| {
-        let (x, dtype) = (Side::new(request, 0)?, request.result_dtype());
+        let (x, dtype) = (Side::new(request, 0)?, matrix_dtype(request));
         request.output(dtype, &[pairs(x.len)])?;
         let asked = Asked::new(request, 1, x.width)?;
         request.run(move |cx, inputs, outputs| {

@@ -2,8 +2,10 @@
 
 use quernel_queue::{Cx, Result};
 
-use super::seeker::{Entry, Seeker, keep_nearest, reserve};
+use super::ranking::keep_nearest;
+use super::seeker::{Seeker, reserve};
 use crate::Element;
+use crate::distance::measure::Entry;
 use crate::pair::{Grid, Task};
 use crate::simd::Float;
 
@@ -161,7 +163,7 @@ pub(crate) fn nearest<T: Float>(
         for (query, (distances, indices)) in (band * grid.band..).zip(rows) {
             found.clear();
             found.extend(matches.of_query(query).map(|(value, row)| (value.cast::<f64>(), row)));
-            keep_nearest(&mut found, k);
+            keep_nearest(&mut found, k)?;
             write(query, &mut found, distances, indices);
         }
         Ok(())

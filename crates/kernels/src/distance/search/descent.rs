@@ -5,10 +5,12 @@ use std::array::from_fn;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
-use super::seeker::{Gauge, Goal, Measure, Seeker};
+use super::gauge::Gauge;
+use super::seeker::{Goal, Measure, Seeker};
 use crate::Element;
 use crate::distance::Metric;
 use crate::distance::bounds::tolerance;
+use crate::distance::measure::Entry;
 use crate::distance::plan::Plan;
 use crate::pair::{Block, GROUP, Kernel, Node, Rows, Table, Tree};
 use crate::simd::{Float, Level};
@@ -56,6 +58,7 @@ impl<T: Float> Descent<T> {
         let squares = |factor: f64, root| Norm::Squares { factor: factor.cast(), root };
         let (Some(kernel), None) = (&plan.kernel, &formula.custom) else { return Ok(None) };
         let norm = match formula.metric {
+            _ if plan.origin.is_some() => return Ok(None),
             _ if !pays || width > MAX_WIDTH || data.len() < LEAST_ROWS => return Ok(None),
             Euclidean | SEuclidean | Mahalanobis | Haversine => squares(1.0, true),
             SqEuclidean => squares(1.0, false),
@@ -86,12 +89,15 @@ impl<T: Float> Descent<T> {
     fn helps(&self, cx: &Cx<'_>, kernel: &dyn Kernel<T>, data: &Table<'_, T>) -> Result<bool> {
         const PROBES: usize = 16;
         let (mut spare, mut buffer) = (cx.recycled(data.spare())?, cx.recycled(data.room(1))?);
-        let (mut seeker, mut leaves) = (Seeker::new(Goal::Nearest(8)), 0);
+        let (mut seeker, mut leaves) = (Seeker::new(cx.simd(), Goal::Nearest(8)), 0);
         for i in (0..PROBES).map(|probe| probe * (data.len() / PROBES)) {
             let query = data.rows(cx.simd(), i..i + 1, &mut spare, &mut buffer).row(0);
             seeker.start(Gauge::default(), usize::MAX)?;
-            leaves +=
-                self.seek((cx.simd(), kernel), query, Some(i), &mut seeker, &mut |_| Ok(0.0))?;
+            let measure = &mut |entries: &mut [Entry]| {
+                entries.iter_mut().for_each(|entry| entry.0 = 0.0);
+                Ok(())
+            };
+            leaves += self.seek((cx.simd(), kernel), query, Some(i), &mut seeker, measure)?;
         }
         Ok(leaves * 4 <= PROBES * self.budget())
     }
@@ -174,7 +180,9 @@ impl<T: Float> Descent<T> {
             if let Some(range) = kernel.trusted().filter(|_| !trusted) {
                 for (key, &row) in keys.iter_mut().zip(rows) {
                     if !range.contains(key) && Some(row) != skipped {
-                        *key = measure(row)?.cast();
+                        let mut only = [(0.0, row)];
+                        measure(&mut only)?;
+                        *key = only[0].0.cast();
                     }
                 }
             }
@@ -184,7 +192,7 @@ impl<T: Float> Descent<T> {
             {
                 keys[own] = T::nan();
             }
-            seeker.scan_group(level, &keys, rows, measure)?;
+            seeker.scan_group(&keys, rows, measure)?;
         }
         seeker.finish(measure).map(|()| leaves)
     }

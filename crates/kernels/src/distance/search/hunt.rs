@@ -5,17 +5,20 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
+use super::across::Across;
 use super::answers::Quest;
 use super::descent::Descent;
+use super::gauge::Gauge;
 use super::screen::{Keys, Quantiser, Screen};
-use super::seeker::{Gauge, Goal, Seeker};
+use super::seeker::{Goal, Seeker};
 use crate::Element;
 use crate::distance::Metric;
-use crate::distance::careful::{Careful, SAFE, largest, total};
+use crate::distance::careful::{SAFE, largest, total};
 use crate::distance::fused;
+use crate::distance::measure::{Careful, Entry};
 use crate::distance::prepare::squared_length;
 use crate::distance::repair::Job;
-use crate::pair::{Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
+use crate::pair::{GROUP, Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
 use crate::simd::{Float, dispatch};
 
 /// The queries in a band: enough to pay for packing the data again.
@@ -26,12 +29,20 @@ const PACKED_BAND: usize = 96;
 const CANDIDATES: usize = 1 << 17;
 /// Each span of the data has to find its own limits, so there are few.
 const TASKS: usize = 8;
+/// About what a query pays for each neighbour in each span, in multiply-adds of `f32`.
+const NEIGHBOUR_COST: usize = 8192;
+/// The cost, in the same units, below which a task is not worth another thread.
+const TASK_COST: usize = 1 << 21;
 /// About how many keys cost as much as one careful distance.
-const KEYS_PER_MEASURE: usize = 80;
+const KEYS_PER_MEASURE: usize = 32;
+/// The rows of data after which a screen is first judged.
+const FIRST_STRETCH: usize = 2048;
 
 /// One call's queries, data and goal.
 pub(super) struct Hunt<'a, T> {
     pub(super) job: Job<'a, T>,
+    /// The same with the data as `x`, if vectors are to run across the queries.
+    pub(super) flipped: Option<Job<'a, T>>,
     pub(super) screen: Option<&'a Screen>,
     pub(super) descent: Option<&'a Descent<T>>,
     pub(super) goal: Goal,
@@ -45,7 +56,8 @@ pub(super) struct Hunt<'a, T> {
 struct Hunter<'a, T> {
     plain: Option<Worker<T>>,
     screened: Option<Worker<f32>>,
-    careful: Careful<'a>,
+    across: Option<Across<T>>,
+    careful: Careful<'a, T>,
     seekers: Vec<Seeker>,
 }
 
@@ -69,11 +81,28 @@ impl<T: Float> Quest for Hunt<'_, T> {
     }
 
     fn grid(&self) -> Grid {
-        let room = CANDIDATES / (2 * self.goal.count().unwrap_or(0) + 64);
-        let is_packed = self.screen.map_or(!self.job.sweep.packs(), Screen::is_packed);
+        let (sweep, k) = (self.job.sweep, self.goal.count().unwrap_or(0));
+        let room = CANDIDATES / (2 * k + 64);
+        let is_packed = self.screen.map_or(!sweep.packs(), Screen::is_packed);
         let band = if is_packed { PACKED_BAND } else { BAND };
-        let grid = self.job.sweep.grid(band.min(room), TASKS).with_band_at_most(room);
-        if self.descent.is_some() { grid.with_one_span() } else { grid }
+        let grid = sweep.grid(band.min(room), TASKS).with_band_at_most(room);
+        // Where keeping the neighbours costs more than the keys, the queries are cut, not the data.
+        let (m, n) = grid.shape;
+        let (keys, keeping) =
+            (n.saturating_mul(sweep.pair_cost()), k.saturating_mul(NEIGHBOUR_COST));
+        let spans = match self.descent.is_some() || self.flipped.is_some() {
+            true => 1,
+            false => (keys / keeping.max(1)).clamp(1, grid.spans()),
+        };
+        let tasks = (keeping.saturating_mul(m) / TASK_COST).clamp(1, TASKS);
+        let mut grid = Grid { span: n.div_ceil(spans).max(1).next_multiple_of(GROUP), ..grid };
+        if spans == 1 {
+            grid = grid.with_band_at_most(m.div_ceil(tasks));
+        }
+        if self.flipped.is_some() {
+            grid.band = grid.band.next_multiple_of(GROUP);
+        }
+        grid
     }
 
     fn run<O: Send>(
@@ -84,14 +113,18 @@ impl<T: Float> Quest for Hunt<'_, T> {
     ) -> Result<()> {
         let Job { cx, sweep, .. } = &self.job;
         let quantisers = self.screen.map(|screen| {
-            [Quantiser::new(screen, sweep.x, true), Quantiser::new(screen, sweep.y, false)]
+            [Quantiser::of_queries(screen, sweep.x, self.sign), Quantiser::of_data(screen, sweep.y)]
         });
         let screened = (self.screen.zip(quantisers.as_ref()))
             .map(|(screen, both)| Screened { queries: &both[0], sweep: screen.sweep(cx, both) });
         let hunter = || {
-            let seekers =
-                (0..grid.band.min(sweep.x.len())).map(|_| Seeker::new(self.goal)).collect();
-            Ok(Hunter { plain: None, screened: None, careful: self.job.careful()?, seekers })
+            let seekers = (0..grid.band.min(sweep.x.len()))
+                .map(|_| Seeker::new(cx.simd(), self.goal))
+                .collect();
+            let across = (self.flipped.as_ref().zip(self.goal.count()))
+                .map(|(flipped, k)| Across::new(cx, flipped, grid.band, k));
+            let (across, careful) = (across.transpose()?, self.job.careful()?);
+            Ok(Hunter { plain: None, screened: None, across, careful, seekers })
         };
         cx.for_each_with(grid.tasks().zip(outputs), hunter, |hunter, (task, output)| {
             self.seek(hunter, screened.as_ref(), &task)?;
@@ -108,10 +141,16 @@ impl<T: Float> Hunt<'_, T> {
         screened: Option<&Screened<'_, T>>,
         task: &Task,
     ) -> Result<()> {
-        match (self.descent, screened) {
-            (Some(descent), _) => self.seek_descending(hunter, descent, task)?,
-            (None, Some(screened)) => self.seek_screened(hunter, screened, task)?,
-            (None, None) => return self.seek_plainly(hunter, task, 0),
+        if let (Some(flipped), Hunter { across: Some(across), careful, seekers, .. }) =
+            (&self.flipped, &mut *hunter)
+        {
+            across.seek((flipped, careful), task, self.gauge(), seekers)?;
+        } else if let Some(descent) = self.descent {
+            self.seek_descending(hunter, descent, task)?;
+        } else if let Some(screened) = screened {
+            self.seek_screened(hunter, screened, task)?;
+        } else {
+            return self.seek_plainly(hunter, task, 0);
         }
         let mut next = 0;
         while let Some(first) = (next..task.rows.len()).find(|&i| hunter.seekers[i].gave_up()) {
@@ -133,9 +172,10 @@ impl<T: Float> Hunt<'_, T> {
         Gauge { slack: self.job.plan.slack, quantised: None, never_negative, rising: true }
     }
 
-    /// How many pairs a query may measure in vain before the plain route would be quicker.
-    fn patience(&self, task: &Task) -> usize {
-        4 * self.goal.count().unwrap_or(4) + task.columns.len() / KEYS_PER_MEASURE
+    /// How many pairs among so many `rows` a query may measure in vain, before the plain route
+    /// would be quicker.
+    fn patience(&self, rows: usize) -> usize {
+        4 * self.goal.count().unwrap_or(4) + rows / KEYS_PER_MEASURE
     }
 
     fn seek_descending(
@@ -150,11 +190,11 @@ impl<T: Float> Hunt<'_, T> {
             (cx.recycled(sweep.x.spare())?, cx.recycled(sweep.x.room(task.rows.len()))?);
         let queries = sweep.x.rows(cx.simd(), task.rows.clone(), &mut spare, &mut buffer);
         for (i, seeker) in task.rows.clone().zip(seekers) {
-            seeker.start(Gauge { rising: false, ..self.gauge() }, self.patience(task))?;
+            seeker.start(Gauge { rising: false, ..self.gauge() }, self.patience(sweep.y.len()))?;
             let (query, skipped) =
                 (queries.row(i - task.rows.start), self.leave_one_out.then_some(i));
-            descent.seek((cx.simd(), kernel), query, skipped, seeker, &mut |j| {
-                self.measure(careful, i, j)
+            descent.seek((cx.simd(), kernel), query, skipped, seeker, &mut |entries| {
+                self.measure(careful, i, entries)
             })?;
         }
         Ok(())
@@ -210,7 +250,7 @@ impl<T: Float> Hunt<'_, T> {
         let mut scratch = screened.queries.scratch(cx)?;
         for (i, seeker) in task.rows.clone().zip(seekers.iter_mut()) {
             let quantised = screened.queries.gauge(cx.simd(), i, &mut scratch);
-            seeker.start(Gauge { quantised, ..self.gauge() }, self.patience(task))?;
+            seeker.start(Gauge { quantised, ..self.gauge() }, self.patience(0))?;
             if quantised.is_none() {
                 seeker.give_up();
             }
@@ -227,8 +267,10 @@ impl<T: Float> Hunt<'_, T> {
                 seekers.iter_mut().for_each(Seeker::give_up);
                 return Ok(());
             }
-            let columns = left..task.columns.end.min(left + (left - task.columns.start).max(4096));
+            let columns =
+                left..task.columns.end.min(left + (left - task.columns.start).max(FIRST_STRETCH));
             left = columns.end;
+            seekers.iter_mut().for_each(|seeker| seeker.allow(columns.len() / KEYS_PER_MEASURE));
             let stretch = Task { rows: task.rows.clone(), columns };
             screened.sweep.tiles(cx, worker, &stretch, &compute, &mut |tile| {
                 self.scan(&mut seekers[tile.rows.start - task.rows.start..], careful, tile)
@@ -241,7 +283,7 @@ impl<T: Float> Hunt<'_, T> {
     fn scan<K: Float>(
         &self,
         seekers: &mut [Seeker],
-        careful: &mut Careful<'_>,
+        careful: &mut Careful<'_, T>,
         tile: Tile<'_, K>,
     ) -> Result<()> {
         let Tile { rows, columns, values, stride } = tile;
@@ -250,8 +292,8 @@ impl<T: Float> Hunt<'_, T> {
             if self.leave_one_out && columns.contains(&i) {
                 keys[i - columns.start] = K::nan();
             }
-            let measure = &mut |j| self.measure(careful, i, j);
-            seeker.scan(self.job.cx.simd(), keys, columns.start, measure)?;
+            let measure = &mut |entries: &mut [Entry]| self.measure(careful, i, entries);
+            seeker.scan(keys, columns.start, measure)?;
         }
         Ok(())
     }
@@ -260,17 +302,19 @@ impl<T: Float> Hunt<'_, T> {
         &self,
         rows: Range<usize>,
         seekers: &mut [Seeker],
-        careful: &mut Careful<'_>,
+        careful: &mut Careful<'_, T>,
     ) -> Result<()> {
-        rows.zip(seekers)
-            .try_for_each(|(i, seeker)| seeker.finish(&mut |j| self.measure(careful, i, j)))
+        rows.zip(seekers).try_for_each(|(i, seeker)| {
+            seeker.finish(&mut |entries| self.measure(careful, i, entries))
+        })
     }
 
-    fn measure(&self, careful: &mut Careful<'_>, i: usize, j: usize) -> Result<f64> {
-        if careful.is_due() {
-            self.job.cx.check()?;
-        }
-        Ok(self.sign * careful.distance(i, j).cast::<T>().cast::<f64>())
+    fn measure(&self, careful: &mut Careful<'_, T>, i: usize, entries: &mut [Entry]) -> Result<()> {
+        careful.measure(i..i + 1, entries)?;
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.0 = self.sign * entry.0.cast::<T>().cast::<f64>());
+        Ok(())
     }
 }
 

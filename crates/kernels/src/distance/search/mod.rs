@@ -1,13 +1,17 @@
 //! Exact nearest-neighbour and radius search, fused so that no distance matrix exists.
 //!
 //! A fast pass gives each pair a key whose error is bounded: the plan's own value, or a cheaper one
-//! from the `screen`, or in few dimensions only the keys that a `descent` reaches. A `seeker` keeps
-//! the pairs that their keys cannot rule out, and the careful formula decides among those. So the
-//! answer does not depend on the pass, or on how work is cut.
+//! from the `screen`, or in few dimensions only the keys that a `descent` reaches. A `seeker`, or
+//! among few rows a lane of `across`, keeps the pairs that their keys cannot rule out, and the
+//! careful formula decides among those. So the answer does not depend on the pass, or on how work
+//! is cut.
 
+mod across;
 pub(super) mod answers;
 mod descent;
+pub(super) mod gauge;
 mod hunt;
+pub(super) mod ranking;
 mod screen;
 pub(super) mod seeker;
 
@@ -56,14 +60,11 @@ impl<T: Float> Search<T> {
     ) -> Result<Self> {
         let exact = data.exact(cx)?;
         let formula = Arc::new(Formula::fitted(cx, distance, &[exact])?);
-        let rounds = exact.rounds() && formula.custom.is_none();
+        let rounds = exact.rounds();
         let magnitude = hunt::largest_magnitude(cx, formula.metric, &data.table)?;
         let binary =
             formula.gains_from_bits(queries.unwrap_or(usize::MAX)) && is_binary(cx, &data.table)?;
-        let plan = match rounds {
-            true => Plan::careful(formula),
-            false => Plan::new(cx, formula, &exact.table, Setting { ranking: true, binary })?,
-        };
+        let plan = Plan::new(cx, formula, &exact, Setting { ranking: true, binary, rounds })?;
         let table = data.table.prepared(plan.prepare.as_deref());
         let descent = Descent::new(cx, &plan, &table, queries)?;
         let screen = match queries {
@@ -72,7 +73,8 @@ impl<T: Float> Search<T> {
             _ => Screen::new(cx, &plan, &table, queries.is_none_or(|count| count > hunt::BAND))?,
         };
         let keep = queries.is_none_or(|count| count >= WORTH_KEEPING && plan.prepare.is_some());
-        let keep = keep && descent.is_none() && screen.is_none() && plan.kernel.is_some();
+        let keep = keep && descent.is_none() && screen.is_none();
+        let keep = keep && plan.kernel.is_some() && plan.origin.is_none();
         let packed = keep.then(|| Packed::new(cx, &table)).transpose()?;
         Ok(Self { plan, rounds, binary, magnitude, descent, screen, packed })
     }
@@ -114,26 +116,26 @@ impl<T: Float> Search<T> {
         let queries = x.map_or(Ok(y), |x| x.exact(cx))?;
         let formula = &self.plan.formula;
         // Some queries need a plan of their own, and so can use nothing that was prepared.
-        let own = if queries.rounds() && formula.custom.is_none() {
-            Some(Plan::careful(formula.clone()))
-        } else if self.binary && x.is_some() && !is_binary(cx, &queries.table)? {
-            Some(Plan::new(
-                cx,
-                formula.clone(),
-                &y.table,
-                Setting { ranking: true, binary: false },
-            )?)
-        } else {
-            None
-        };
+        let rounds = queries.rounds() && !self.rounds && !formula.tolerates_rounding();
+        let is_unfit = rounds || self.binary && x.is_some() && !is_binary(cx, &queries.table)?;
+        let setting = Setting { ranking: true, binary: false, rounds: rounds || self.rounds };
+        let own = is_unfit.then(|| Plan::new(cx, formula.clone(), &y, setting)).transpose()?;
         let plan = own.as_ref().unwrap_or(&self.plan);
-        let mut sweep = plan.sweep(cx, x.unwrap_or(data).table, data.table);
+        let shifted = [plan.shifted(&queries), plan.shifted(&y)];
+        let tables = [&x.as_ref().unwrap_or(&data).table, &data.table];
+        let [x_table, y_table] = [0, 1].map(|side| plan.table(tables[side], &shifted[side]));
+        let mut sweep = plan.sweep(cx, x_table, y_table);
         if let (Some(packed), None) = (&self.packed, &own) {
             sweep = sweep.with_packed(packed.panels());
         }
+        let is_plain = x.is_some() && self.descent.is_none() && self.screen.is_none();
+        let suits = |k| is_plain && across::suits(plan, x_table.len(), &y_table, k);
+        let flipped = (goal.count().is_some_and(suits))
+            .then(|| plan.sweep(cx, y_table, x_table).always_packed());
         let largest_first = formula.metric == Metric::InnerProduct && goal.count().is_some();
         answer(&Hunt {
-            job: Job { cx, plan, sweep, x: queries, y },
+            job: Job { cx, plan, sweep: &sweep, x: &queries, y: &y },
+            flipped: flipped.as_ref().map(|sweep| Job { cx, plan, sweep, x: &y, y: &queries }),
             screen: self.screen.as_ref().filter(|_| own.is_none()),
             descent: self.descent.as_ref().filter(|_| own.is_none()),
             goal,

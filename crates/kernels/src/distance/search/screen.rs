@@ -3,15 +3,19 @@
 //! Rows are centred, scaled into a ball and rounded to integers, which moves each by at most
 //! `√width / 2`. The squared distance between two rounded rows is then exact integer arithmetic:
 //! `|x|² + |y|² - 2 x·y`, of which the key holds all but the query's own `|x|²`.
+//!
+//! For an inner product the key is `-2 x·y` alone. The queries are then not centred, and each is
+//! scaled to the ball's own radius.
 
 use std::ops::Range;
 
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::seeker::Quantised;
+use super::gauge::{Curve, Quantised};
 use crate::Element;
 use crate::distance::Metric;
+use crate::distance::booleans::add_counts;
 use crate::distance::plan::Plan;
 use crate::distance::prepare::centre;
 use crate::pair::{GROUP, Packed, Prepare, Rows, Step, Sweep, Table};
@@ -21,8 +25,10 @@ use fearless_simd::SimdIntWiden;
 
 /// The widths at which the screen is both faster and fine enough.
 const WIDTHS: Range<usize> = 8..4097;
-/// The fewest rows of data that pay for a second look at the candidates.
-const LEAST_ROWS: usize = 1024;
+/// The fewest rows of data, and values in them, that pay for quantising a query.
+const LEAST_DATA: (usize, usize) = (256, 1 << 15);
+/// From so many rows, narrow ones pay too.
+const MANY_ROWS: usize = 1024;
 /// The length that the farthest row of the data is scaled to.
 const DATA_RADIUS: f64 = 24_000.0;
 /// The longest that a query may be, so that its coordinates fit 16 bits and its products 32.
@@ -36,14 +42,14 @@ const BATCH: usize = 16;
 pub(super) struct Screen {
     centre: Vec<f64>,
     scales: Vec<f64>,
-    /// The distance between two rows that are one unit apart, and whether it grows as the square.
-    unit: (f64, bool),
+    /// The distance between two rows that are one unit apart, and how it grows.
+    unit: (f64, Curve),
     packed: Option<Packed<f32>>,
 }
 
 impl Screen {
-    /// The screen for the prepared `data`, if the metric is a function of a Euclidean distance and
-    /// every value is finite. With `keep` it holds the quantised rows.
+    /// The screen for the prepared `data`, if the metric follows from products and every value is
+    /// finite. With `keep` it holds the quantised rows.
     pub(super) fn new<T: Float>(
         cx: &Cx<'_>,
         plan: &Plan<T>,
@@ -52,29 +58,32 @@ impl Screen {
     ) -> Result<Option<Self>> {
         use Metric::*;
         let (formula, width) = (&plan.formula, data.width());
-        let (factor, squared) = match formula.metric {
-            _ if plan.kernel.is_none() || formula.custom.is_some() => return Ok(None),
-            _ if !WIDTHS.contains(&width) || data.len() < LEAST_ROWS.max(8 * width) => {
-                return Ok(None);
-            }
-            Euclidean | SEuclidean => (1.0, false),
-            SqEuclidean => (1.0, true),
-            Cosine | Correlation => (0.5, true),
-            Hellinger => (std::f64::consts::FRAC_1_SQRT_2, false),
+        let (len, is_wide) = (data.len(), data.len().saturating_mul(width) >= LEAST_DATA.1);
+        let pays = len >= MANY_ROWS || len >= LEAST_DATA.0 && is_wide;
+        let (factor, curve) = match formula.metric {
+            _ if plan.kernel.is_none() || plan.origin.is_some() => return Ok(None),
+            _ if !WIDTHS.contains(&width) || !pays || formula.custom.is_some() => return Ok(None),
+            // The wider the rows, the more of them the keys cannot tell apart.
+            _ if len < width / 2 + width * width / 512 => return Ok(None),
+            Euclidean | SEuclidean => (1.0, Curve::Length),
+            SqEuclidean => (1.0, Curve::Square),
+            Cosine | Correlation => (0.5, Curve::Square),
+            Hellinger => (std::f64::consts::FRAC_1_SQRT_2, Curve::Length),
+            InnerProduct => (0.5, Curve::Line),
             _ => return Ok(None),
         };
         let scales = plan.scales(width);
         let mut screen =
-            Self { centre: centre(cx, data)?, scales, unit: (1.0, false), packed: None };
+            Self { centre: centre(cx, data)?, scales, unit: (1.0, curve), packed: None };
         let step = screen.radius(cx, data)? / DATA_RADIUS;
         // Beyond these, a scale or a square may leave the range of `f32`.
         if !(1e-12..1e12).contains(&step) {
             return Ok(None);
         }
         screen.scales.iter_mut().for_each(|scale| *scale /= step);
-        screen.unit = (factor * if squared { step * step } else { step }, squared);
+        screen.unit = (factor * if curve == Curve::Square { step * step } else { step }, curve);
         if keep {
-            let quantiser = Quantiser::new(&screen, *data, false);
+            let quantiser = Quantiser::of_data(&screen, *data);
             screen.packed = Some(Packed::new(cx, &data.recast(&quantiser))?);
         }
         Ok(Some(screen))
@@ -82,7 +91,7 @@ impl Screen {
 
     /// The greatest length of a centred and scaled row. It is infinite if a value is not finite.
     fn radius<T: Float>(&self, cx: &Cx<'_>, data: &Table<'_, T>) -> Result<f64> {
-        let quantiser = Quantiser::new(self, *data, false);
+        let quantiser = Quantiser::of_data(self, *data);
         let step = ((1 << 18) / data.width()).next_multiple_of(GROUP);
         let squares = cx.map_chunks(data.len().div_ceil(step), |chunk| {
             let (mut spare, mut most) = (cx.recycled(quantiser.room())?, 0.0_f64);
@@ -116,19 +125,49 @@ impl Screen {
 
 /// Quantises the prepared rows of a table, two coordinates to a word.
 pub(super) struct Quantiser<'a, T> {
+    screen: &'a Screen,
     table: Table<'a, T>,
     centre: Vec<T>,
     scales: Vec<T>,
-    unit: (f64, bool),
-    /// Whether the rows are queries, whose last word picks out that of the data's rows.
-    queries: bool,
+    role: Role,
+}
+
+/// What the rows of a table are.
+#[derive(Clone, Copy)]
+enum Role {
+    /// Their last word holds their squared length.
+    Data,
+    /// Their last word picks out that of the data.
+    Queries,
+    /// Queries for inner products, each stretched to this length, with the sign that ranks them.
+    Directions(f64),
 }
 
 impl<'a, T: Float> Quantiser<'a, T> {
-    pub(super) fn new(screen: &Screen, table: Table<'a, T>, queries: bool) -> Self {
+    pub(super) fn of_data(screen: &'a Screen, table: Table<'a, T>) -> Self {
         let narrow = |values: &[f64]| values.iter().map(|value| value.cast()).collect();
         let (centre, scales) = (narrow(&screen.centre), narrow(&screen.scales));
-        Self { table, centre, scales, unit: screen.unit, queries }
+        Self { screen, table, centre, scales, role: Role::Data }
+    }
+
+    /// For queries whose distances are ranked once they are multiplied by `sign`.
+    pub(super) fn of_queries(screen: &'a Screen, table: Table<'a, T>, sign: f64) -> Self {
+        let mut quantiser = Self { role: Role::Queries, ..Self::of_data(screen, table) };
+        if screen.unit.1 == Curve::Line {
+            quantiser.role = Role::Directions(-sign * DATA_RADIUS);
+            quantiser.centre.fill(T::zero());
+            quantiser.scales.fill(T::one());
+        }
+        quantiser
+    }
+
+    /// What `row` is multiplied by, beside the scales.
+    #[inline(always)]
+    fn stretch<S: Simd>(&self, simd: S, row: &[T]) -> T {
+        match self.role {
+            Role::Directions(length) => (length / self.squared_length(simd, row).sqrt()).cast(),
+            _ => T::one(),
+        }
     }
 
     /// The length of the `spare` that reading a batch of rows needs.
@@ -161,17 +200,17 @@ impl<'a, T: Float> Quantiser<'a, T> {
         total.cast()
     }
 
-    /// Rounds `row`, which is within the ball, into `out`. Returns its squared length.
+    /// Rounds `row` times `stretch`, which is within the ball, into `out`. Returns its squared length.
     #[inline(always)]
-    fn quantise(&self, row: &[T], out: &mut [i16]) -> i32 {
+    fn quantise(&self, row: &[T], stretch: T, out: &mut [i16]) -> i32 {
         match row.len() {
-            16.. => self.quantise_by::<16>(row, out),
-            _ => self.quantise_by::<{ WIDTHS.start }>(row, out),
+            16.. => self.quantise_by::<16>(row, stretch, out),
+            _ => self.quantise_by::<{ WIDTHS.start }>(row, stretch, out),
         }
     }
 
     #[inline(always)]
-    fn quantise_by<const N: usize>(&self, row: &[T], out: &mut [i16]) -> i32 {
+    fn quantise_by<const N: usize>(&self, row: &[T], stretch: T, out: &mut [i16]) -> i32 {
         // Adding this rounds to a whole number, and leaves it in the lowest bits.
         const ROUNDER: f32 = (3 << 22) as f32;
         let mut squares = [0_i32; N];
@@ -182,7 +221,8 @@ impl<'a, T: Float> Quantiser<'a, T> {
                 (&row[at..][..N], &self.centre[at..][..N], &self.scales[at..][..N]);
             let (mut digits, seen) = ([0; N], (start - at) as i32);
             for k in 0..N {
-                let rounded = ((values[k] - centre[k]) * scales[k]).cast::<f32>() + ROUNDER;
+                let rounded =
+                    ((values[k] - centre[k]) * scales[k] * stretch).cast::<f32>() + ROUNDER;
                 let whole = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
                 let counted = if k as i32 >= seen { whole } else { 0 };
                 (digits[k], squares[k]) =
@@ -201,14 +241,26 @@ impl<'a, T: Float> Quantiser<'a, T> {
     /// What the keys of query `i` mean, unless it lies too far out to be quantised.
     pub(super) fn gauge(&self, level: Level, i: usize, scratch: &mut [f64]) -> Option<Quantised> {
         let (spare, out) = scratch.split_at_mut(self.room());
-        let (row, (scale, squared)) = (self.rows(level, i..i + 1, spare).row(0), self.unit);
-        let (length, offset) = dispatch!(level, simd => {
-            (self.squared_length(simd, row), self.quantise(row, bytemuck::cast_slice_mut(out)))
+        let (row, (scale, curve)) = (self.rows(level, i..i + 1, spare).row(0), self.screen.unit);
+        let (square, stretch, offset) = dispatch!(level, simd => {
+            let stretch = self.stretch(simd, row);
+            let offset = self.quantise(row, stretch, bytemuck::cast_slice_mut(out));
+            (self.squared_length(simd, row), stretch.cast::<f64>().abs(), offset)
         });
         // Beyond half a unit a coordinate, scaling in floating point moves a row very slightly.
         let error = (row.len() as f64).sqrt() + 0.125;
-        let gauge = Quantised { offset: offset.into(), error, scale, squared };
-        (length <= QUERY_RADIUS * QUERY_RADIUS).then_some(gauge)
+        let Role::Directions(length) = self.role else {
+            let gauge = Quantised { curve, scale, offset: offset.into(), error };
+            return (square <= QUERY_RADIUS * QUERY_RADIUS).then_some(gauge);
+        };
+        // The product with the centre is the same for all the data.
+        let terms = row.iter().zip(&self.screen.centre).map(|(x, centre)| x.cast::<f64>() * centre);
+        let (product, size) =
+            terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
+        let (scale, rounding) = (scale / stretch, (2 * row.len()) as f64 * f64::EPSILON * size);
+        let error = 2.0 * error * (DATA_RADIUS + error) + rounding / scale;
+        let gauge = Quantised { curve, scale, offset: -length.signum() * product, error };
+        ((1e-24..1e24).contains(&square) && error.is_finite()).then_some(gauge)
     }
 }
 
@@ -232,10 +284,14 @@ impl<T: Float> Prepare<f32> for Quantiser<'_, T> {
         let (out, len) = (bytemuck::cast_slice_mut::<_, i16>(out), 2 * self.width(0));
         for (batch, out) in batches(rows).zip(out.chunks_mut(BATCH * len)) {
             let rows = self.rows(level, batch, spare);
-            dispatch!(level, _ => for (i, out) in out.chunks_exact_mut(len).enumerate() {
+            dispatch!(level, simd => for (i, out) in out.chunks_exact_mut(len).enumerate() {
                 out[len - 3] = 0;
-                let half = self.quantise(rows.row(i), out) / 2;
-                let digits = if self.queries { [-BASE, -1] } else { [half / BASE, half % BASE] };
+                let half = self.quantise(rows.row(i), self.stretch(simd, rows.row(i)), out) / 2;
+                let digits = match self.role {
+                    Role::Data => [half / BASE, half % BASE],
+                    Role::Queries => [-BASE, -1],
+                    Role::Directions(_) => [0, 0],
+                };
                 (out[len - 2], out[len - 1]) = (digits[0] as i16, digits[1] as i16);
             });
         }
@@ -265,7 +321,7 @@ impl Step<f32> for Keys {
 
     #[inline(always)]
     fn merge<S: Simd, V: SimdFloat<S, Element = f32>>(&self, a: V, b: V) -> V {
-        (a.bitcast::<V::Bits>() + b.bitcast::<V::Bits>()).bitcast()
+        add_counts(a, b)
     }
 
     #[inline(always)]

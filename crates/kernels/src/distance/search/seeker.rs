@@ -2,17 +2,18 @@
 
 use quernel_queue::{Error, Result};
 
+use super::gauge::Gauge;
+use super::ranking::{guess_kth, keep_nearest, kth};
 use crate::Element;
-use crate::distance::plan::Slack;
-use crate::pair::{GROUP, ordered};
-use crate::simd::math::Floats;
+use crate::distance::measure::Entry;
+use crate::pair::GROUP;
 use crate::simd::{Float, Level, Simd, SimdBase, SimdMask, dispatch};
 
-/// A key or a distance, and the row that it belongs to.
-pub(crate) type Entry = (f64, usize);
+/// Replaces each entry's key by the careful distance to its row, rounded to the result's type.
+pub(crate) type Measure<'a> = dyn FnMut(&mut [Entry]) -> Result<()> + 'a;
 
-/// The careful distance to a row of the data, rounded to the result's type.
-pub(crate) type Measure<'a> = dyn FnMut(usize) -> Result<f64> + 'a;
+/// So many candidates among four vectors of keys show that the limit is far behind.
+const FLOOD: u32 = 12;
 
 /// What is sought.
 #[derive(Clone, Copy)]
@@ -30,62 +31,9 @@ impl Goal {
     }
 }
 
-/// How a quantised squared length, less `offset`, bounds a distance of `scale length^power`.
-#[derive(Clone, Copy)]
-pub(crate) struct Quantised {
-    pub(crate) offset: f64,
-    /// How far the quantised length may be from the true one.
-    pub(crate) error: f64,
-    pub(crate) scale: f64,
-    pub(crate) squared: bool,
-}
-
-/// What a key says about a distance.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Gauge {
-    /// Without any, the key is the distance.
-    pub(crate) slack: Option<Slack>,
-    pub(crate) quantised: Option<Quantised>,
-    /// Whether no distance is under 0.
-    pub(crate) never_negative: bool,
-    /// Whether the rows come in rising order, so that later ones lose ties.
-    pub(crate) rising: bool,
-}
-
-impl Gauge {
-    /// What rounding a quantised key to `f32` can change it by.
-    const KEY_ROUNDING: f64 = 512.0;
-
-    fn widen(&self, value: f64) -> f64 {
-        match self.slack {
-            Some(slack) if value.is_finite() => {
-                value + value.abs() * slack.relative + slack.absolute
-            }
-            _ => value,
-        }
-    }
-
-    /// The largest distance that a pair with this key can have.
-    fn most(&self, key: f64) -> f64 {
-        self.widen(self.quantised.map_or(key, |Quantised { offset, error, scale, squared }| {
-            let length = (key + offset + Self::KEY_ROUNDING).max(0.0).sqrt() + error;
-            scale * if squared { length * length } else { length }
-        }))
-    }
-
-    /// The largest key that a pair within this distance can have.
-    fn reach(&self, distance: f64) -> f64 {
-        let distance = self.widen(distance);
-        self.quantised.map_or(distance, |Quantised { offset, error, scale, squared }| {
-            let power = distance.max(0.0) / scale;
-            let length = if squared { power.sqrt() } else { power } + error;
-            length * length - offset + Self::KEY_ROUNDING
-        })
-    }
-}
-
 /// The state of one query.
 pub(crate) struct Seeker {
+    level: Level,
     goal: Goal,
     gauge: Gauge,
     /// No pair with a larger key can matter. NaN admits nothing.
@@ -99,9 +47,9 @@ pub(crate) struct Seeker {
 }
 
 impl Seeker {
-    pub(crate) fn new(goal: Goal) -> Self {
+    pub(crate) fn new(level: Level, goal: Goal) -> Self {
         let (pending, found) = (Vec::new(), Vec::new());
-        Self { goal, gauge: Gauge::default(), limit: 0.0, pending, found, patience: 0 }
+        Self { level, goal, gauge: Gauge::default(), limit: 0.0, pending, found, patience: 0 }
     }
 
     /// Starts afresh, to give up after measuring `patience` pairs in vain.
@@ -117,6 +65,28 @@ impl Seeker {
         reserve(&mut self.pending, room)
     }
 
+    /// Lets it measure so many more pairs in vain, unless it has given up.
+    pub(crate) fn allow(&mut self, patience: usize) {
+        self.patience += if self.gave_up() { 0 } else { patience };
+    }
+
+    /// Finishes at once with the `nearest` rows, in any order. Returns the greatest distance.
+    #[inline]
+    pub(crate) fn conclude(
+        &mut self,
+        nearest: impl ExactSizeIterator<Item = Entry>,
+    ) -> Result<f64> {
+        let (found, k) = (&mut self.found, nearest.len());
+        self.patience = usize::MAX;
+        found.clear();
+        reserve(found, k)?;
+        found.extend(nearest);
+        if !found.is_sorted_by(|a, b| a.0 < b.0) {
+            keep_nearest(found, k)?;
+        }
+        Ok(found[k - 1].0)
+    }
+
     /// Whether its keys proved too coarse to go on with.
     #[inline]
     pub(crate) fn gave_up(&self) -> bool {
@@ -124,6 +94,7 @@ impl Seeker {
     }
 
     /// Stops, so that another route takes the query.
+    #[inline]
     pub(crate) fn give_up(&mut self) {
         (self.patience, self.limit) = (0, f64::NAN);
         self.pending.clear();
@@ -142,23 +113,21 @@ impl Seeker {
     /// Takes in the keys of the rows from `first`. They fill whole groups, padded with NaN.
     pub(crate) fn scan<T: Float>(
         &mut self,
-        level: Level,
         keys: &[T],
         first: usize,
         measure: &mut Measure<'_>,
     ) -> Result<()> {
-        dispatch!(level, simd => self.scan_vectors(simd, keys, |at| first + at, measure))
+        dispatch!(self.level, simd => self.scan_vectors(simd, keys, |at| first + at, measure))
     }
 
     /// Takes in one group of keys, of these `rows`, and tightens the limit at once.
     pub(crate) fn scan_group<T: Float>(
         &mut self,
-        level: Level,
         keys: &[T; GROUP],
         rows: &[usize],
         measure: &mut Measure<'_>,
     ) -> Result<()> {
-        dispatch!(level, simd => self.scan_vectors(simd, keys, |at| rows[at], measure))?;
+        dispatch!(self.level, simd => self.scan_vectors(simd, keys, |at| rows[at], measure))?;
         if self.goal.count().is_some_and(|k| self.pending.len() > k + k / 2) {
             self.prune();
         }
@@ -174,8 +143,9 @@ impl Seeker {
         measure: &mut Measure<'_>,
     ) -> Result<()> {
         let lanes = T::Vector::<S>::LEN;
-        if self.limit == f64::INFINITY {
-            self.guess_limit(simd, keys);
+        let (mut has_guessed, mut is_tied) = (self.limit == f64::INFINITY, false);
+        if has_guessed {
+            self.guess_limit(keys);
         }
         let mut limit = T::Vector::<S>::splat(simd, rounded_down(self.limit));
         for (left, group) in (0..).step_by(4 * lanes).zip(keys.chunks_exact(4 * lanes)) {
@@ -190,74 +160,66 @@ impl Seeker {
             for (index, mask) in masks.into_iter().enumerate() {
                 admitted |= mask.to_bitmask() << (index * lanes);
             }
-            while admitted != 0 {
-                let lane = admitted.trailing_zeros() as usize;
-                self.pending.push((group[lane].cast(), row(left + lane)));
-                admitted &= admitted - 1;
+            if !has_guessed && admitted.count_ones() >= FLOOD {
+                has_guessed = true;
+                self.guess_limit(keys);
+                limit = SimdBase::splat(simd, rounded_down(self.limit));
             }
+            self.pending.extend((0..admitted.count_ones()).map(|_| {
+                let lane = admitted.trailing_zeros() as usize % group.len();
+                admitted &= admitted - 1;
+                (group[lane].cast::<f64>(), row(left + lane))
+            }));
             if self.pending.len() >= self.capacity() {
-                self.make_room(measure)?;
+                is_tied = self.make_room(is_tied, measure)?;
                 limit = SimdBase::splat(simd, rounded_down(self.limit));
             }
         }
         Ok(())
     }
 
-    /// Sets a first limit from the least key at each position of a group: `k` distinct pairs.
-    #[inline(always)]
-    fn guess_limit<S: Simd, T: Float>(&mut self, simd: S, keys: &[T]) {
-        let lanes = T::Vector::<S>::LEN;
-        let Some(k) = self.goal.count().filter(|&k| k <= GROUP / 2) else { return };
-        let span = (2 * k).next_power_of_two().max(lanes);
-        let mut least = [T::infinity(); GROUP];
-        for (index, least) in least[..span].chunks_exact_mut(lanes).enumerate() {
-            let mut vector = T::Vector::<S>::splat(simd, T::infinity());
-            for group in keys.chunks_exact(span) {
-                vector =
-                    vector.at_most(SimdBase::from_slice(simd, &group[index * lanes..][..lanes]));
-            }
-            vector.store_slice(least);
+    /// Lowers the limit by the least key at each position of a group: `k` distinct pairs.
+    #[inline(never)]
+    fn guess_limit<T: Float>(&mut self, keys: &[T]) {
+        if let Some(k) = self.goal.count().filter(|&k| k <= GROUP / 2) {
+            let kth = dispatch!(self.level, simd => guess_kth(simd, keys, k));
+            self.limit = self.limit.min(self.gauge.reach(self.gauge.most(kth.cast())));
         }
-        // Counting the keys under each one finds the k-th without a branch to mispredict.
-        let mut kth = T::infinity();
-        if k == 1 {
-            kth = T::Vector::<S>::from_slice(simd, &least[..lanes]).reduce_min();
-        }
-        for &key in least[..span].iter().filter(|_| k > 1) {
-            let mut rank = 0;
-            for vector in least[..span].chunks_exact(lanes) {
-                rank +=
-                    T::Vector::<S>::from_slice(simd, vector).simd_le(key).to_bitmask().count_ones();
-            }
-            let bound = if rank as usize >= k { key } else { T::infinity() };
-            kth = if bound < kth { bound } else { kth };
-        }
-        self.limit = self.gauge.reach(self.gauge.most(kth.cast()));
     }
 
     /// Drops the candidates that `k` others are sure to beat.
     fn prune(&mut self) {
         let Some(k) = self.goal.count().filter(|&k| k < self.pending.len()) else { return };
-        let kth = self.pending.select_nth_unstable_by_key(k - 1, |entry| ordered(entry.0)).1.0;
+        let kth = kth(self.level, &mut self.pending, k);
         let limit = self.limit.min(self.gauge.reach(self.gauge.most(kth)));
-        let mut kept = k;
-        for index in k..self.pending.len() {
-            self.pending[kept] = self.pending[index];
-            kept += usize::from(self.pending[index].0 <= limit);
+        let (pending, mut kept) = (&mut self.pending[..], 0);
+        for index in 0..pending.len() {
+            let entry = pending[index];
+            pending[kept] = entry;
+            kept += usize::from(entry.0 <= limit);
         }
         self.pending.truncate(kept);
         self.limit = limit;
     }
 
+    /// Says whether the keys are too close to prune by. If they were so just now, it does not try.
     #[inline(never)]
-    fn make_room(&mut self, measure: &mut Measure<'_>) -> Result<()> {
-        self.prune();
-        if self.pending.len() * 4 > self.capacity() * 3 { self.settle(measure) } else { Ok(()) }
+    fn make_room(&mut self, were_tied: bool, measure: &mut Measure<'_>) -> Result<bool> {
+        if !were_tied {
+            self.prune();
+        }
+        let are_tied = self.pending.len() * 4 > self.capacity() * 3;
+        if are_tied {
+            self.settle(measure)?;
+        }
+        Ok(are_tied)
     }
 
     /// Measures whatever is left to decide.
     pub(crate) fn finish(&mut self, measure: &mut Measure<'_>) -> Result<()> {
-        self.prune();
+        if self.goal.count().is_some_and(|k| self.pending.len() > k + k / 16 + 1) {
+            self.prune();
+        }
         self.settle(measure)?;
         if !self.gauge.rising && self.goal.count().is_none() {
             self.found.sort_unstable_by_key(|entry| entry.1);
@@ -276,16 +238,14 @@ impl Seeker {
             Goal::Nearest(k) if self.gauge.rising => self.found[k - 1].0.next_down(),
             Goal::Nearest(k) => self.found[k - 1].0,
         };
-        for (key, row) in self.pending.drain(..) {
-            let distance = if self.gauge.slack.is_some() { measure(row)? } else { key };
-
-            if distance <= bound {
-                self.found.push((distance, row));
-            }
+        if self.gauge.slack.is_some() {
+            measure(&mut self.pending)?;
         }
+        self.found.extend(self.pending.iter().filter(|entry| entry.0 <= bound));
+        self.pending.clear();
         if let Goal::Nearest(k) = self.goal {
             if self.found.len() > known {
-                keep_nearest(&mut self.found, k);
+                keep_nearest(&mut self.found, k)?;
             }
             // If rows yet to come lose ties, they must be strictly nearer than the k-th.
             self.limit = match self.found.get(k - 1) {
@@ -315,13 +275,8 @@ fn rounded_down<T: Float>(limit: f64) -> T {
     }
 }
 
-/// Cuts `entries` down to the `k` least, in order of distance and then of row.
-pub(crate) fn keep_nearest(entries: &mut Vec<Entry>, k: usize) {
-    entries.sort_unstable_by_key(|&(distance, row)| (ordered(distance), row));
-    entries.truncate(k);
-}
-
 /// Makes room for `more` items, or fails.
+#[inline]
 pub(crate) fn reserve<E>(items: &mut Vec<E>, more: usize) -> Result<()> {
     let bytes = items.len().saturating_add(more).saturating_mul(size_of::<E>());
     items.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })

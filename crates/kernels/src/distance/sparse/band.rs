@@ -43,35 +43,47 @@ impl Band {
     ) -> Result<()> {
         let (Self { members, entries, filed }, reader) = (self, &catalog.reader);
         let (block, rare) = (reader.vocabulary.block.len() as u32, reader.vocabulary.rare as u32);
-        let mut end = 0;
+        let (used, mut end) = (reader.vocabulary.counts.len() as u32, 0);
         members.clear();
-        for &row in rows {
-            cx.check()?;
-            let tags = reader.read(cx.simd(), columns, (side, row), filed)?;
-            resize(entries, entries.len().max(end + block as usize + filed.slots.len() + 1))?;
-            let first = end;
-            for (slot, (&column, &value)) in
-                (0..).zip(reader.vocabulary.block.iter().zip(&filed.block))
-            {
-                let weight = reader.recipe.weight(columns, column);
-                entries[end] = Entry { value, weight, slot, ..Entry::default() };
-                end += 1;
-            }
-            let [frequent, rare] = [block..rare, rare..u32::MAX].map(|slots| {
-                let start = end;
-                for ((slot, value), &weight) in filed.entries().zip(&filed.prepared.weights) {
-                    entries[end] = Entry { value, weight, slot, ..Entry::default() };
-                    end += usize::from(slots.contains(&slot));
+        for mut run in
+            rows.chunk_by(|&row, &next| row + 1 == next).map(|run| run[0]..run[0] + run.len())
+        {
+            while !run.is_empty() {
+                cx.check()?;
+                let count = reader.read(cx.simd(), columns, (side, run.clone()), filed)?;
+                run.start += count;
+                resize(
+                    entries,
+                    entries.len().max(end + count * block as usize + filed.slots.len() + 1),
+                )?;
+                for (span, values, tags) in filed.rows(block as usize) {
+                    let first = end;
+                    for (slot, (&column, &value)) in
+                        (0..).zip(reader.vocabulary.block.iter().zip(values))
+                    {
+                        let weight = reader.recipe.weight(columns, column);
+                        entries[end] = Entry { value, weight, slot, ..Entry::default() };
+                        end += 1;
+                    }
+                    let frequent = pick(filed, span.clone(), block..rare, (entries, end));
+                    let rare = pick(filed, span.clone(), rare..used, (entries, frequent.end));
+                    let mut unmatched = 0.0;
+                    if catalog.peaks.is_some() {
+                        let absent = filed.entries(span).filter(|&(slot, _)| slot == u32::MAX);
+                        unmatched = absent.fold(0.0, |most, (_, value)| value.abs().max(most));
+                        entries[rare.clone()]
+                            .sort_unstable_by_key(|entry| !entry.value.abs().to_bits());
+                    }
+                    end = rare.end;
+                    members.push(Member {
+                        tags,
+                        block: first..frequent.start,
+                        frequent,
+                        rare,
+                        unmatched,
+                    });
                 }
-                start..end
-            });
-            let mut unmatched = 0.0;
-            if catalog.peaks.is_some() {
-                let absent = filed.entries().filter(|&(slot, _)| slot == u32::MAX);
-                unmatched = absent.fold(0.0, |most, (_, value)| value.abs().max(most));
-                entries[rare.clone()].sort_unstable_by_key(|entry| !entry.value.abs().to_bits());
             }
-            members.push(Member { tags, block: first..frequent.start, frequent, rare, unmatched });
         }
         Ok(())
     }
@@ -84,4 +96,22 @@ impl Band {
             }
         }
     }
+}
+
+/// Copies the entries in `span` that have one of these `slots` to `out`, from `start`.
+#[inline(always)]
+fn pick(
+    filed: &Filed,
+    span: Range<usize>,
+    slots: Range<u32>,
+    (out, start): (&mut [Entry], usize),
+) -> Range<usize> {
+    let (weights, mut end) = (&filed.prepared.weights[span.clone()], start);
+    if !slots.is_empty() {
+        for ((slot, value), &weight) in filed.entries(span).zip(weights) {
+            (out[end].value, out[end].weight, out[end].slot) = (value, weight, slot);
+            end += usize::from(slot.wrapping_sub(slots.start) < slots.end - slots.start);
+        }
+    }
+    start..end
 }

@@ -8,11 +8,12 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::chebyshev::Peaks;
 use super::finish::Tags;
 use super::fold::{LANES, Panels, Postings};
-use super::recipe::{Prepared, Recipe};
-use super::rows::{Side, resize};
+use super::recipe::{Prepared, Recipe, spans};
+use super::rows::{Row, Side, resize};
 use super::union::Columns;
 use super::vocabulary::Vocabulary;
 use crate::distance::Metric;
+use crate::distance::points::Exact;
 use crate::distance::search::seeker::reserve;
 use crate::pair::GROUP;
 use crate::simd::Level;
@@ -26,13 +27,13 @@ pub(super) struct Reader {
     pub(super) vocabulary: Vocabulary,
 }
 
-/// A row that a [`Reader`] has read.
+/// Some rows that a [`Reader`] has read.
 pub(super) struct Filed {
-    /// Its values in the dense block are zero here.
+    /// Their values in the dense block are zero here.
     pub(super) prepared: Prepared,
     /// The slot of each entry, or `u32::MAX`.
     pub(super) slots: Vec<u32>,
-    /// Its value in each column of the dense block.
+    /// Each row's value in each column of the dense block.
     pub(super) block: Vec<f64>,
 }
 
@@ -41,35 +42,72 @@ impl Filed {
         Self { prepared: Prepared::new(columns), slots: Vec::new(), block: Vec::new() }
     }
 
-    /// Each entry's slot and value.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (u32, f64)> {
-        self.slots.iter().copied().zip(self.prepared.row.values.iter().copied())
+    /// The slot and value of each entry in `span`.
+    #[inline]
+    pub(super) fn entries(&self, span: Range<usize>) -> impl Iterator<Item = (u32, f64)> {
+        let values = &self.prepared.rows.values[span.clone()];
+        self.slots[span].iter().copied().zip(values.iter().copied())
+    }
+
+    /// Each row's entries, values in a dense block of so many `columns`, and tags.
+    #[inline]
+    pub(super) fn rows(
+        &self,
+        columns: usize,
+    ) -> impl Iterator<Item = (Range<usize>, &[f64], Tags<f64>)> {
+        let rows = spans(&self.prepared.ends).zip(&self.prepared.tags).enumerate();
+        rows.map(move |(at, (span, &tags))| (span, &self.block[at * columns..][..columns], tags))
     }
 }
 
 impl Reader {
-    /// Reads a row into `filed`, and returns its tags.
+    /// Reads the first of `rows` into `filed`, and more if they are short. Returns how many.
     pub(super) fn read(
         &self,
         level: Level,
         columns: &Columns,
-        (side, index): (&Side<'_>, usize),
+        (side, rows): (&Side<'_>, Range<usize>),
         Filed { prepared, slots, block }: &mut Filed,
-    ) -> Result<Tags<f64>> {
-        side.read(level, index, &mut prepared.row)?;
-        let tags = self.recipe.prepare(columns, prepared)?;
-        resize(slots, prepared.row.columns.len())?;
-        self.vocabulary.look_up(&prepared.row.columns, slots);
+    ) -> Result<usize> {
+        side.read_some(level, rows, (&mut prepared.rows, &mut prepared.ends))?;
+        self.recipe.prepare(columns, prepared, false)?;
+        resize(slots, prepared.rows.columns.len())?;
+        self.vocabulary.look_up(&prepared.rows.columns, slots);
+        let (count, width) = (prepared.ends.len(), self.vocabulary.block.len());
         block.clear();
-        block.resize(self.vocabulary.block.len(), 0.0);
-        if !block.is_empty() {
-            for (&slot, value) in slots.iter().zip(&mut prepared.row.values) {
+        block.resize(count * width, 0.0);
+        for (span, block) in spans(&prepared.ends).zip(block.chunks_exact_mut(width.max(1))) {
+            for (&slot, value) in slots[span.clone()].iter().zip(&mut prepared.rows.values[span]) {
                 if let Some(held) = block.get_mut(slot as usize) {
                     *held = std::mem::take(value);
                 }
             }
         }
-        self.recipe.tags(level, columns, prepared, tags)
+        self.recipe.tag(level, columns, prepared).map(|()| count)
+    }
+
+    /// Reads a row of [full](Vocabulary::is_full) data, with its zeros and its dense block.
+    fn read_full(
+        &self,
+        level: Level,
+        columns: &Columns,
+        (data, index): (&Exact<'_>, usize),
+        Filed { prepared, block, .. }: &mut Filed,
+    ) -> Result<Tags<f64>> {
+        let (Row { columns: all, values, .. }, width) = (&mut prepared.rows, data.table.width());
+        reserve(all, width - all.len())?;
+        all.extend(all.len()..width);
+        resize(values, width)?;
+        data.table.read(level, index, values);
+        prepared.ends.resize(1, width);
+        self.recipe.prepare(columns, prepared, true)?;
+        block.clear();
+        let values = &mut prepared.rows.values;
+        block.extend(self.vocabulary.block.iter().map(|&at| std::mem::take(&mut values[at])));
+        self.recipe.tag(level, columns, prepared)?;
+        let held = self.vocabulary.block.iter().zip(&*block);
+        held.for_each(|(&at, &value)| prepared.rows.values[at] = value);
+        Ok(prepared.tags[0])
     }
 }
 
@@ -92,18 +130,20 @@ pub(super) struct Catalog {
 type Posting = (u32, u32, f64);
 
 impl Catalog {
-    /// Arranges `data`, for about this many `lookups` of a column.
+    /// Arranges the last of `samples`. Any before it holds all the queries.
     pub(super) fn new(
         cx: &Cx<'_>,
         columns: &Columns,
         recipe: Recipe,
-        data: &Side<'_>,
-        lookups: usize,
+        samples: &[Side<'_>],
     ) -> Result<Self> {
+        let data = &samples[samples.len() - 1];
         let len = data.len();
         let stride = len.next_multiple_of(LANES).clamp(LANES, GROUP);
         let padded = len.next_multiple_of(stride);
-        let vocabulary = Vocabulary::new(cx, (data, lookups), recipe.folds[0].as_ref(), padded)?;
+        let vocabulary = Vocabulary::new(cx, samples, recipe.folds[0].as_ref(), padded)?;
+        // Several panels let several threads fill them.
+        let stride = if vocabulary.is_full && stride < GROUP { LANES } else { stride };
         let (rare, reader) = (vocabulary.rare, Reader { recipe, vocabulary });
         let mut panels = cx.recycled::<f64>(padded.saturating_mul(rare))?;
         let mut tags = [cx.scratch(padded)?, cx.scratch(padded)?, cx.scratch(padded)?];
@@ -121,22 +161,48 @@ impl Catalog {
                     chunk,
                 )
             });
-        let state = || Ok(Filed::new(columns));
-        cx.for_each_with(chunks, state, |filed, (top, panels, (part, ((own, second), bars)))| {
-            panels.fill(0.0);
-            for (at, row) in (top..len.min(top + step)).enumerate() {
-                cx.check()?;
-                let tags = reader.read(cx.simd(), columns, (data, row), filed)?;
-                ([own[at], second[at]], bars[at]) = (tags.own, tags.bar);
-                let first = at / stride * stride * rare + at % stride;
-                reserve(part, if data.is_dense() { 0 } else { filed.slots.len() })?;
-                for (slot, value) in filed.entries().chain((0..).zip(filed.block.iter().copied())) {
-                    if (slot as usize) < rare {
-                        panels[first + slot as usize * stride] = value;
-                    } else if slot != u32::MAX {
-                        reserve(part, 1)?;
-                        part.push((slot - rare as u32, row as u32, value));
+        let state = || Ok((Filed::new(columns), <[Vec<f64>; LANES]>::default()));
+        cx.for_each_with(chunks, state, |(filed, lanes), (top, panels, (part, tags))| {
+            let ((own, second), bars) = tags;
+            if let (Side::Dense(data), true) = (data, reader.vocabulary.is_full) {
+                // A vector's worth of rows goes in at once, so that each line is written once.
+                for at in (0..bars.len()).step_by(LANES) {
+                    for (at, lane) in (at..).zip(lanes.iter_mut()) {
+                        cx.check()?;
+                        if top + at < len {
+                            let tags =
+                                reader.read_full(cx.simd(), columns, (data, top + at), filed)?;
+                            ([own[at], second[at]], bars[at]) = (tags.own, tags.bar);
+                            std::mem::swap(lane, &mut filed.prepared.rows.values);
+                        }
                     }
+                    let first = at / stride * stride * rare + at % stride;
+                    let panel = panels.get_mut(first..).unwrap_or_default();
+                    let count = len.saturating_sub(top + at).min(LANES);
+                    interleave(&lanes[..count], reader.vocabulary.slots(), (panel, stride));
+                }
+                return Ok(());
+            }
+            panels.fill(0.0);
+            let (mut row, end) = (top, len.min(top + step));
+            while row < end {
+                cx.check()?;
+                reader.read(cx.simd(), columns, (data, row..end), filed)?;
+                reserve(part, filed.slots.len())?;
+                for (span, block, tags) in filed.rows(reader.vocabulary.block.len()) {
+                    let at = row - top;
+                    ([own[at], second[at]], bars[at]) = (tags.own, tags.bar);
+                    let first = at / stride * stride * rare + at % stride;
+                    filed.entries(span).chain((0..).zip(block.iter().copied())).for_each(
+                        |(slot, value)| {
+                            if (slot as usize) < rare {
+                                panels[first + slot as usize * stride] = value;
+                            } else if slot != u32::MAX {
+                                part.push((slot - rare as u32, row as u32, value));
+                            }
+                        },
+                    );
+                    row += 1;
                 }
             }
             Ok(())
@@ -174,6 +240,21 @@ impl Catalog {
     pub(super) fn tags(&self, rows: Range<usize>) -> Tags<&[f64]> {
         let [own, second, bar] = self.tags.each_ref().map(|tags| &tags[rows.clone()]);
         Tags { own: [own, second], bar }
+    }
+}
+
+/// Writes each column of up to [`LANES`] `rows` to its slot in `panel`, padded with zeros.
+fn interleave(rows: &[Vec<f64>], slots: &[u32], (panel, stride): (&mut [f64], usize)) {
+    let full =
+        <&[_; LANES]>::try_from(rows).map(|rows| rows.each_ref().map(|row| &row[..slots.len()]));
+    for (column, &slot) in slots.iter().enumerate().filter(|(_, slot)| **slot != u32::MAX) {
+        let cells = &mut panel[slot as usize * stride..][..LANES];
+        if let Ok(rows) = &full {
+            cells.copy_from_slice(&rows.map(|row| row[column]));
+        } else {
+            cells.fill(0.0);
+            cells.iter_mut().zip(rows).for_each(|(cell, row)| *cell = row[column]);
+        }
     }
 }
 

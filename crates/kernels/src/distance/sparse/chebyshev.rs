@@ -39,9 +39,11 @@ impl Peaks {
         cx.for_each_with(bands, state, |(filed, ranked), (number, (sizes, slots))| {
             for (at, row) in (number * BAND..data.len()).take(BAND).enumerate() {
                 cx.check()?;
-                reader.read(cx.simd(), columns, (data, row), filed)?;
+                reader.read(cx.simd(), columns, (data, row..row + 1), filed)?;
                 resize(ranked, filed.slots.len())?;
-                for (key, (slot, value)) in ranked.iter_mut().zip(filed.entries()) {
+                for (key, (slot, value)) in
+                    ranked.iter_mut().zip(filed.entries(0..filed.slots.len()))
+                {
                     *key = (!value.abs().to_bits(), slot);
                 }
                 if ranked.len() > depth {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::band::{Band, Member};
 use super::catalog::Catalog;
-use super::finish::DOUBT;
+use super::finish::{DOUBT, Tags};
 use super::fold::{Entry, Query};
 use super::recipe::{CHAIN, Recipe};
 use super::rows::Side;
@@ -45,9 +45,8 @@ impl Plan {
         let (columns, data) = (Columns::new(cx, distance, samples)?, &samples[samples.len() - 1]);
         // Sums in `f64` have digits to spare for `f32`, and searches rank by the last of them.
         let recipe = Recipe::new(&columns, tolerance::<T>().min(1e-8)).filter(|_| !data.rounds());
-        let lookups = samples.iter().map(Side::stored).fold(0, usize::saturating_add);
         let catalog =
-            recipe.map(|recipe| Catalog::new(cx, &columns, recipe, data, lookups)).transpose()?;
+            recipe.map(|recipe| Catalog::new(cx, &columns, recipe, samples)).transpose()?;
         Ok(Self { columns, catalog })
     }
 }
@@ -135,10 +134,13 @@ impl<'a> Engine<'a> {
                 self.fold_panels(catalog, worker, rows.clone())?;
             }
             let kept = left.max(wanted.start)..rows.end.min(wanted.end);
+            let tagged = self.catalog.map(|catalog| (catalog, catalog.tags(rows.clone())));
             for member in 0..worker.rows.len() {
                 self.cx.check()?;
-                let doubted = match self.catalog {
-                    Some(catalog) => self.finish_line(catalog, worker, member, rows.clone()),
+                let doubted = match &tagged {
+                    Some((catalog, tags)) => {
+                        self.finish_line((catalog, tags), worker, (member, apart), rows.clone())
+                    }
                     None => {
                         worker.sums[0].fill(DOUBT);
                         true
@@ -167,13 +169,15 @@ impl<'a> Engine<'a> {
         let slots = catalog.reader.vocabulary.rare;
         let layer = (slots / 256).clamp(LAYER, CHAIN);
         // A query with few entries in each layer takes them all in the first pass.
-        let is_layered = |member: &Member| member.frequent.len() > CHAIN.min(8 * slots / layer);
+        let most = if slots > layer { CHAIN.min(8 * slots / layer) } else { CHAIN };
+        let is_layered = |member: &Member| member.frequent.len() > most;
         let reach = if members.iter().any(is_layered) { slots } else { 1 };
         for (fold, tile) in catalog.reader.recipe.folds.iter().zip(&mut worker.sums) {
             for low in (0..reach).step_by(layer) {
                 self.cx.check()?;
                 let high = slots.min(low + layer);
-                let queries = members.iter().zip(tile.chunks_mut(apart)).map(|(member, line)| {
+                let (mut queries, mut reads) = (SmallVec::<[_; BAND]>::new(), 0);
+                for (member, line) in members.iter().zip(tile.chunks_mut(apart)) {
                     let all = &entries[member.frequent.clone()];
                     let before = |slot| all.partition_point(|entry| (entry.slot as usize) < slot);
                     let frequent = match (is_layered(member), low) {
@@ -182,11 +186,11 @@ impl<'a> Engine<'a> {
                         (false, _) => &[],
                     };
                     let block = if low == 0 { &entries[member.block.clone()] } else { &[] };
-                    Query { block, frequent, line }
-                });
-                let needed = queries.filter(|query| low == 0 || !query.frequent.is_empty());
-                let mut queries: SmallVec<[_; BAND]> = needed.collect();
-                let reads: usize = queries.iter().map(|query| query.frequent.len()).sum();
+                    if low == 0 || !frequent.is_empty() {
+                        queries.push(Query { block, frequent, line });
+                        reads += frequent.len();
+                    }
+                }
                 let busy = if reads >= 2 * (high - low) { low..high } else { 0..0 };
                 let panels = catalog.panels(rows.clone(), busy);
                 fold.panels(self.cx.simd(), panels, &mut queries, low == 0);
@@ -196,22 +200,23 @@ impl<'a> Engine<'a> {
     }
 
     /// Adds a member's rare columns, and turns its sums into distances. Says if any is in doubt.
+    #[inline]
     fn finish_line(
         &self,
-        catalog: &Catalog,
+        (catalog, tags): (&Catalog, &Tags<&[f64]>),
         worker: &mut Worker,
-        member: usize,
+        (member, apart): (usize, usize),
         rows: Range<usize>,
     ) -> bool {
         let (Worker { band, sums: [first, second, spare], held, .. }, level) =
             (worker, self.cx.simd());
-        let (recipe, (_, apart)) = (&catalog.reader.recipe, self.rooms());
+        let recipe = &catalog.reader.recipe;
         let (place, spare) =
             (member * apart..member * apart + rows.len(), &mut spare[..rows.len()]);
         let member: &Member = &band.members[member];
-        for (number, (fold, tile)) in
-            recipe.folds.iter().zip([&mut *first, &mut *second]).enumerate()
-        {
+        let folds = if apart > 0 && member.rare.is_empty() { &[] } else { &recipe.folds[..] };
+        for (number, fold) in folds.iter().enumerate() {
+            let tile = if number == 0 { &mut *first } else { &mut *second };
             let (line, is_last) = (&mut tile[place.clone()], number + 1 == recipe.folds.len());
             if apart == 0 {
                 line.fill(0.0);
@@ -220,7 +225,9 @@ impl<'a> Engine<'a> {
                 fold.postings(level, catalog.postings(), (chain, is_last), (rows.start, line));
             };
             let mut chains = band.entries[member.rare.clone()].chunks_mut(CHAIN);
-            run(chains.next().unwrap_or_default(), line);
+            if let Some(chain) = chains.next() {
+                run(chain, line);
+            }
             for chain in chains {
                 spare.fill(0.0);
                 run(chain, spare);
@@ -228,8 +235,7 @@ impl<'a> Engine<'a> {
             }
         }
         let (line, second) = (&mut first[place.clone()], second.get(place).unwrap_or(spare));
-        let doubted =
-            recipe.finish.run(level, (line, second), member.tags, catalog.tags(rows.clone()));
+        let doubted = recipe.finish.run(level, line, second, &member.tags, tags);
         let raise = |peaks: &super::chebyshev::Peaks| {
             peaks.raise(catalog, (member, &band.entries), held, (rows.start, line))
         };

@@ -32,12 +32,26 @@ pub(super) trait Ending: Send + Sync + 'static {
 /// A compiled [`Ending`].
 pub(super) trait Finish: Send + Sync {
     /// Turns the first fold's `line` into distances. Says whether any is a [`DOUBT`].
-    fn run(&self, level: Level, sums: (&mut [f64], &[f64]), x: Tags<f64>, y: Tags<&[f64]>) -> bool;
+    fn run(
+        &self,
+        level: Level,
+        line: &mut [f64],
+        second: &[f64],
+        x: &Tags<f64>,
+        y: &Tags<&[f64]>,
+    ) -> bool;
 }
 
 impl<E: Ending> Finish for E {
-    fn run(&self, level: Level, sums: (&mut [f64], &[f64]), x: Tags<f64>, y: Tags<&[f64]>) -> bool {
-        dispatch!(level, simd => finish_line(simd, self, sums, x, y))
+    fn run(
+        &self,
+        level: Level,
+        line: &mut [f64],
+        second: &[f64],
+        x: &Tags<f64>,
+        y: &Tags<&[f64]>,
+    ) -> bool {
+        dispatch!(level, simd => finish_line(simd, self, (line, second), x, y))
     }
 }
 
@@ -46,8 +60,8 @@ fn finish_line<S: Simd>(
     simd: S,
     ending: &impl Ending,
     (line, second): (&mut [f64], &[f64]),
-    x: Tags<f64>,
-    y: Tags<&[f64]>,
+    x: &Tags<f64>,
+    y: &Tags<&[f64]>,
 ) -> bool {
     let (lanes, doubt) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, DOUBT));
     let x = Tags {

@@ -10,7 +10,9 @@ use super::engine::{BAND, Engine, LINE, Worker};
 use super::matrix::band;
 use super::prefixes::{Prefixes, Probe};
 use crate::distance::search::answers::Quest;
-use crate::distance::search::seeker::{Gauge, Goal, Seeker, keep_nearest, reserve};
+use crate::distance::search::gauge::Gauge;
+use crate::distance::search::ranking::keep_nearest;
+use crate::distance::search::seeker::{Goal, Measure, Seeker, reserve};
 use crate::pair::{GROUP, Grid, Task};
 use crate::simd::dispatch;
 
@@ -68,8 +70,9 @@ impl Quest for Hunt<'_> {
         take: impl Fn(&Task, &mut [Seeker], O) -> Result<()> + Sync,
     ) -> Result<()> {
         let hunter = || {
-            let seekers =
-                (0..grid.band.min(grid.shape.0)).map(|_| Seeker::new(self.goal)).collect();
+            let seekers = (0..grid.band.min(grid.shape.0))
+                .map(|_| Seeker::new(self.cx().simd(), self.goal))
+                .collect();
             Ok(Hunter { worker: self.engine.worker()?, probe: Probe::default(), seekers })
         };
         self.cx().for_each_with(grid.tasks().zip(outputs), hunter, |hunter, (task, output)| {
@@ -126,7 +129,7 @@ impl Hunt<'_> {
             })?;
         }
         match self.goal {
-            Goal::Nearest(k) => keep_nearest(found, k),
+            Goal::Nearest(k) => keep_nearest(found, k)?,
             Goal::Within(radius) => found.retain(|&(distance, _)| distance <= radius),
         }
         Ok(true)
@@ -145,7 +148,7 @@ impl Hunt<'_> {
         queries: &mut [(usize, &mut Seeker)],
     ) -> Result<()> {
         let (level, mut keys) = (self.cx().simd(), [0.0; LINE]);
-        let measure = &mut |_| unreachable!("the keys are the distances");
+        let measure: &mut Measure<'_> = &mut |_| unreachable!("the keys are the distances");
         let firsts = [const { Cell::new(0) }; BAND];
         self.engine.load(worker, queries.iter().map(|&(i, _)| i))?;
         let first = |member: usize| firsts[member].get();
@@ -161,7 +164,7 @@ impl Hunt<'_> {
             if let Some(own) = keys.get_mut(i.wrapping_sub(left)).filter(|_| self.leave_one_out) {
                 *own = f64::NAN;
             }
-            seeker.scan(level, keys, left, measure)?;
+            seeker.scan(keys, left, measure)?;
             // With enough copies of its query found, it needs no more taken carefully.
             if seeker.limit().is_nan() {
                 firsts[member].set(usize::MAX);

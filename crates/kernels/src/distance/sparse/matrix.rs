@@ -33,7 +33,7 @@ pub fn cdist<T: Measurable>(
 ) -> Result<()> {
     if needs_dense(distance) {
         let copies = [x.filled(cx)?, y.filled(cx)?];
-        return T::cdist(cx, x.points(&copies[0])?, y.points(&copies[1])?, distance, out);
+        return T::cdist(cx, &x.points(&copies[0])?, &y.points(&copies[1])?, distance, out);
     }
     let copies = [x.canonical(cx)?, y.canonical(cx)?];
     if out.is_empty() {
@@ -42,7 +42,7 @@ pub fn cdist<T: Measurable>(
     let (x, y) = (x.side(cx, &copies[0])?, y.side(cx, &copies[1])?);
     let (m, n, symmetric) = (x.len(), y.len(), distance.metric() != Some(Metric::KlDivergence));
     // Dense rows fill the panels' vectors, and a few rows are quicker to arrange than many.
-    let swapped = symmetric && !y.is_dense() && (x.is_dense() || m <= 256 && 16 * m <= n);
+    let swapped = symmetric && !y.is_dense() && (x.is_dense() || m <= 256 && 4 * m <= n);
     let [x, y] = if swapped { [y, x] } else { [x, y] };
     let plan = Plan::new::<T>(cx, distance, &[x, y])?;
     let engine = Engine::new(cx, &plan, x, y);
@@ -64,7 +64,7 @@ pub fn pdist<T: Measurable>(
     mut out: &mut [T],
 ) -> Result<()> {
     if needs_dense(distance) {
-        return T::pdist(cx, x.points(&x.filled(cx)?)?, distance, out);
+        return T::pdist(cx, &x.points(&x.filled(cx)?)?, distance, out);
     }
     let copy = x.canonical(cx)?;
     if out.is_empty() {

@@ -159,8 +159,8 @@ impl Prefixes {
             cx,
             || (Filed::new(columns), Vec::new()),
             |(filed, keys), row, stops| {
-                reader.read(cx.simd(), columns, (data, row), filed)?;
-                order(&ranks, filed.entries(), keys, stops)
+                reader.read(cx.simd(), columns, (data, row..row + 1), filed)?;
+                order(&ranks, filed.entries(0..filed.slots.len()), keys, stops)
             },
         )?;
 

@@ -1,5 +1,7 @@
 //! Chooses the folds and the finish of a formula, and prepares rows for them.
 
+use std::ops::Range;
+
 use quernel_queue::Result;
 
 use super::finish::{Angle, Counted, Covered, Finish, Plain, Summed, Tags};
@@ -8,7 +10,8 @@ use super::rows::{Row, resize};
 use super::terms::{First, Gaps, Missing, Overlap, Products};
 use super::union::Columns;
 use crate::distance::bounds::PowerSum;
-use crate::distance::careful::{is_normalised, normalise, total};
+use crate::distance::careful::{is_normalised, normalise, total, update};
+use crate::distance::fused::{ORDINARY, squared_length};
 use crate::distance::plan::LEAST_FAST_P;
 use crate::distance::steps::{
     Absolute, BrayCurtis, Canberra, JensenShannon, Largest, Mismatches, Power, PresentSquares,
@@ -25,7 +28,7 @@ const ROUNDINGS: f64 = 96.0;
 /// The same, where a term is a power taken by logarithm.
 const POWER_ROUNDINGS: f64 = 1200.0;
 /// Products of magnitudes between these neither underflow nor overflow, even in a sum.
-const TAME: std::ops::Range<f64> = 1e-140..1e140;
+const TAME: Range<f64> = 1e-140..1e140;
 
 /// What a row's tags mean.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,10 +57,13 @@ pub(super) struct Recipe {
     floor: f64,
 }
 
-/// A row as the folds want it, and the memory to make it so.
+/// Some rows as the folds want them, and the memory to make them so.
 pub(super) struct Prepared {
-    pub(super) row: Row,
-    /// One for each entry.
+    pub(super) rows: Row,
+    /// Where each row ends, and its tags.
+    pub(super) ends: Vec<usize>,
+    pub(super) tags: Vec<Tags<f64>>,
+    /// One for each entry, and some more.
     pub(super) weights: Vec<f64>,
     short: Formula,
     work: [Vec<f64>; 2],
@@ -65,9 +71,16 @@ pub(super) struct Prepared {
 
 impl Prepared {
     pub(super) fn new(columns: &Columns) -> Self {
-        let (row, weights, work) = Default::default();
-        Self { row, weights, short: columns.blank(), work }
+        let (rows, ends, tags, weights, work) = Default::default();
+        Self { rows, ends, tags, weights, short: columns.blank(), work }
     }
+}
+
+/// The entries of each row, given where they end.
+#[inline]
+pub(super) fn spans(ends: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    ends.iter().map(move |&end| std::mem::replace(&mut start, end)..end)
 }
 
 type Parts = (Kind, Vec<Box<dyn Fold>>, Box<dyn Finish>);
@@ -154,100 +167,140 @@ impl Recipe {
         weights.filter(|_| self.kind != Kind::Unit).map_or(1.0, |weights| weights[column])
     }
 
-    /// Scales a row that has just been read, and gives it weights.
+    /// Scales the rows that have just been read, and gives them weights and the start of tags.
     ///
-    /// The result is its tags so far, for [`tags`](Self::tags) to complete.
-    pub(super) fn prepare(&self, columns: &Columns, prepared: &mut Prepared) -> Result<Tags<f64>> {
-        let (metric, mut tags) = (columns.formula.metric, Tags::default());
-        if is_normalised(metric) {
-            tags.own[0] = normalise_row(columns, prepared)?;
+    /// A row that is `full` comes alone, has every column and keeps its zeros, as did the last.
+    pub(super) fn prepare(
+        &self,
+        columns: &Columns,
+        prepared: &mut Prepared,
+        full: bool,
+    ) -> Result<()> {
+        let Prepared { rows, ends, tags, weights, short, work } = prepared;
+        let Formula { metric, weights: given, .. } = &columns.formula;
+        tags.clear();
+        tags.resize(ends.len(), Tags::default());
+        for (span, tags) in spans(ends).zip(tags).filter(|_| is_normalised(*metric)) {
+            let row = (&rows.columns[span.clone()], &mut rows.values[span.clone()]);
+            tags.own[0] = normalise_row(columns, row, full, (short, work))?;
+            if tags.own[0].is_nan() {
+                tags.bar = f64::NAN;
+                rows.values[span].fill(0.0);
+            }
         }
-        let Prepared { row, weights, .. } = prepared;
-        if tags.own[0].is_nan() {
-            tags.bar = f64::NAN;
-            row.values.fill(0.0);
-        } else if let (Metric::Chebyshev, Some(weights)) = (metric, &columns.formula.weights) {
-            let entries = row.values.iter_mut().zip(&row.columns);
+        if let (Metric::Chebyshev, Some(weights)) = (metric, given) {
+            let entries = rows.values.iter_mut().zip(&rows.columns);
             entries.filter(|(_, at)| weights[**at] == 0.0).for_each(|(value, _)| *value = 0.0);
         } else if self.kind == Kind::Truths {
-            row.values.fill(1.0);
+            rows.values.iter_mut().for_each(|value| *value = f64::from(*value != 0.0));
         }
-        row.drop_zeros();
-        resize(weights, row.columns.len())?;
-        weights.iter_mut().zip(&row.columns).for_each(|(one, &at)| *one = self.weight(columns, at));
-        Ok(tags)
+        if !full {
+            rows.drop_zeros(ends);
+        }
+        let (known, padded) = (weights.len(), rows.columns.len().next_multiple_of(LANES));
+        if known < padded {
+            resize(weights, padded)?;
+            weights[known..].fill(1.0);
+        }
+        if (given.is_some() || self.precisions.is_some()) && (!full || known == 0) {
+            let weighed = weights.iter_mut().zip(&rows.columns);
+            weighed.for_each(|(one, &at)| *one = self.weight(columns, at));
+        }
+        Ok(())
     }
 
-    /// Completes the tags of a prepared row, whose entries in the dense block have been zeroed.
-    pub(super) fn tags(
+    /// Completes the tags of prepared rows, whose entries in the dense block have been zeroed.
+    pub(super) fn tag(
         &self,
         level: Level,
         columns: &Columns,
         prepared: &mut Prepared,
-        mut tags: Tags<f64>,
-    ) -> Result<Tags<f64>> {
-        let Prepared { row: Row { values, .. }, weights, work: [work, _], .. } = prepared;
-        let (metric, len) = (columns.formula.metric, values.len());
-        // A pair shares no more columns than either row has, so each can vouch for its own part.
-        let roundings = self.roundings + (len.min(2 * CHAIN) + 2 * len / CHAIN) as f64;
-        let share = roundings / (self.allowance - roundings).max(f64::MIN_POSITIVE);
-        let floor = if len > 0 { self.floor } else { 0.0 };
-        match self.kind {
-            Kind::Sums => {
-                resize(weights, len.next_multiple_of(LANES))?;
-                for (fold, own) in self.folds.iter().zip(&mut tags.own) {
-                    resize(work, weights.len())?;
-                    work[..len].copy_from_slice(values);
-                    work[len..].fill(0.0);
-                    fold.own(level, work, weights);
-                    *own = total(&work[..len]);
-                }
-                let bar = share * tags.own[0] + floor;
-                tags.bar += if bar.is_nan() { f64::INFINITY } else { bar };
+    ) -> Result<()> {
+        let Prepared { rows: Row { values, .. }, ends, tags, weights, work: [work, _], .. } =
+            prepared;
+        let metric = columns.formula.metric;
+        let sums =
+            if matches!(self.kind, Kind::Sums | Kind::Truths) { self.folds.len() } else { 0 };
+        for (number, fold) in self.folds[..sums].iter().enumerate() {
+            resize(work, values.len().next_multiple_of(LANES))?;
+            work[..values.len()].copy_from_slice(values);
+            work[values.len()..].fill(0.0);
+            match self.kind {
+                Kind::Sums => fold.own(level, work, weights),
+                _ => update(work, weights, |truth, weight| truth * weight),
             }
-            Kind::Unit => {
-                // The error is absolute, but near zero only the careful form tells pairs apart.
-                let error = share * (1.0 + tags.own[0].powi(2));
-                let least = if metric == Metric::Hellinger { error * error } else { 0.0 };
-                tags.bar += if error < 1.0 {
-                    least.max(1e-7 * (1.0 + tags.own[0].powi(2)))
-                } else {
-                    f64::INFINITY
-                };
-            }
-            Kind::Truths => {
-                tags.own[0] = total(weights);
-                tags.bar = share * tags.own[0];
-            }
-            Kind::Tame => {
-                let size =
-                    |value: f64| if metric == Metric::KlDivergence { value } else { value.abs() };
-                let range = if metric == Metric::Chebyshev { 0.0..f64::INFINITY } else { TAME };
-                let is_tame =
-                    values.iter().fold(true, |all, &one| all & range.contains(&size(one)));
-                (tags.own[0], tags.bar) = (len as f64, if is_tame { 0.0 } else { f64::INFINITY });
+            for (span, tags) in spans(ends).zip(&mut *tags) {
+                tags.own[number] = total(&work[span]);
             }
         }
-        Ok(tags)
+        for (span, tags) in spans(ends).zip(tags) {
+            let len = span.len();
+            // A pair shares no more columns than either row has, so each can vouch for its own part.
+            let roundings = self.roundings + (len.min(2 * CHAIN) + 2 * len / CHAIN) as f64;
+            let share = roundings / (self.allowance - roundings).max(f64::MIN_POSITIVE);
+            match self.kind {
+                Kind::Sums => {
+                    let bar = share * tags.own[0] + if len > 0 { self.floor } else { 0.0 };
+                    tags.bar += if bar.is_nan() { f64::INFINITY } else { bar };
+                }
+                Kind::Unit => {
+                    // The error is absolute, but near zero only the careful form tells pairs apart.
+                    let size = 1.0 + tags.own[0].powi(2);
+                    let error = share * size;
+                    let least = if metric == Metric::Hellinger { error * error } else { 0.0 };
+                    tags.bar += if error < 1.0 { least.max(1e-7 * size) } else { f64::INFINITY };
+                }
+                Kind::Truths => tags.bar = share * tags.own[0],
+                Kind::Tame => {
+                    let size =
+                        |one: f64| if metric == Metric::KlDivergence { one } else { one.abs() };
+                    let range = if metric == Metric::Chebyshev { 0.0..f64::INFINITY } else { TAME };
+                    let is_tame = |one: f64| range.contains(&size(one)) | (one == 0.0);
+                    let is_tame = values[span].iter().fold(true, |all, &one| all & is_tame(one));
+                    (tags.own[0], tags.bar) =
+                        (len as f64, if is_tame { 0.0 } else { f64::INFINITY });
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-/// Scales a row as the careful formula does, but keeps its zeros at zero by not centring it.
+/// Scales a row as the careful formula does. Unless it is `full`, its zeros stay at zero, since
+/// it is not centred.
 ///
 /// Returns the length of what centring would take out, or NaN if the row cannot be scaled.
-fn normalise_row(columns: &Columns, prepared: &mut Prepared) -> Result<f64> {
-    let Prepared { row, short, work: [whole, work], .. } = prepared;
-    columns.narrow(&row.columns, short)?;
+#[inline]
+fn normalise_row(
+    columns: &Columns,
+    (held, values): (&[usize], &mut [f64]),
+    full: bool,
+    (short, [whole, work]): (&mut Formula, &mut [Vec<f64>; 2]),
+) -> Result<f64> {
+    if columns.formula.metric == Metric::Cosine && columns.formula.weights.is_none() {
+        let square = squared_length(values);
+        if ORDINARY.contains(&square) {
+            let scale = square.sqrt().recip();
+            values.iter_mut().for_each(|value| *value *= scale);
+            return Ok(0.0);
+        }
+    }
+    if full {
+        resize(work, values.len())?;
+        normalise(&columns.formula, values, None, work);
+        return Ok(0.0 * values[0]);
+    }
+    columns.narrow(held, short)?;
     resize(whole, short.width)?;
     resize(work, short.width)?;
     whole[0] = 0.0;
-    whole[1..].copy_from_slice(&row.values);
+    whole[1..].copy_from_slice(values);
     normalise(short, whole, None, work);
-    row.values.copy_from_slice(&whole[1..]);
+    values.copy_from_slice(&whole[1..]);
     let Some(weights) = short.weights.as_ref().filter(|weights| weights[0] > 0.0) else {
         return Ok(0.0 * whole[0]);
     };
     let mean = -whole[0] / weights[0].sqrt();
-    row.values.iter_mut().zip(&weights[1..]).for_each(|(value, w)| *value += mean * w.sqrt());
+    update(values, &weights[1..], |value, weight| value + mean * weight.sqrt());
     Ok(mean * columns.total_weight.sqrt())
 }

@@ -1,5 +1,8 @@
 //! The rows of an input, sparse or dense, read as their non-zero entries.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
@@ -10,6 +13,11 @@ use crate::pair::Table;
 use crate::simd::{Float, Level};
 use crate::sparse::{Compressed, Format, Pattern, sum};
 use crate::{Element, Layout, Source, View};
+
+/// The most rows, and about the most entries, that are read together.
+const BATCH: (usize, usize) = (64, 512);
+/// The values that one thread scans at a time.
+const SCANNED: usize = 1 << 17;
 
 /// A matrix with one point in each row.
 #[derive(Clone, Copy)]
@@ -114,7 +122,13 @@ impl Canonical {
             pairs.for_each(|(real, &whole)| *real += rounded_away(whole, *real));
             integers = integers.filter(|_| any(&reals.values, |value| value.abs() >= WHOLE_LIMIT));
         }
-        if any(&reals.values, |value| value == 0.0) {
+        let chunks = reals.values.chunks(SCANNED);
+        let has_zeros = AtomicBool::new(false);
+        cx.for_each(chunks, |chunk| {
+            has_zeros.fetch_or(any(chunk, |value| value == 0.0), Relaxed);
+            Ok(())
+        })?;
+        if has_zeros.into_inner() {
             let mut kept = cx.recycled::<u8>(reals.values.len())?;
             kept.iter_mut()
                 .zip(reals.values.iter())
@@ -172,7 +186,7 @@ impl Filled {
     }
 }
 
-/// The non-zero entries of one row, by rising column.
+/// The non-zero entries of a row by rising column, or of several rows one after another.
 #[derive(Default)]
 pub(super) struct Row {
     pub(super) columns: Vec<usize>,
@@ -182,6 +196,7 @@ pub(super) struct Row {
 }
 
 /// Sets the length of `items`, or fails.
+#[inline]
 pub(super) fn resize<E: Clone + Default>(items: &mut Vec<E>, len: usize) -> Result<()> {
     reserve(items, len.saturating_sub(items.len()))?;
     items.resize(len, E::default());
@@ -254,27 +269,59 @@ impl Side<'_> {
             Self::Dense(exact) if len > 0 => {
                 exact.read(level, index, values, rests);
                 columns.iter_mut().enumerate().for_each(|(at, column)| *column = at);
-                row.drop_zeros();
+                row.drop_zeros(&mut [len]);
             }
             Self::Dense(_) => {}
         }
         Ok(())
     }
+
+    /// Reads the first of `rows`, and more while they are short, one after another into `batch`.
+    ///
+    /// `ends` gets where each ends. Nothing may [round](Self::rounds).
+    pub(super) fn read_some(
+        &self,
+        level: Level,
+        rows: Range<usize>,
+        (batch, ends): (&mut Row, &mut Vec<usize>),
+    ) -> Result<()> {
+        ends.clear();
+        let Self::Sparse(Canonical { reals, .. }) = self else {
+            self.read(level, rows.start, batch)?;
+            ends.push(batch.values.len());
+            return Ok(());
+        };
+        let (start, offsets) =
+            (reals.offsets[rows.start], &reals.offsets[rows.start + 1..=rows.end]);
+        let offsets = &offsets[..offsets.len().min(BATCH.0)];
+        let count = offsets.partition_point(|&end| end - start <= BATCH.1).max(1);
+        ends.extend(offsets[..count].iter().map(|end| end - start));
+        let entries = start..offsets[count - 1];
+        resize(&mut batch.columns, entries.len())?;
+        resize(&mut batch.values, entries.len())?;
+        batch.columns.copy_from_slice(&reals.indices[entries.clone()]);
+        batch.values.copy_from_slice(&reals.values[entries]);
+        Ok(())
+    }
 }
 
 impl Row {
-    pub(super) fn drop_zeros(&mut self) {
+    /// `ends` are those of the rows that it holds, and move with them.
+    pub(super) fn drop_zeros(&mut self, ends: &mut [usize]) {
         let Self { columns, values, rests } = self;
         if !values.iter().fold(false, |any, &value| any | (value == 0.0)) {
             return;
         }
-        let mut kept = 0;
-        for at in 0..values.len() {
-            (columns[kept], values[kept]) = (columns[at], values[at]);
-            if at < rests.len() {
-                rests[kept] = rests[at];
+        let (mut start, mut kept) = (0, 0);
+        for end in ends {
+            for at in start..*end {
+                (columns[kept], values[kept]) = (columns[at], values[at]);
+                if at < rests.len() {
+                    rests[kept] = rests[at];
+                }
+                kept += usize::from(values[at] != 0.0);
             }
-            kept += usize::from(values[at] != 0.0);
+            start = std::mem::replace(end, kept);
         }
         columns.truncate(kept);
         values.truncate(kept);

@@ -9,7 +9,8 @@ use super::prefixes::Prefixes;
 use super::rows::{Canonical, Filled, Rows};
 use crate::Element;
 use crate::distance::search::answers;
-use crate::distance::search::seeker::{Gauge, Goal};
+use crate::distance::search::gauge::Gauge;
+use crate::distance::search::seeker::Goal;
 use crate::distance::{self, Distance, Matches, Measurable, Metric};
 
 /// The fewest queries that pay for an inverted index: for a radius, and for nearest rows.

@@ -17,6 +17,13 @@ const LIMIT: usize = (1 << 32) - (1 << 16);
 /// Every pair pays for all of them, and queries against dense data may have far fewer entries.
 const BLOCK: [usize; 2] = [256, 16];
 
+/// The rows of dense data that show whether it is [full](Vocabulary::is_full).
+const SAMPLE: usize = 3;
+/// Fewer rows than that leave most of a vector empty, so they are full only up to this width.
+const WIDEST_PADDED: usize = 1 << 20;
+
+/// Up to so many rows and columns in use, a list would cost more than a panel's column.
+const FEW: (usize, usize) = (16, 1 << 14);
 /// A column is frequent from one row in this many: for a short term, and for a long one.
 const FREQUENT: [usize; 2] = [8, 3];
 
@@ -77,41 +84,59 @@ pub(super) struct Vocabulary {
     pub(super) block: Vec<usize>,
     /// The first rare slot. Those before it lie in panels.
     pub(super) rare: usize,
+    /// Whether the data is dense and has few zeros, so that its columns all lie in panels.
+    pub(super) is_full: bool,
 }
 
 impl Vocabulary {
-    /// The vocabulary of `data` for `fold`, where a panel's column takes room for `padded` rows.
+    /// The vocabulary of the last of `samples` for `fold`. Any before it holds all the queries.
+    ///
+    /// A panel's column takes room for `padded` rows.
     pub(super) fn new(
         cx: &Cx<'_>,
-        (data, lookups): (&Side<'_>, usize),
+        samples: &[Side<'_>],
         fold: &dyn Fold,
         padded: usize,
     ) -> Result<Self> {
-        let (cells, tallies) = tally(cx, data, lookups)?;
-        let used = tallies.iter().filter(|tally| tally.rows > 0).count();
+        let (queries, data) = (&samples[..samples.len() - 1], &samples[samples.len() - 1]);
+        let lookups = samples.iter().map(Side::stored).fold(0, usize::saturating_add);
+        let sampled = sample(cx, data, queries.first())?;
+        let is_full = sampled.is_some();
+        let (cells, tallies) = match sampled {
+            Some(tallies) => (Cells::Direct, tallies),
+            None => tally(cx, data, lookups, 1)?,
+        };
+        // Few cells of a wide table are in use, and which is not to be predicted.
+        let (mut in_use, mut used) = (cx.recycled(tallies.len().min(data.stored()) + 1)?, 0);
+        for (cell, tally) in tallies.iter().enumerate() {
+            in_use[used] = cell;
+            used += usize::from(tally.rows > 0);
+        }
         if data.len().max(used) > LIMIT {
             let cause = format!("a sparse call takes at most {LIMIT} rows, and columns in use");
             return Err(Fault::Shape.of("data", cause));
         }
-        let least = padded.div_ceil(FREQUENT[usize::from(!fold.is_short())]).max(2);
+        let least = match is_full || padded <= FEW.0 && used <= FEW.1 {
+            true => 1,
+            false => padded.div_ceil(FREQUENT[usize::from(!fold.is_short())]).max(2),
+        };
         let is_frequent = |cell: &usize| tallies[*cell].rows as usize >= least;
-        let mut frequent = Vec::new();
-        reserve(&mut frequent, (0..tallies.len()).filter(is_frequent).count())?;
-        frequent.extend((0..tallies.len()).filter(is_frequent));
+        let (in_use, mut frequent) = (in_use[..used].iter().copied(), Vec::new());
+        reserve(&mut frequent, in_use.clone().filter(is_frequent).count())?;
+        frequent.extend(in_use.clone().filter(is_frequent));
 
-        let is_usual =
-            |cell: &usize| fold.has_own() && 2 * tallies[*cell].rows as usize >= data.len();
-        let block = frequent
-            .iter()
-            .copied()
-            .filter(is_usual)
-            .count()
-            .min(BLOCK[usize::from(data.is_dense())]);
+        let usual = data.len().div_ceil(2).max(if is_full { 1 } else { 2 });
+        let is_usual = |cell: &usize| fold.has_own() && tallies[*cell].rows as usize >= usual;
+        // Large values are the ones that cancel the rest away.
+        let mut peaks = Vec::new();
+        reserve(&mut peaks, frequent.len())?;
+        let rank = |cell: usize| (!tallies[cell].peak, cells.column(cell), cell);
+        peaks.extend(frequent.iter().copied().filter(is_usual).map(rank));
+        let block = peaks.len().min(BLOCK[usize::from(data.is_dense())]);
         if block > 0 {
-            // Large values are the ones that cancel the rest away.
-            frequent.select_nth_unstable_by_key(block - 1, |cell| {
-                (!is_usual(cell), !tallies[*cell].peak, cells.column(*cell))
-            });
+            let last = *peaks.select_nth_unstable(block - 1).1;
+            frequent.retain(|cell| !is_usual(cell) || rank(*cell) > last);
+            frequent.splice(..0, peaks[..block].iter().map(|peak| peak.2));
         }
         let (in_block, others) = frequent.split_at_mut(block);
         for part in [in_block, others] {
@@ -120,12 +145,17 @@ impl Vocabulary {
 
         let (mut slots, mut counts) = (cx.recycled(tallies.len())?, cx.recycled(used)?);
         slots.fill(u32::MAX);
-        let rare = (0..tallies.len()).filter(|cell| tallies[*cell].rows > 0 && !is_frequent(cell));
+        let rare = in_use.filter(|cell| !is_frequent(cell));
         for (slot, cell) in frequent.iter().copied().chain(rare).enumerate() {
             (slots[cell], counts[slot]) = (slot as u32, tallies[cell].rows);
         }
         let block = frequent[..block].iter().map(|&cell| cells.column(cell)).collect();
-        Ok(Self { cells, slots, counts, block, rare: frequent.len() })
+        Ok(Self { cells, slots, counts, block, rare: frequent.len(), is_full })
+    }
+
+    /// The slot of every column, if it [is full](Self::is_full).
+    pub(super) fn slots(&self) -> &[u32] {
+        &self.slots
     }
 
     /// Sets each of `slots` to that of its column, or to `u32::MAX` if the data has no such entry.
@@ -135,7 +165,40 @@ impl Vocabulary {
     }
 }
 
-fn tally(cx: &Cx<'_>, data: &Side<'_>, lookups: usize) -> Result<(Cells, Scratch<Tally>)> {
+/// Tallies that give every row every column, if `data` is dense and a few rows have few zeros.
+///
+/// They leave out the columns that few `queries` lack.
+fn sample(
+    cx: &Cx<'_>,
+    data: &Side<'_>,
+    queries: Option<&Side<'_>>,
+) -> Result<Option<Scratch<Tally>>> {
+    let (len, width) = (data.len(), data.width());
+    if !data.is_dense() || data.stored() == 0 || len < SAMPLE && width > WIDEST_PADDED {
+        return Ok(None);
+    }
+    let step = len.div_ceil(SAMPLE);
+    let (_, mut tallies) = tally(cx, data, width, step)?;
+    let held: usize = tallies.iter().map(|tally| tally.rows as usize).sum();
+    if 4 * held < len.div_ceil(step) * width {
+        return Ok(None);
+    }
+    let queries = queries.filter(|queries| queries.stored() / 8 < width);
+    let asked = queries.map(|queries| tally(cx, queries, width, 1)).transpose()?;
+    for (column, tally) in tallies.iter_mut().enumerate() {
+        let is_asked = asked.as_ref().is_none_or(|(_, asked)| asked[column].rows > 0);
+        tally.rows = len.min(LIMIT) as u32 * u32::from(is_asked);
+    }
+    Ok(Some(tallies))
+}
+
+/// Tallies one row in each `step`.
+fn tally(
+    cx: &Cx<'_>,
+    data: &Side<'_>,
+    lookups: usize,
+    step: usize,
+) -> Result<(Cells, Scratch<Tally>)> {
     let hashed = data.stored().saturating_mul(2).next_power_of_two();
     let (mut cells, len) = match data.width() <= lookups.max(2 * hashed + 1024) {
         true => (Cells::Direct, data.width()),
@@ -146,7 +209,7 @@ fn tally(cx: &Cx<'_>, data: &Side<'_>, lookups: usize) -> Result<(Cells, Scratch
     };
     let (mut memory, mut row) = (cx.scratch::<Tally>(len)?, Row::default());
     let tallies = &mut memory[..];
-    for index in 0..data.len().min(LIMIT) {
+    for index in (0..data.len().min(LIMIT)).step_by(step) {
         cx.check()?;
         data.read(cx.simd(), index, &mut row)?;
         if matches!(cells, Cells::Direct) && row.values.len() == len {
