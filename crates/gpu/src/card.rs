@@ -96,13 +96,16 @@ impl Card {
         let mut run = || {
             let result = guarded(|| body(&session));
             // Even after a failure, so that no kernel or error outlives its command.
-            let synced = guarded(|| driver.sync().map(|()| self.pool.tidy(driver)));
-            result.and(synced)
+            let fence = guarded(|| Ok(driver.fence()));
+            (result.and(guarded(|| self.pool.tidy(driver))), fence)
         };
         self.users.fetch_add(1, Relaxed);
-        let result = STREAM.executes(|| with_client!(driver, client => client.exclusive(&mut run)));
+        let ran = STREAM.executes(|| with_client!(driver, client => client.exclusive(&mut run)));
+        // Waiting here, this thread wakes while the kernels run, and not after them.
+        let result =
+            ran.map_err(from_server).and_then(|(result, fence)| result.and(guarded(|| fence?())));
         self.users.fetch_sub(1, Relaxed);
-        result.map_err(from_server)?
+        result
     }
 }
 
@@ -182,10 +185,7 @@ impl Accelerator for Card {
     fn trim(&self) {
         if self.pool.stats().cached > 0 {
             // A card that has failed has nothing to give back.
-            let _ = self.session(None, |session| {
-                self.pool.trim(session.driver(), 0);
-                Ok(())
-            });
+            let _ = self.session(None, |session| self.pool.trim(session.driver(), 0));
         }
     }
 }

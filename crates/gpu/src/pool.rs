@@ -91,7 +91,7 @@ impl Pool {
             in_use + cached + class <= limit && driver.has_room(class)
         };
         if !fits() {
-            self.trim(driver, 0);
+            self.trim(driver, 0)?;
             if !fits() {
                 return Err(Error::OutOfMemory { bytes });
             }
@@ -109,12 +109,12 @@ impl Pool {
     }
 
     /// Brings the idle memory back within its cap.
-    pub fn tidy(&self, driver: &Driver) {
-        self.trim(driver, self.cache_limit);
+    pub fn tidy(&self, driver: &Driver) -> Result<()> {
+        self.trim(driver, self.cache_limit)
     }
 
     /// Frees the oldest idle blocks until at most `keep` bytes are left.
-    pub fn trim(&self, driver: &Driver, keep: usize) {
+    pub fn trim(&self, driver: &Driver, keep: usize) -> Result<()> {
         let mut state = self.lock();
         let before = state.idle.len();
         while state.stats.cached > keep || state.idle.len() > MAX_IDLE_BLOCKS {
@@ -122,9 +122,7 @@ impl Pool {
         }
         let freed = state.idle.len() < before;
         drop(state);
-        if freed {
-            driver.release_unused();
-        }
+        if freed { driver.release_unused() } else { Ok(()) }
     }
 }
 

@@ -160,17 +160,24 @@ impl Driver {
     }
 
     /// Gives the driver the memory of blocks that have been dropped.
-    pub fn release_unused(&self) {
+    pub fn release_unused(&self) -> Result<()> {
         // CubeCL frees at the next flush, and the driver counts the memory free once it is idle.
-        let _ = self.sync();
-        with_client!(self, client => { client.memory_cleanup(); drop(client.flush()) });
-        let _ = self.sync();
+        self.sync()?;
+        with_client!(self, client => { client.memory_cleanup(); client.flush() })
+            .map_err(from_server)?;
+        self.sync()
+    }
+
+    /// Takes the errors of the launches so far. The function that it gives waits for them.
+    pub fn fence(&self) -> impl FnOnce() -> Result<()> + Send + use<> {
+        let synced = with_client!(self, client => client.sync());
+        let unseen = self.raw.check();
+        move || unseen.and(cubecl::future::block_on(synced).map_err(from_server))
     }
 
     /// Waits for every launch, and takes their errors.
     pub fn sync(&self) -> Result<()> {
-        let synced = with_client!(self, client => cubecl::future::block_on(client.sync()));
-        self.raw.check().and(synced.map_err(from_server))
+        self.fence()()
     }
 
     pub fn write(&self, block: &Block, offset: usize, from: &[u8]) -> Result<()> {

@@ -5,6 +5,9 @@ use super::{Backend, Settings};
 use crate::fork::PerProcess;
 use crate::{Device, Fault, Result};
 
+/// A GPU's commands leave the cores idle, and waking one costs as much as a short kernel takes.
+const GPU_LINGER_FACTOR: u32 = 40;
+
 impl Device {
     /// Every root device of this machine: the CPU, then any GPUs.
     pub fn all() -> Result<Vec<Self>> {
@@ -56,7 +59,8 @@ fn gpus() -> Result<&'static Vec<Device>> {
         let cpu = &Device::global()?.0.settings;
         let found = inventory::iter::<Discovery>.into_iter().flat_map(|discovery| discovery.0());
         // A GPU runs one command at a time, so one worker feeds it.
-        let feed = |gpu| Settings { threads: 1, accelerator: Some(gpu), ..cpu.clone() };
+        let linger = cpu.linger.saturating_mul(GPU_LINGER_FACTOR);
+        let feed = |gpu| Settings { threads: 1, linger, accelerator: Some(gpu), ..cpu.clone() };
         Ok(found.map(|gpu| Device::unstarted(feed(gpu))).collect())
     })
 }

@@ -123,8 +123,8 @@ impl Usm<u8> {
                 }
                 Holder::Host if intent != Intent::Produce => {
                     // SAFETY: the host holds the piece, and the claim keeps writers out.
-                    accelerator
-                        .write(&resident, piece.start, unsafe { allocation.host(&piece) })?;
+                    let host = unsafe { allocation.host(&piece) };
+                    accelerator.write(&resident, piece.start, host)?;
                     state.set(piece, Holder::Both);
                 }
                 _ => {}
