@@ -116,3 +116,25 @@ fn typed_functions_follow_a_replaced_removed_and_restored_builtin() {
     registry::register(old).unwrap();
     assert_eq!(mean().unwrap(), 1.5);
 }
+
+#[test]
+fn a_call_of_two_commands_is_admitted_or_refused_whole() -> Result<()> {
+    let (open, gate) = std::sync::mpsc::channel::<()>();
+    let wait = move |_: &quernel::Cx<'_>, ()| gate.recv().map_err(Error::custom);
+    let gated = [Queue::global()?.command().host_task((), wait)?];
+    let queue = Queue::builder(quernel::Device::global()?).limit(1).build();
+    let strided = Array::zeros(&queue, &[2, 2], DType::F64)?.transpose();
+    let call =
+        || quernel::cdist(&[[0.0], [1.0]], &[[3.0], [5.0]]).out(&strided).after(&gated).launch();
+
+    let guard = strided.host_view()?;
+    assert!(matches!(call(), Err(Error::HostBorrowed)));
+    drop(guard);
+    // The refused call's first command is cancelled, but holds its place until the gate opens.
+    assert!(matches!(call(), Err(Error::Busy)));
+    open.send(()).unwrap();
+    assert!(matches!(queue.wait(), Ok(()) | Err(Error::Cancelled)));
+    call()?.event().wait()?;
+    assert_eq!(strided.to_vec::<f64>()?, [3.0, 5.0, 2.0, 4.0]);
+    Ok(())
+}

@@ -151,6 +151,5 @@ fn call(entry: &Entry, queue: &Queue, bound: Bound, depends: &[Event]) -> Result
     if let Some(out) = &bound.out {
         arrays = arrays.with_out(out)?;
     }
-    let event = entry.kernel()(queue, &mut arrays, &bound.params, depends)?;
-    arrays.finish(event).map(QuernelEvent::Call)
+    arrays.submit(entry, &bound.params, depends).map(QuernelEvent::Call)
 }

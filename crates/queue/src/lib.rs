@@ -59,4 +59,5 @@ pub mod backend {
     pub use crate::failure::guarded;
     pub use crate::memory::Placed;
     pub use crate::memory::backend::*;
+    pub use crate::queue::admit_together;
 }

@@ -4,11 +4,12 @@ use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use quernel_kernels::Layout;
+use quernel_queue::backend;
 
 use super::Results;
 use super::invocation::{check_device, common_kind};
 use crate::registry::{self, Entry, Signature};
-use crate::{Array, DType, Event, Fault, Queue, Result, Status, UsmKind};
+use crate::{Array, DType, Event, Fault, Params, Queue, Result, Status, UsmKind};
 
 /// The arrays of one call, as an entry's function pointer sees them.
 pub struct Arrays {
@@ -128,6 +129,21 @@ impl Arrays {
         Ok(())
     }
 
+    /// Calls the function pointer of `entry`, and [finishes](Self::finish). A queue's limit
+    /// admits all of the call's commands or none.
+    pub fn submit(
+        mut self,
+        entry: &Entry,
+        params: &Params,
+        depends: &[Event],
+    ) -> Result<Submitted> {
+        let queue = self.outputs.queue.clone();
+        backend::admit_together(|| {
+            let event = entry.kernel()(&queue, &mut self, params, depends)?;
+            self.finish(event)
+        })
+    }
+
     /// The results, given the event that the entry's function pointer returned.
     pub fn finish(self, main: Event) -> Result<Submitted> {
         let mut event = main.clone();
@@ -135,11 +151,20 @@ impl Arrays {
         if let Some(out) = out {
             let Some(Made::Now(first)) = made.first_mut() else { return Err(no_out()) };
             if !out_is_taken {
-                event = crate::assign(&out, &*first).on(&queue).after(&[event]).launch()?.event;
+                let copied = crate::assign(&out, &*first).on(&queue).after(&[event]).launch();
+                event = copied.inspect_err(|_| abandon(&main))?.event;
             }
             *first = out;
         }
         Ok(Submitted { main, event, made, marker: PhantomData })
+    }
+}
+
+/// Stops the command of a call that is refused after all: its caller may free the inputs.
+fn abandon(event: &Event) {
+    event.cancel();
+    if event.status() == Status::Running {
+        let _ = event.wait();
     }
 }
 

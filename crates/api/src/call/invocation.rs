@@ -187,8 +187,7 @@ impl<'a> Invocation<'a> {
         if let Some(out) = self.out {
             arrays = arrays.with_out(out)?;
         }
-        let event = entry.kernel()(queue, &mut arrays, &self.params, self.depends)?;
-        arrays.finish(event)
+        arrays.submit(&entry, &self.params, self.depends)
     }
 
     /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.

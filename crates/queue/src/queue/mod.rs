@@ -16,6 +16,7 @@ pub use builder::{Priority, QueueBuilder};
 pub(crate) use pending::Pending;
 use pending::wait_for;
 pub(crate) use shared::Shared;
+pub use shared::admit_together;
 
 use crate::fork::PerProcess;
 use crate::graph::Recorder;

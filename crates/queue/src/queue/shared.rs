@@ -1,5 +1,6 @@
 //! The part of a queue that its commands hold: their runtime, the limit, and unobserved errors.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -11,6 +12,27 @@ use crate::{Error, Priority, QueueBuilder, Result, fork};
 
 /// How many unobserved errors a queue remembers.
 const MAX_FAILURES: usize = 64;
+
+thread_local! {
+    /// Inside [`admit_together`], whether a command has been given room.
+    static ADMITTED: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
+/// Runs `submit`, of whose commands a queue's limit can refuse only the first. Otherwise a call of
+/// two commands would never fit under a limit of one.
+pub fn admit_together<R>(submit: impl FnOnce() -> R) -> R {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            ADMITTED.set(None);
+        }
+    }
+    let _outermost = ADMITTED.get().is_none().then(|| {
+        ADMITTED.set(Some(false));
+        Leave
+    });
+    submit()
+}
 
 /// Aligned so that its reference count, which every submit changes, has a cache line to itself.
 #[repr(align(128))]
@@ -45,13 +67,14 @@ impl Shared {
     pub(super) fn check_room(&self) -> Result<()> {
         let full =
             self.limit.as_ref().is_some_and(|limit| limit.pending.load(SeqCst) >= limit.commands);
-        if full { Err(Error::Busy) } else { Ok(()) }
+        if full && ADMITTED.get() != Some(true) { Err(Error::Busy) } else { Ok(()) }
     }
 
     #[inline]
     pub(super) fn take_room(&self) {
         if let Some(limit) = &self.limit {
             limit.pending.fetch_add(1, SeqCst);
+            ADMITTED.set(ADMITTED.get().and(Some(true)));
         }
     }
 
