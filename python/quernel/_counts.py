@@ -192,17 +192,17 @@ class Histogram:
 
     def update(
         self,
-        a: Operand,
+        piece: Operand,
         weights: "Operand | None" = None,
         *,
         queue: OnQueue = None,
         depends: Depends = None,
     ) -> Self:
-        """Counts all of `a`, or adds a real weight for each value."""
-        edges, state = _beside(a, self._edges), _beside(a, self._state)
-        inputs = (a, weights, edges)
+        """Counts all of `piece`, or adds a real weight for each value."""
+        edges, state = _beside(piece, self._edges), _beside(piece, self._state)
+        inputs = (piece, weights, edges)
         totals, _ = _native.call("histogram", *inputs, widen=True, queue=queue, depends=depends)
-        self._state = _native.call("histogram_merge", state, totals, queue=queue)
+        self._state = _native.call("merge_histograms", state, totals, queue=queue)
         return self
 
     def merge(self, other: "Histogram") -> Self:
@@ -210,7 +210,7 @@ class Histogram:
         if not isinstance(other, Histogram):
             raise TypeError(f"other: expected Histogram, got {type(other).__name__}")
         inputs = (self._state, other._state, self._edges, other._edges)
-        self._state = _native.call("histogram_merge", *inputs)
+        self._state = _native.call("merge_histograms", *inputs)
         return self
 
     @property
@@ -220,8 +220,8 @@ class Histogram:
 
     def counts(self) -> Result:
         """Each bin's total: int64 until a floating-point weight is added, and then float64."""
-        return (self._state if self._state.ndim == 1 else self._state[0]).copy()
+        return _native.call("finish_histogram", self._state)
 
     def density(self) -> Result:
         """Each bin's total over its width and over the sum of all."""
-        return histogram(self._edges[:-1], self._edges, density=True, weights=self.counts())[0]
+        return _native.call("finish_histogram", self._state, _beside(self._state, self._edges))

@@ -27,8 +27,9 @@ proptest! {
             all_weights.values.extend(weights.values);
         }
         let mut whole = empty;
-        parts.iter().for_each(|part| whole.merge(part).unwrap());
-        Expected::new(&places, weighted.then_some(&all_weights), bins).check(&whole.counts().unwrap());
+        whole.merge_state(parts[0].state()).unwrap();
+        parts[1..].iter().for_each(|part| whole.merge(part).unwrap());
+        Expected::new(&places, weighted.then_some(&all_weights), bins).check(&whole.counts().run().unwrap());
     }
 }
 
@@ -36,10 +37,10 @@ proptest! {
 fn many_small_pieces_are_not_lost() -> Result<()> {
     let mut histogram = Histogram::new(&[0, 1, 3])?;
     histogram.update(&[0.5, 2.0, 3.0])?;
-    assert_eq!(histogram.counts()?.dtype(), DType::I64);
-    assert_eq!(histogram.density()?.to_vec::<f64>()?, [1.0 / 3.0, 1.0 / 3.0]);
+    assert_eq!(histogram.counts().run()?.dtype(), DType::I64);
+    assert_eq!(histogram.density().run()?.to_vec::<f64>()?, [1.0 / 3.0, 1.0 / 3.0]);
     (0..4_096).try_for_each(|_| histogram.update_weighted(&[0.5], &[2_f32.powi(-54)]))?;
-    assert_eq!(histogram.counts()?.to_vec::<f64>()?, [1.0 + 2_f64.powi(-42), 2.0]);
+    assert_eq!(histogram.counts().run()?.to_vec::<f64>()?, [1.0 + 2_f64.powi(-42), 2.0]);
     Ok(())
 }
 
@@ -56,6 +57,6 @@ fn a_refused_piece_or_merge_changes_nothing() -> Result<()> {
     let faults = errors.map(|result| result.unwrap_err().fault().unwrap());
     assert_eq!(faults, [Fault::Value, Fault::Value, Fault::Overflow, Fault::Overflow]);
     histogram.merge(&Histogram::even(2, 0.0, 2.0)?)?;
-    assert_eq!(histogram.counts()?.to_vec::<i64>()?, [i64::MAX, 0]);
+    assert_eq!(histogram.counts().run()?.to_vec::<i64>()?, [i64::MAX, 0]);
     Ok(())
 }

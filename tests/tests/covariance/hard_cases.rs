@@ -79,7 +79,7 @@ fn bad_arguments_are_named() {
 
 #[test]
 fn an_accumulator_refuses_what_does_not_fit_and_goes_on() {
-    let mut running = Covariance::of_columns();
+    let mut running = Covariance::new().rowvar(false);
     assert_eq!(values(running.count()), [0.0]);
     running.update(&[[1.0, 10.0], [3.0, 30.0]]).unwrap();
     assert!(running.update(&[[1.0, 2.0, 3.0]]).is_err());

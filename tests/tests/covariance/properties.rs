@@ -28,7 +28,7 @@ struct Case {
     dtype: DType,
     fweights: Option<Vec<f64>>,
     aweights: Option<Vec<f64>>,
-    ddof: i64,
+    ddof: i32,
     layout: u8,
 }
 
@@ -41,7 +41,7 @@ fn case() -> impl Strategy<Value = Case> {
         let trust = prop_oneof![4 => 0.0..1.0_f64, 1 => Just(0.0), 1 => Just(1e-12), 1 => Just(1e9)];
         let aweights = (prop::collection::vec(trust, len), prop::sample::select(vec![1.0, 1e200, 1e-200]))
             .prop_map(|(weights, unit)| weights.into_iter().map(|weight| weight * unit).collect());
-        (rows, dtypes, fweights, prop::option::weighted(0.3, aweights), -1..2_i64, 0..4_u8)
+        (rows, dtypes, fweights, prop::option::weighted(0.3, aweights), -1..2_i32, 0..4_u8)
             .prop_map(|(rows, dtype, fweights, aweights, ddof, layout)| Case { rows, dtype, fweights, aweights, ddof, layout })
     })
 }
@@ -76,7 +76,7 @@ impl Case {
     }
 
     /// The exact matrix, and whether the weights sum to zero.
-    fn want(&self, array: &Array, ddof: i64) -> (Option<Vec<Variable>>, bool) {
+    fn want(&self, array: &Array, ddof: i32) -> (Option<Vec<Variable>>, bool) {
         let real = |value: Exact| [value, Exact::default()];
         let values: Variable = match self.dtype {
             DType::I64 => {
@@ -95,7 +95,10 @@ impl Case {
         let variables: Vec<_> = values.chunks(self.len()).map(<[_]>::to_vec).collect();
         let [f, a] = [&self.fweights, &self.aweights]
             .map(|given| given.clone().unwrap_or(vec![1.0; self.len()]));
-        (reference::cov(&variables, &f, &a, ddof), f.iter().zip(&a).all(|(f, a)| f * a == 0.0))
+        (
+            reference::cov(&variables, &f, &a, ddof.into()),
+            f.iter().zip(&a).all(|(f, a)| f * a == 0.0),
+        )
     }
 }
 
@@ -166,13 +169,13 @@ proptest! {
         let array = case.array(Queue::global().unwrap());
         let mut cuts: Vec<_> = cuts.iter().map(|cut| cut.index(case.len())).chain([0, case.len()]).collect();
         cuts.sort();
-        let mut halves = [Covariance::of_rows(), Covariance::of_rows()];
+        let mut halves = [Covariance::new(), Covariance::new()];
         for (turn, ends) in cuts.windows(2).enumerate() {
             let piece = array.slice(&[(..).into(), (ends[0] as isize..ends[1] as isize).into()]).unwrap();
             let [f, a] = [&case.fweights, &case.aweights].map(|all| all.as_ref().map(|all| &all[ends[0]..ends[1]]));
             match (f, a) {
                 (None, None) => halves[turn % 2].update(&piece),
-                (Some(f), None) => halves[turn % 2].update_with(&piece, |call| call.fweights(f)),
+                (Some(f), None) => halves[turn % 2].update_weighted(&piece, f),
                 (None, Some(a)) => halves[turn % 2].update_with(&piece, |call| call.aweights(a)),
                 (Some(f), Some(a)) => halves[turn % 2].update_with(&piece, |call| call.fweights(f).aweights(a)),
             }

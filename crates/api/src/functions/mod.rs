@@ -166,10 +166,11 @@ functions! {
     Bincount => counts::BINCOUNT,
     DenseBincount => counts::DENSE_BINCOUNT,
     Digitize => counts::DIGITIZE,
+    FinishHistogram => counts::FINISH_HISTOGRAM,
     Histogram => counts::HISTOGRAM,
     Histogram2d => counts::HISTOGRAM2D,
     HistogramBinEdges => counts::HISTOGRAM_BIN_EDGES,
-    HistogramMerge => counts::HISTOGRAM_MERGE,
+    MergeHistograms => counts::MERGE_HISTOGRAMS,
 
     // Distances
     Cdist => distances::CDIST,

@@ -3,11 +3,13 @@
 use quernel_kernels::{Element, Layout, count, map};
 use quernel_queue::backend::Recycle;
 
+use super::bins::check_edges;
+use super::histogram::normalise;
 use super::{histogram, histogram_bin_edges};
 use crate::call::{Argument, Input};
 use crate::functions::Builtin;
 use crate::registry::Signature;
-use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result, Slice};
+use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result};
 
 /// Counts pieces of data in fixed bins. Histograms over the same edges merge, in any order.
 ///
@@ -20,13 +22,13 @@ use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result, Slice}
 /// first.update(&[0.1, 0.7])?;
 /// second.update(&[0.9_f32])?;
 /// first.merge(&second)?;
-/// assert_eq!(first.counts()?.to_vec::<i64>()?, [1, 2]);
+/// assert_eq!(first.counts().run()?.to_vec::<i64>()?, [1, 2]);
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
 pub struct Histogram {
     edges: Array,
-    /// As `histogram_merge` gives it. It is replaced and never changed, so clones may share it.
+    /// As `merge_histograms` gives it. It is replaced and never changed, so clones may share it.
     state: Array,
 }
 
@@ -45,7 +47,7 @@ impl Histogram {
     /// Counts all of `piece`.
     pub fn update<'a>(&mut self, piece: impl IntoOperand<'a>) -> Result<()> {
         let (counts, _) = histogram(piece.into_operand()).edges(self.edges.clone()).run()?;
-        self.add(&counts)
+        self.merge_state(&counts)
     }
 
     /// Adds a real weight for each value of `piece`.
@@ -55,7 +57,7 @@ impl Histogram {
         weights: impl IntoOperand<'a>,
     ) -> Result<()> {
         let call = histogram(piece).edges(self.edges.clone()).weights(weights).param("widen", true);
-        self.add(&call.run()?.0)
+        self.merge_state(&call.run()?.0)
     }
 
     /// Adds all that `other`, which has the same edges, has counted.
@@ -68,33 +70,34 @@ impl Histogram {
         Ok(())
     }
 
+    /// What has been counted, to store or to send. It does not hold the edges.
+    pub fn state(&self) -> &Array {
+        &self.state
+    }
+
+    /// Adds the [`state`](Self::state) of another histogram over the same edges.
+    pub fn merge_state(&mut self, state: &Array) -> Result<()> {
+        self.state = self.merging(state).run()?;
+        Ok(())
+    }
+
     /// The edges of the bins.
     pub fn edges(&self) -> &Array {
         &self.edges
     }
 
     /// Each bin's total: `i64` until a floating-point weight is added, and then `f64`.
-    pub fn counts(&self) -> Result<Array> {
-        match self.state.ndim() {
-            1 => self.state.copy(),
-            _ => self.state.slice(&[Slice::from(0)])?.copy(),
-        }
+    pub fn counts(&self) -> Call<'_> {
+        Call::of(Function::FinishHistogram).input("state", &self.state)
     }
 
     /// Each bin's total over its width and over the sum of all.
-    pub fn density(&self) -> Result<Array> {
-        // A bin's left edge is in that bin, unless the bin is empty.
-        let left_edges = self.edges.slice(&[Slice::from(..-1)])?;
-        Ok(histogram(left_edges).edges(&self.edges).weights(self.counts()).density(true).run()?.0)
+    pub fn density(&self) -> Call<'_> {
+        self.counts().input("edges", &self.edges)
     }
 
-    fn merging<'a>(&'a self, totals: &'a Array) -> Call<'a> {
-        Call::of(Function::HistogramMerge).input("state", &self.state).input("other", totals)
-    }
-
-    fn add(&mut self, totals: &Array) -> Result<()> {
-        self.state = self.merging(totals).run()?;
-        Ok(())
+    fn merging<'a>(&'a self, other: &'a Array) -> Call<'a> {
+        Call::of(Function::MergeHistograms).input("state", &self.state).input("other", other)
     }
 }
 
@@ -121,9 +124,9 @@ fn read<T: Element>(cx: &Cx<'_>, input: Input<'_>, out: &mut [T]) -> Result<()> 
 }
 
 /// Adds two states. If their edges are given, those must be equal.
-pub(in crate::functions) const HISTOGRAM_MERGE: Builtin = Builtin {
+pub(in crate::functions) const MERGE_HISTOGRAMS: Builtin = Builtin {
     signature: Signature {
-        name: "histogram_merge",
+        name: "merge_histograms",
         inputs: &["state", "other", "edges", "other_edges"],
         keyed: 2,
         params: &[],
@@ -141,7 +144,7 @@ pub(in crate::functions) const HISTOGRAM_MERGE: Builtin = Builtin {
         }
         (2..4)
             .filter_map(|position| request.optional(position))
-            .try_for_each(|edges| super::bins::check_edges(edges).map(drop))?;
+            .try_for_each(|edges| check_edges(edges).map(drop))?;
         request.output(dtype, &[2, size][usize::from(dtype == DType::I64)..])?;
         request.run(move |cx, inputs, outputs| {
             let edges = |position| {
@@ -167,6 +170,32 @@ pub(in crate::functions) const HISTOGRAM_MERGE: Builtin = Builtin {
             other
                 .chunks(size.max(1))
                 .try_for_each(|terms| count::merge_sums(cx, sums, errors, terms))
+        })
+    },
+};
+
+/// The totals of a state, or given its edges, their density.
+pub(in crate::functions) const FINISH_HISTOGRAM: Builtin = Builtin {
+    signature: Signature {
+        name: "finish_histogram",
+        inputs: &["state", "edges"],
+        keyed: 1,
+        params: &[],
+    },
+    result_dtype: |state, _| matches!(state, DType::I64 | DType::F64).then_some(state),
+    body: |request| {
+        let (state, edges) = (request.input(0)?, request.optional(1).map(check_edges).transpose()?);
+        let size = bins(state)?;
+        if edges.is_some_and(|edges| edges.saturating_sub(1) != size) {
+            return Err(Fault::Shape.of("edges", format!("they are not those of {size} bins")));
+        }
+        let stride = state.layout.strides()[state.shape().len() - 1];
+        let totals = Layout::new(&[size], &[stride], state.layout.offset())?;
+        request.output(if edges.is_some() { DType::F64 } else { state.dtype }, &[size])?;
+        request.run(move |cx, inputs, outputs| {
+            outputs[0].copy_from(cx, inputs[0].with_layout(&totals))?;
+            let Some(edges) = inputs.get(1) else { return Ok(()) };
+            normalise(cx, &[&count::Edges::given(cx, super::keys(edges))?], &mut outputs[0])
         })
     },
 };

@@ -151,7 +151,7 @@ impl Tally for Grid<'_> {
     }
 }
 
-fn normalise(cx: &Cx<'_>, edges: &[&Edges], output: &mut Output<'_>) -> Result<()> {
+pub(super) fn normalise(cx: &Cx<'_>, edges: &[&Edges], output: &mut Output<'_>) -> Result<()> {
     fn total<T: Stored>(cx: &Cx<'_>, data: &[T]) -> Result<T> {
         let (mut total, layout) = ([T::default()], &Layout::row_major(&[data.len()])?);
         Reduction::new(View { data, layout }, Axes::ALL).sum(

@@ -15,7 +15,7 @@ pub use histogram::{
 };
 pub use rules::BinRule;
 
-pub(super) use accumulator::HISTOGRAM_MERGE;
+pub(super) use accumulator::{FINISH_HISTOGRAM, MERGE_HISTOGRAMS};
 pub(super) use bincount::{BINCOUNT, DENSE_BINCOUNT};
 pub(super) use histogram::{DIGITIZE, HISTOGRAM, HISTOGRAM_BIN_EDGES, HISTOGRAM2D};
 

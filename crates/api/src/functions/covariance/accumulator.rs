@@ -22,7 +22,7 @@ use crate::{Array, Call, Complex, Cx, DType, Fault, Function, IntoOperand, Resul
 ///
 /// ```
 /// # fn main() -> quernel::Result<()> {
-/// let mut running = quernel::Covariance::of_columns();
+/// let mut running = quernel::Covariance::new().rowvar(false);
 /// running.update(&[[0.0, 4.0], [1.0, 2.0]])?;
 /// running.update(&[[2.0, 0.0]])?;
 /// assert_eq!(running.cov(1).run()?.to_vec::<f64>()?, [1.0, -2.0, -2.0, 4.0]);
@@ -34,15 +34,22 @@ pub struct Covariance {
     state: Option<Array>,
 }
 
+impl Default for Covariance {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Covariance {
     /// For pieces whose rows are variables.
-    pub fn of_rows() -> Self {
+    pub fn new() -> Self {
         Self { rowvar: true, state: None }
     }
 
-    /// For pieces whose columns are variables.
-    pub fn of_columns() -> Self {
-        Self { rowvar: false, state: None }
+    /// Whether rows are variables from now on, or columns are.
+    #[must_use]
+    pub fn rowvar(self, rowvar: bool) -> Self {
+        Self { rowvar, ..self }
     }
 
     /// Takes in a piece. An [`Array`] is queued, and borrowed data is waited for.
@@ -53,7 +60,16 @@ impl Covariance {
         self.merge_state(&if queued { call.submit() } else { call.run() }?)
     }
 
-    /// Takes in a piece with weights: `running.update_with(piece, |call| call.aweights(weights))`.
+    /// Takes in a piece with a frequency for each observation, as [`update_with`](Self::update_with).
+    pub fn update_weighted<'a>(
+        &mut self,
+        piece: impl IntoOperand<'a>,
+        fweights: impl IntoOperand<'a>,
+    ) -> Result<()> {
+        self.update_with(piece, |call| call.fweights(fweights))
+    }
+
+    /// Takes in a piece with any weights: `running.update_with(piece, |call| call.aweights(weights))`.
     ///
     /// This waits, so that bad weights are refused here and leave the accumulator as it was.
     pub fn update_with<'a>(
@@ -102,8 +118,8 @@ impl Covariance {
     }
 
     /// The covariance matrix, with `ddof` degrees of freedom taken away.
-    pub fn cov(&self, ddof: i64) -> Call<'_> {
-        self.finish("cov").param("ddof", ddof)
+    pub fn cov(&self, ddof: impl Into<f64>) -> Call<'_> {
+        self.finish("cov").param("ddof", ddof.into())
     }
 
     /// The correlation matrix.

@@ -51,9 +51,9 @@ impl<'a, const SCALED: bool> Call<'a, Cov<SCALED>> {
 }
 
 impl<'a> Call<'a, Cov> {
-    /// Divides by the number of observations less this, which is 1 by default.
-    pub fn ddof(self, ddof: i64) -> Self {
-        self.param("ddof", ddof)
+    /// Divides by the number of observations less this whole number, which is 1 by default.
+    pub fn ddof(self, ddof: impl Into<f64>) -> Self {
+        self.param("ddof", ddof.into())
     }
 
     /// How many times each observation occurred.
