@@ -55,7 +55,6 @@ impl Edge {
 }
 
 impl PartialEq for Edge {
-    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         self.partial_cmp(other) == Some(Ordering::Equal)
     }

@@ -59,7 +59,22 @@ pub(super) trait Key: Element + PartialOrd {
 /// Whether `key` is at or past `edge`, or if `strict` past it.
 #[inline(always)]
 pub(super) fn reaches<K: Key>(key: K, edge: Edge, strict: bool) -> bool {
-    (Edge::of(key) > edge) | (!strict & (Edge::of(key) == edge))
+    match (Edge::of(key), edge) {
+        (Edge::Real(key), Edge::Real(edge)) => {
+            if strict {
+                key > edge
+            } else {
+                key >= edge
+            }
+        }
+        (key, edge) => {
+            if strict {
+                key > edge
+            } else {
+                key >= edge
+            }
+        }
+    }
 }
 
 macro_rules! whole_keys {

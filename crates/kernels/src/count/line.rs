@@ -112,7 +112,7 @@ impl<F: Float> Line<F> {
         let mut doubts = self.estimate(level, stretches, cut, whole);
         while doubts != 0 {
             let at = doubts.trailing_zeros() as usize;
-            correct(thresholds, &stretches[at], cut, &mut whole[at]);
+            correct(level, thresholds, &stretches[at], cut, &mut whole[at]);
             doubts &= doubts - 1;
         }
         if let [first, ..] = *rest {
@@ -121,7 +121,7 @@ impl<F: Float> Line<F> {
             let doubts = self.estimate(level, &values, cut, &mut ranks);
             rest_out.copy_from_slice(&ranks[0][..rest.len()]);
             if doubts != 0 {
-                correct(thresholds, rest, cut, rest_out);
+                correct(level, thresholds, rest, cut, rest_out);
             }
         }
     }
@@ -191,14 +191,21 @@ impl<F: Float> Line<F> {
     }
 }
 
-/// Lowers the estimates that are one too high.
+/// Lowers the estimates of at most a stretch that are one too high.
 #[inline(never)]
-fn correct<K: Key>(thresholds: &[K], values: &[K], cut: Cut, out: &mut [u32]) {
-    let (lowest, last) = (cut.of(0), thresholds.len().max(1) - 1);
-    for (out, &value) in out.iter_mut().zip(values) {
-        let edge = (out.wrapping_add(cut.skipped).wrapping_sub(1) as usize).min(last);
-        let is_short = (*out != lowest) & (value < thresholds[edge]);
-        *out = out.wrapping_sub(is_short.into()).min(cut.most);
+fn correct<K: Key>(level: Level, thresholds: &[K], values: &[K], cut: Cut, out: &mut [u32]) {
+    let (mut reached, lowest) = ([K::default(); STRETCH], cut.of(0));
+    for (reached, out) in reached.iter_mut().zip(&*out) {
+        let edge = out.wrapping_add(cut.skipped).wrapping_sub(1) as usize;
+        *reached = thresholds[edge.min(thresholds.len() - 1)];
+    }
+    dispatch!(level, _ => lower(&reached, values, lowest, cut.most, out));
+}
+
+#[inline(always)]
+fn lower<K: Key>(reached: &[K], values: &[K], lowest: u32, most: u32, out: &mut [u32]) {
+    for ((out, value), reached) in out.iter_mut().zip(values).zip(reached) {
+        *out = out.wrapping_sub(u32::from((*out != lowest) & (value < reached))).min(most);
     }
 }
 

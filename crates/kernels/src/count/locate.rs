@@ -68,7 +68,8 @@ enum Method<'a, F> {
 impl<'a, K: Key> Locator<'a, K> {
     /// For `count` values. `edges` ascend, and those from number `strict` on must be exceeded.
     pub fn new(cx: &Cx<'_>, edges: &'a Edges, strict: usize, count: usize) -> Result<Self> {
-        if let Some(edges) = edges.reals().filter(|edges| count < edges.len() / 16) {
+        let is_exact = K::INEXACT || size_of::<K>() < size_of::<f64>();
+        if let Some(edges) = edges.reals().filter(|edges| is_exact && count < edges.len() / 16) {
             return Ok(Self {
                 thresholds: cx.recycled(0)?,
                 method: Method::Direct { edges, strict },
@@ -216,17 +217,19 @@ fn search_all<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
     search(thresholds, thresholds.len(), values, ranks);
 }
 
+/// For keys that `f64` holds exactly. The `edges` from number `strict` on must be exceeded.
 fn search_edges<K: Key>(edges: &[f64], strict: usize, values: &[K], ranks: &mut [u32]) {
-    ranks.fill(0);
-    let mut reach = edges.len();
-    while reach > 0 {
-        let step = reach - reach / 2;
-        for (rank, &value) in ranks.iter_mut().zip(values) {
-            let at = *rank as usize + step - 1;
-            let is_reached = reaches(value, Edge::Real(edges[at]), at >= strict);
-            *rank = select_unpredictable(is_reached, *rank + step as u32, *rank);
+    let (reached, exceeded) = edges.split_at(strict.min(edges.len()));
+    let (mut reals, mut more) = ([0.0; STRETCH], [0; STRETCH]);
+    for (values, ranks) in values.chunks(STRETCH).zip(ranks.chunks_mut(STRETCH)) {
+        let (reals, more) = (&mut reals[..values.len()], &mut more[..values.len()]);
+        reals.iter_mut().zip(values).for_each(|(real, value)| *real = value.cast());
+        search_all(reached, reals, ranks);
+        if !exceeded.is_empty() {
+            reals.iter_mut().for_each(|real| *real = real.previous().unwrap_or(f64::NAN));
+            search_all(exceeded, reals, more);
+            ranks.iter_mut().zip(&*more).for_each(|(rank, more)| *rank += more);
         }
-        reach -= step;
     }
 }
 

@@ -107,13 +107,14 @@ impl Comoments {
         self.products.sums(i)[1] * self.share - self.offsets[i] * self.offsets[i]
     }
 
-    /// Fills `out` with a band of rows of the mean products of deviations, in their units.
-    pub(super) fn rows(&self, cx: &Cx<'_>, first: usize, out: &mut [f64]) {
+    /// Fills `out` with a band of rows of the mean products of deviations, in their units,
+    /// times `factor`.
+    pub(super) fn rows(&self, cx: &Cx<'_>, first: usize, factor: f64, out: &mut [f64]) {
         let (share, offsets) = (self.share, &*self.offsets);
         self.products.rows(cx.simd(), first, offsets.len(), out);
         for (row, &own) in out.chunks_mut(offsets.len()).zip(&offsets[first..]) {
             dispatch!(cx.simd(), _ => for (value, other) in row.iter_mut().zip(offsets) {
-                *value = *value * share - own * other;
+                *value = (*value * share - own * other) * factor;
             });
         }
     }

@@ -9,9 +9,9 @@ use super::Variables;
 use super::deviations::{Deviations, LINE};
 use super::products::BAND;
 use super::variables::GATHERED;
-use crate::simd::{Level, Simd, SimdBase, SimdFloat, dispatch};
+use crate::simd::{Level, Simd, SimdBase, SimdFloat, dispatch, prefetch};
 
-const MOST_OBSERVATIONS: usize = 96;
+const MOST_OBSERVATIONS: usize = 64;
 const FEWEST_VARIABLES: usize = 12;
 /// The vectors across a register tile, where there are 32 registers.
 const WIDEST: usize = 4;
@@ -31,7 +31,7 @@ pub(super) struct Factors {
 impl Factors {
     pub fn suit(variables: &Variables<'_>) -> bool {
         let (len, depth) = (variables.len(), variables.observations);
-        !variables.complex && depth <= MOST_OBSERVATIONS && len >= FEWEST_VARIABLES.max(depth / 2)
+        !variables.complex && depth <= MOST_OBSERVATIONS && len >= FEWEST_VARIABLES.max(2 * depth)
     }
 
     pub fn new(cx: &Cx<'_>, deviations: &Deviations<'_>) -> Result<Self> {
@@ -97,13 +97,16 @@ impl Factors {
             }
             for (row, sums) in sums.into_iter().enumerate() {
                 let Some(out) = out.get_mut(row * len + left..(row + 1) * len) else { break };
-                let mut line = [0.0; GATHERED];
                 for (vector, sum) in sums[..vectors].iter().enumerate() {
-                    sum.store_slice(&mut line[vector * lanes..][..lanes]);
-                }
-                match out.get_mut(..width) {
-                    Some(out) => out.copy_from_slice(&line[..width]),
-                    None => out.copy_from_slice(&line[..len - left]),
+                    // The next band's place arrives while this one is finished.
+                    let ahead = (BAND * len + vector * lanes) * size_of::<f64>();
+                    prefetch(simd, bytemuck::cast_slice(out), ahead);
+                    match out.get_mut(vector * lanes..).unwrap_or_default() {
+                        out if out.len() >= lanes => sum.store_slice(&mut out[..lanes]),
+                        out => {
+                            out.iter_mut().zip(sum.as_slice()).for_each(|(out, &sum)| *out = sum)
+                        }
+                    }
                 }
             }
             left += width;

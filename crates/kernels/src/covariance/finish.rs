@@ -63,6 +63,7 @@ impl Comoments {
             Statistic::Correlation => 1.0.into(),
         };
         let is_plain = units.iter().all(|&unit| unit == 1.0) && correction.to_f64() < f64::INFINITY;
+        let factor = if is_plain { correction.to_f64() } else { 1.0 };
 
         let band = (CHUNK / width.max(1)).max(1).next_multiple_of(LEAST_BAND);
         let write = |spare: &mut Option<Scratch<f64>>, (index, rows): (usize, &mut [f64])| {
@@ -70,19 +71,16 @@ impl Comoments {
                 let end = rows.len().min(at + BAND * width);
                 match spare {
                     Some(spare) => {
-                        self.complex_row(cx, i, ratios, spare, &mut rows[at..at + width])
+                        self.complex_row(cx, i, factor, ratios, spare, &mut rows[at..at + width])
                     }
-                    None if i % BAND == 0 => self.rows(cx, i, &mut rows[at..end]),
+                    None if i % BAND == 0 => self.rows(cx, i, factor, &mut rows[at..end]),
                     None => {}
                 }
                 let row = &mut rows[at..at + width];
                 let shift = usize::from(self.complex);
                 if let Statistic::Correlation = statistic {
                     dispatch!(cx.simd(), _ => normalise(i, inverse_deviations, row));
-                } else if is_plain {
-                    let correction = correction.to_f64();
-                    dispatch!(cx.simd(), _ => row.iter_mut().for_each(|value| *value *= correction));
-                } else {
+                } else if !is_plain {
                     for (at, value) in row.iter_mut().enumerate() {
                         let unit = Extended::from(units[i]) * units[at >> shift].into();
                         *value = (correction * (*value).into() * unit).to_f64();
@@ -117,6 +115,7 @@ impl Comoments {
         &self,
         cx: &Cx<'_>,
         i: usize,
+        factor: f64,
         ratios: &[f64],
         spare: &mut [f64],
         out: &mut [f64],
@@ -124,7 +123,7 @@ impl Comoments {
         let len = out.len() / 2;
         let (real, imaginary) = spare.split_at_mut(2 * len);
         for (part, row) in [(i, &mut *real), (len + i, &mut *imaginary)] {
-            self.rows(cx, part, row);
+            self.rows(cx, part, factor, row);
             row.iter_mut()
                 .zip(ratios)
                 .for_each(|(value, ratio)| *value = *value * ratios[part] * ratio);

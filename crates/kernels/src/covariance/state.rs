@@ -86,7 +86,7 @@ impl Comoments {
         for i in 0..len {
             if i % BAND == 0 {
                 cx.check()?;
-                self.rows(cx, i, &mut band[..BAND.min(len - i) * len]);
+                self.rows(cx, i, 1.0, &mut band[..BAND.min(len - i) * len]);
             }
             let row = &band[i % BAND * len..];
             let factor = self.mass.total * self.units[i].into();
