@@ -9,7 +9,7 @@ use quernel_tests::reductions::oracle::{Case, FUNCTIONS};
 use quernel_tests::{config, gpu};
 
 fn functions() -> impl Strategy<Value = &'static str> {
-    let on_gpu = FUNCTIONS.iter().copied().filter(|name| !["average", "describe"].contains(name));
+    let on_gpu = FUNCTIONS.iter().copied().filter(|&name| name != "average");
     prop::sample::select(on_gpu.collect::<Vec<_>>())
 }
 

@@ -5,8 +5,8 @@ use quernel::QuantileMethod::{InvertedCdf, Linear};
 use quernel::{DType, Device, HostArray, Layout, Queue, nanquantile};
 use quernel_tests::order;
 
-use crate::cases::{Data, Pattern, same, seeded, values_of};
 use crate::properties::QUEUES;
+use quernel_tests::order::cases::{Data, Pattern, same, seeded, values_of};
 
 /// The pool rounds a block up by an eighth at most.
 fn within(bytes: usize, work: impl FnOnce(&Queue)) {

@@ -18,7 +18,7 @@ pub(crate) fn has_entry(function: Function, first: DType, second: Option<DType>)
         LogicalAnd | LogicalNot | LogicalOr | LogicalXor => real,
 
         // Statistics and counts
-        All | Any | CountNonzero | Mean | Nanmean | Nansum | Sum => real,
+        All | Any | CountNonzero | Describe | Mean | Nanmean | Nansum | Sum => real,
         Nanstd | Nanvar | Std | Var => real && second.is_none(),
         Argmax | Argmin | Max | Min | Nanargmax | Nanargmin | Nanmax | Nanmin | Ptp => real,
         Median | Nanmedian | Nanpercentile | Nanquantile | Percentile | Quantile => real,

@@ -4,9 +4,9 @@ use quernel_gpu::{Reduction, Tensor};
 use quernel_kernels::Cast;
 use quernel_kernels::reduce::{Axes, End};
 
-use super::{bits_of, restrided};
+use super::{Output, bits_of, restrided};
 use crate::call::Request;
-use crate::{DType, Layout, Result};
+use crate::{DType, Error, Kind, Layout, Result};
 
 /// The arguments that the reductions share, once they are valid.
 pub(crate) struct Shared {
@@ -23,6 +23,16 @@ impl Shared {
         request: &mut Request<'_>,
         statistic: impl Fn(Reduction<'_>, &Tensor) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
+        self.run_for_all(request, move |reduction, outputs| {
+            statistic(reduction, outputs[0].tensor())
+        })
+    }
+
+    fn run_for_all(
+        self,
+        request: &mut Request<'_>,
+        statistics: impl Fn(Reduction<'_>, &[Output]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
         if self.has_weights {
             return Err(request.not_on_gpu("weights", "weights"));
         }
@@ -31,7 +41,7 @@ impl Shared {
             let mask = mask.transpose()?;
             let mut reduction = Reduction::new(session, &inputs[0], self.axes);
             (reduction.mask, reduction.skip_nan) = (mask.as_ref(), self.skip_nan);
-            statistic(reduction, outputs[0].tensor())
+            statistics(reduction, outputs)
         })
     }
 
@@ -56,6 +66,17 @@ impl Shared {
         self.run(request, move |reduction, out| reduction.var(ddof, root, out))
     }
 
+    pub fn describe(self, request: &mut Request<'_>, ddof: f64) -> Result<()> {
+        self.run_for_all(request, move |reduction, outputs| {
+            let [count, mean, var, min, max] = std::array::from_fn(|place| outputs[place].tensor());
+            reduction.count(count)?;
+            reduction.extremum(End::Least, None, min)?;
+            reduction.extremum(End::Greatest, None, max)?;
+            reduction.mean(mean)?;
+            reduction.var(ddof, false, var)
+        })
+    }
+
     pub fn extremum(
         self,
         request: &mut Request<'_>,
@@ -68,9 +89,9 @@ impl Shared {
 }
 
 fn check_real(request: &Request<'_>, dtype: DType) -> Result<()> {
-    if dtype.kind() == crate::Kind::Float { Ok(()) } else { Err(unsuited(request, dtype)) }
+    if dtype.kind() == Kind::Float { Ok(()) } else { Err(unsuited(request, dtype)) }
 }
 
-fn unsuited(request: &Request<'_>, dtype: DType) -> crate::Error {
+fn unsuited(request: &Request<'_>, dtype: DType) -> Error {
     request.not_on_gpu("dtype", &format!("{dtype} as the type of this result"))
 }

@@ -132,6 +132,7 @@ pub(crate) const DESCRIBE: Builtin = builtin(
         for dtype in [DType::I64, real, real, a, a] {
             checked.declare(request, dtype)?;
         }
+        on_gpu!(request, checked.for_gpu().describe(request, ddof));
         checked.run(request, move |cx, reduction, _, outputs| {
             let outputs: &mut [_; 5] = outputs.try_into().expect("five results were declared");
             reduction.describe(cx, ddof, outputs.each_mut().map(results))
