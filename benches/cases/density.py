@@ -1,6 +1,7 @@
 """Gaussian kernel density estimates."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,8 @@ kde = Function(
     rust_peers=("ndarray", "faer"),
     rows={"sklearn": 10},
 )
+#: For a billion pairs, which take every peer seconds and JAX gigabytes.
+sampled = replace(kde, rows=dict.fromkeys([*kde.peers, *kde.rust_peers], 500) | {"sklearn": 50})
 
 
 def whitened(x: Array, data: Array) -> tuple[Array, Array, float]:
@@ -158,5 +161,5 @@ CASES = [
     kde.sweep("kde-small", uniform((10, 2), f64), uniform((100, 2), f64), bandwidth=0.1),
     kde.sweep("kde-one-query", uniform((1, 3), f64), uniform((10**6, 3), f64), bandwidth=0.1),
     kde.sweep("kde-few-points", uniform((10**6, 2), f32), uniform((20, 2), f32), bandwidth=0.2),
-    kde.sweep("kde-narrow", uniform((10**4, 4), f64), uniform((10**5, 4), f64), bandwidth=0.02),
+    sampled.sweep("kde-narrow", uniform((10**4, 4), f64), uniform((10**5, 4), f64), bandwidth=0.02),
 ]
