@@ -162,17 +162,19 @@ def _prepare(inputs: dict[str, Any]) -> _native.Prepared:
     return model
 
 
-def _reals(values: Any, name: str) -> npt.NDArray[np.float64]:
+def _reals(values: Any, name: str) -> npt.NDArray[Any]:
+    """`values` as float64, unless they are integers that it would round."""
     try:
         array = as_numpy(values, name)
     except TypeError as error:
         raise TypeError(f"{error} (sparse and masked input is not supported)") from None
     if array.dtype.kind == "c":
         raise ValueError(f"{name}: Complex data not supported")
-    return array.astype(np.float64, copy=False)
+    is_long = array.dtype.kind in "iu" and array.dtype.itemsize == 8
+    return array if is_long else array.astype(np.float64, copy=False)
 
 
-def _table(values: Operand) -> npt.NDArray[np.float64]:
+def _table(values: Operand) -> npt.NDArray[Any]:
     """Rows of real numbers, refused in the words that scikit-learn's users and checks know."""
     table = _reals(values, "X")
     if table.ndim != 2:

@@ -49,6 +49,14 @@ def test_the_estimator_passes_scikit_learns_checks():
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
+def test_timestamps_keep_their_last_digits():
+    near = RNG.integers(0, 500, (200, 1))
+    far, want = near + 1_800_000_000 * 10**9, quernel.kde(near, near, 3.0, log=True)
+    np.testing.assert_allclose(quernel.kde(far, far, 3.0, log=True), want, rtol=1e-12)
+    fitted = pickle.loads(pickle.dumps(quernel.KernelDensity(bandwidth=3.0).fit(far)))
+    np.testing.assert_allclose(fitted.score_samples(far), want, rtol=1e-12)
+
+
 def test_a_normaliser_that_cancels_a_large_exponent_loses_nothing():
     for ratio in np.linspace(1.2, 1.9, 15):
         h = np.exp(-(ratio**2) / 2) / np.sqrt(2 * np.pi)

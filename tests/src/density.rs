@@ -79,10 +79,10 @@ impl Estimate {
         let one = |&(query, own): &(&[f64], Option<usize>)| {
             let others = || (0..self.data.len()).filter(move |&row| Some(row) != own);
             let mut logs = Vec::new();
-            for image in self.images(query, own) {
+            for shift in self.images(query, own) {
                 let term = |row: usize| {
                     self.weights[row].ln()
-                        + log_kernel(self.kernel, self.distance(&image, row) * stretch)
+                        + log_kernel(self.kernel, self.distance(query, &shift, row) * stretch)
                 };
                 logs.extend(others().map(term));
             }
@@ -93,20 +93,23 @@ impl Estimate {
         queries.iter().map(one).collect()
     }
 
-    fn distance(&self, query: &[f64], row: usize) -> f64 {
+    fn distance(&self, query: &[f64], shift: &[f64], row: usize) -> f64 {
         let mut solved = Vec::with_capacity(query.len());
         for (k, line) in self.root.iter().enumerate() {
             let known: f64 = line.iter().zip(&solved).map(|(entry, u)| entry * u).sum();
-            solved.push((query[k] - self.data[row][k] - known) / line[k]);
+            solved.push((query[k] - self.data[row][k] + shift[k] - known) / line[k]);
         }
         sum(solved.iter().map(|u| u * u)).sqrt()
     }
 
-    /// The query and all its images that could matter, or nothing if it is out of bounds.
+    /// The shifts from the query to itself and to all its images that could matter, or none if it is
+    /// out of bounds. The images themselves might be rounded.
     fn images(&self, query: &[f64], own: Option<usize>) -> Vec<Vec<f64>> {
         let weighted =
             (0..self.data.len()).filter(|&row| Some(row) != own && self.weights[row] > 0.0);
-        let nearest = weighted.map(|row| self.distance(query, row)).fold(f64::INFINITY, f64::min);
+        let still = vec![0.0; query.len()];
+        let nearest =
+            weighted.map(|row| self.distance(query, &still, row)).fold(f64::INFINITY, f64::min);
         let is_correlated = self
             .root
             .iter()
@@ -124,13 +127,13 @@ impl Estimate {
             let size = line.iter().map(|entry| entry * entry).sum::<f64>().sqrt();
             let along: Vec<f64> = match (low.is_finite(), high.is_finite()) {
                 _ if x < low || x > high => vec![],
-                (false, false) => vec![x],
-                (true, false) => vec![x, low - (x - low)],
-                (false, true) => vec![x, high + (high - x)],
+                (false, false) => vec![0.0],
+                (true, false) => vec![0.0, 2.0 * (low - x)],
+                (false, true) => vec![0.0, 2.0 * (high - x)],
                 (true, true) => {
                     let turns = (reach * size / (high - low) / 2.0) as i32 + 2;
                     let shifts = (-turns..=turns).map(|turn| f64::from(2 * turn) * (high - low));
-                    shifts.flat_map(|shift| [x + shift, low + (shift - (x - low))]).collect()
+                    shifts.flat_map(|shift| [shift, shift + 2.0 * (low - x)]).collect()
                 }
             };
             images = images

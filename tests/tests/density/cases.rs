@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
-use quernel::{Array, Bandwidth, DType, KdeKernel, KernelDensity, Queue, kde, kde_leave_one_out};
+use quernel::{Array, Bandwidth, DType, KdeKernel, KernelDensity, Queue, kde, kde_self};
 use quernel_tests::density::Estimate;
 
 /// The queries whose densities are checked.
@@ -203,7 +203,7 @@ impl Case {
             let call = if *road == Road::Call {
                 kde(&x, &data, bandwidth)
             } else {
-                kde_leave_one_out(&data, bandwidth)
+                kde_self(&data, bandwidth)
             };
             let call = call.kernel(*kernel).rtol(*rtol).bounds(bounds).log(true);
             if *weighted { call.weights(weights) } else { call }.run()

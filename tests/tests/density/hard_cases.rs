@@ -1,5 +1,5 @@
 use quernel::{Array, Bandwidth, Call, DType, Fault, HostArray, KdeKernel, KernelDensity, Queue};
-use quernel::{kde, kde_bandwidth, kde_leave_one_out, kde_scores};
+use quernel::{kde, kde_bandwidth, kde_scores, kde_self};
 
 fn values<F>(call: Call<'_, F>) -> Vec<f64> {
     call.run().unwrap().to_vec().unwrap()
@@ -39,6 +39,92 @@ fn extreme_bandwidths_and_offsets_lose_nothing() {
     close(got, 2.0 * peak - 0.5 * 1.25 * 1.25 - (3.0 * 0.3 * 0.7_f64).ln(), 1e-12);
 }
 
+/// The values are from 60-digit arithmetic.
+#[test]
+fn a_normaliser_that_cancels_the_exponent_takes_no_digits() {
+    let at = |gap: f64, width: usize, bandwidth: Bandwidth, kernel: &'static str, low: f64| {
+        let (x, data) = (vec![gap; width], vec![0.0; width]);
+        let [x, data] = [&x, &data].map(|row| HostArray::new(row, &[1, width]));
+        let mut bounds = vec![[f64::NEG_INFINITY, f64::INFINITY]; width];
+        bounds[0][0] = low;
+        values(kde(x, data, bandwidth).kernel(kernel).bounds(&bounds).log(true))[0]
+    };
+    let (narrow, open) = (Bandwidth::Scalar(3e-280), f64::NEG_INFINITY);
+    close(
+        at(1.0755795e-278, 1000, narrow.clone(), "gaussian", open),
+        0.019_205_210_017_299_73,
+        1e-13,
+    );
+    close(
+        at(1.0755795e-278, 1000, narrow.clone(), "gaussian", 0.0),
+        0.712_352_390_577_245_1,
+        1e-13,
+    );
+    close(at(6.0692209e-276, 1000, narrow, "exponential", open), -0.004_469_855_545_950_405, 1e-13);
+    close(at(0.0, 40_000, Bandwidth::Scalar(48.4), "tophat", open), 1.031_471_307_257_087, 1e-13);
+    let row = |i| (0..200).map(|j| if i == j { 3e-280 } else { 1e-280 }).collect();
+    let tilted = Bandwidth::Covariance((0..200).map(row).collect());
+    close(at(3.6016425e-138, 200, tilted, "gaussian", open), -0.001_132_638_161_669_819, 1e-12);
+}
+
+/// The value is from 60-digit arithmetic.
+#[test]
+fn a_nearly_singular_covariance_takes_no_digits() {
+    let needle =
+        Bandwidth::Covariance(vec![vec![3.0, 3.872_983_346_2], vec![3.872_983_346_2, 5.0]]);
+    let got = values(kde(&[[1.7, 2.19469]], &[[0.0, 0.0]], needle).log(true))[0];
+    close(got, 9.462_219_402_033_602, 1e-12);
+}
+
+#[test]
+fn huge_integers_give_the_densities_of_their_differences() {
+    fn all<T: quernel::Scalar + Copy>(points: &[[T; 2]], low: f64, rule: bool) -> Vec<f64> {
+        let bounds = [[low, f64::INFINITY], [f64::NEG_INFINITY, f64::INFINITY]];
+        let tilted = Bandwidth::Covariance(vec![vec![50.0, 9.0], vec![9.0, 30.0]]);
+        let forms =
+            [Bandwidth::Scalar(7.0), Bandwidth::PerAxis(vec![6.5, 9.1]), tilted, Bandwidth::Scott];
+        let (mut all, x) = (Vec::new(), &points[..40]);
+        for bandwidth in &forms[..3 + usize::from(rule)] {
+            for kernel in ["gaussian", "exponential", "tophat", "epanechnikov"] {
+                let h = || bandwidth.clone();
+                let fitted = KernelDensity::of(points, h()).kernel(kernel).fit().unwrap();
+                all.extend(values(fitted.log_density(x)));
+                all.extend(values(kde(x, points, h()).kernel(kernel).bounds(&bounds).log(true)));
+                all.extend(values(kde_self(points, h()).kernel(kernel).log(true)));
+                let scores = kde_scores(points, &[1.0, 3.0]).bandwidth(h());
+                all.extend(values(scores.kernel(kernel).bounds(&bounds)));
+            }
+        }
+        all
+    }
+    for (len, apart) in [(90, 0), (90, 1 << 62), (1300, 1 << 61)] {
+        // The near copy's clusters are out of each other's reach too.
+        let cloud = |origin: i128, apart: i128| -> Vec<[i128; 2]> {
+            (0..len).map(|k| [origin + k * k % 61, origin + k * 7 % 53 + k % 2 * apart]).collect()
+        };
+        let near = cloud(0, apart.min(1 << 20)).into_iter().map(|row| row.map(|v| v as f64));
+        let want = all(&near.collect::<Vec<_>>(), 0.0, apart == 0);
+        let (low, high) = (-1_i128 << 62, 5_i128 << 61);
+        let signed: Vec<_> = cloud(low, apart).iter().map(|row| row.map(|v| v as i64)).collect();
+        let unsigned: Vec<_> = cloud(high, apart).iter().map(|row| row.map(|v| v as u64)).collect();
+        for got in [all(&signed, low as f64, apart == 0), all(&unsigned, high as f64, apart == 0)] {
+            let pairs = got.into_iter().zip(&want).filter(|(got, want)| got != *want);
+            pairs.for_each(|(got, &want)| close(got, want, 1e-12));
+        }
+    }
+    let beside = values(kde(&[(1_i64 << 62) + 1], &[2_f64.powi(62)], 1.0).log(true))[0];
+    close(beside, -1.418_938_533_204_672_7, 1e-13);
+}
+
+#[test]
+fn a_mirror_image_is_not_rounded() {
+    // The image lies past 1, where floats are twice as far apart.
+    let (step, h) = (f64::EPSILON / 2.0, 1e-15);
+    let got = values(kde(&[1.0 - 3.0 * step], &[1.0 - 4.0 * step], h).bounds(&[[0.0, 1.0]]))[0];
+    let term = |steps: f64| (-0.5 * (steps * step / h).powi(2)).exp();
+    close(got * h * std::f64::consts::TAU.sqrt(), term(1.0) + term(7.0), 1e-12);
+}
+
 #[test]
 fn weights_count_in_any_unit() {
     for unit in [1.0, 5e307, 1e-320] {
@@ -48,7 +134,7 @@ fn weights_count_in_any_unit() {
             1e-6,
         );
     }
-    let lopsided = values(kde_leave_one_out(&[0.0, 2.0], 1.0).weights(&[1e300, 1e-300]).log(true));
+    let lopsided = values(kde_self(&[0.0, 2.0], 1.0).weights(&[1e300, 1e-300]).log(true));
     lopsided.into_iter().for_each(|log| close(log, -2.918_938_533_204_672_7, 1e-12));
 }
 
@@ -165,9 +251,9 @@ fn bad_arguments_are_named() {
         "data: must be finite, but row 1",
     );
     refused(kde(&[[1.0]], &line, 1.0), Fault::Shape, "x: its rows have width 1");
-    refused(kde_leave_one_out(&x, 1.0), Fault::Shape, "data: needs two rows");
+    refused(kde_self(&x, 1.0), Fault::Shape, "data: needs two rows");
     refused(
-        kde_leave_one_out(&line, 1.0).weights(&[0, 1, 0]),
+        kde_self(&line, 1.0).weights(&[0, 1, 0]),
         Fault::Value,
         "weights: two must be positive",
     );

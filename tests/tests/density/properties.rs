@@ -22,6 +22,33 @@ fn check(recipe: Recipe) -> Result<(), TestCaseError> {
     Ok(())
 }
 
+fn check_scores(recipe: Recipe) -> Result<(), TestCaseError> {
+    let (rtol, usual) = (recipe.rtol, if recipe.single { 1e-5 } else { 1e-12 });
+    let (case, multiples) = (recipe.draw(), [1.0, 0.3, 0.04]);
+    let estimate = &case.estimate;
+    let rows: Vec<_> =
+        estimate.data.iter().zip(0..).map(|(point, row)| (&point[..], Some(row))).collect();
+    let want = multiples.map(|multiple| {
+        let logs = estimate.log_densities(&rows, 1.0 / multiple);
+        let terms = logs.iter().zip(&estimate.weights).filter(|(_, weight)| **weight > 0.0);
+        let sum: f64 = terms.map(|(log, weight)| log * weight).sum();
+        sum / estimate.weights.iter().sum::<f64>() - estimate.root.len() as f64 * multiple.ln()
+    });
+    for device in device_per_level() {
+        let data = case.array(&Queue::new(device), &estimate.data);
+        let mut call = kde_scores(data, &multiples).bandwidth(case.bandwidth.clone());
+        if estimate.weights.iter().any(|&weight| weight != 1.0) {
+            call = call.weights(&estimate.weights);
+        }
+        let got = call.kernel(estimate.kernel).bounds(&estimate.bounds).rtol(rtol).run().unwrap();
+        for (got, want) in got.to_vec::<f64>().unwrap().into_iter().zip(want) {
+            let allowed = rtol.max(usual) * want.abs().max(1.0);
+            prop_assert!(got == want || (got - want).abs() < allowed, "{got} for {want}");
+        }
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 40, ..config(400) })]
 
@@ -40,28 +67,33 @@ proptest! {
     }
 
     #[test]
+    fn estimates_of_few_points_match_the_reference(recipe in recipe(32..1100, 2..520, &[1, 2, 3, 7, 16], &all_kernels())) {
+        check(recipe)?;
+    }
+
+    #[test]
+    fn estimates_by_products_match_the_reference(recipe in recipe(24..60, 512..1200, &[3, 5, 8, 32, 70], &["gaussian"])) {
+        check(recipe)?;
+    }
+
+    #[test]
     fn estimates_on_lattices_match_the_reference(recipe in recipe(1500..2500, 2500..4500, &[1, 1, 2, 2, 3], &["gaussian"])) {
         check(recipe)?;
     }
 
     #[test]
     fn scores_are_mean_leave_one_out_log_densities(recipe in recipe(0..1, 2..140, &[1, 2, 6], &all_kernels())) {
-        let (case, queue) = (Recipe { single: false, ..recipe }.draw(), Queue::global().unwrap());
-        let (estimate, multiples) = (&case.estimate, [1.0, 0.3]);
-        let call = kde_scores(case.array(queue, &estimate.data), &multiples).param("bandwidth", case.bandwidth.clone());
-        let got = call.kernel(estimate.kernel).weights(&estimate.weights).bounds(&estimate.bounds).run().unwrap();
-        let rows: Vec<_> = estimate.data.iter().enumerate().map(|(row, point)| (&point[..], Some(row))).collect();
-        for (got, multiple) in got.to_vec::<f64>().unwrap().into_iter().zip(multiples) {
-            let logs = estimate.log_densities(&rows, 1.0 / multiple);
-            let sum: f64 = logs.iter().zip(&estimate.weights).filter(|(_, w)| **w > 0.0).map(|(log, w)| log * w).sum();
-            let want = sum / estimate.weights.iter().sum::<f64>() - estimate.root.len() as f64 * multiple.ln();
-            prop_assert!(got == want || (got - want).abs() < 1e-10 * want.abs().max(1.0), "{got} for {want}");
-        }
+        check_scores(recipe)?;
     }
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..config(10) })]
+
+    #[test]
+    fn scores_of_many_rows_match_the_reference(recipe in recipe(0..1, 520..700, &[1, 4], &all_kernels())) {
+        check_scores(Recipe { bounded: recipe.bounded && recipe.place[2] < 0.1, ..recipe })?;
+    }
 
     #[test]
     fn bits_do_not_depend_on_the_threads(recipe in recipe(600..1600, 4200..5000, &[1, 2, 3, 6], &all_kernels())) {

@@ -64,7 +64,7 @@ pub fn find_outliers(table: &Array) -> Result<Findings> {
         })?;
 
     let standard_table = Array::from_usm(queue, &standard, &[rows, columns])?;
-    let score = quernel::kde_leave_one_out(&standard_table, bandwidth).log(true).launch()?;
+    let score = quernel::kde_self(&standard_table, bandwidth).log(true).launch()?;
     let scores = score.results()?.usm::<f64>()?;
 
     let (picked, picked_rows) =

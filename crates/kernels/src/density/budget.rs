@@ -26,6 +26,24 @@ impl Budget {
         Self { truncation: truncation / parts, rounding, grows, single }
     }
 
+    /// The depth, up to `deepest`, whose rounding is hardest to admit. The log density is 0 at `level`.
+    ///
+    /// Past it the tolerance grows with the depth, and rounding no faster.
+    #[inline]
+    pub fn hardest(&self, deepest: f64, level: f64) -> f64 {
+        if self.grows { deepest.min(level.max(0.0) + 1.0) } else { deepest }
+    }
+
+    /// How far, in bandwidths, a query may be moved unnoticed.
+    pub fn slack(&self) -> f64 {
+        self.rounding / 8.0
+    }
+
+    /// Whether this much rounding is acceptable in such a mean of log densities.
+    pub fn admits_mean(&self, rounding: f64, mean: f64) -> bool {
+        Self { grows: true, ..*self }.admits(rounding, mean)
+    }
+
     /// Whether this much rounding is acceptable in such a log density.
     #[inline]
     pub fn admits(&self, rounding: f64, log_density: f64) -> bool {

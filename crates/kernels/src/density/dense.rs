@@ -1,30 +1,33 @@
 //! Every query against every point, packing the data a block at a time.
 
-use std::f64::consts::LOG2_E;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::absorb::{Block, MOST_PANELS, Sum, Terms, Tile, absorb, pack};
+use super::absorb::{Block, MOST_GROUPS, absorb};
 use super::points::CHUNK;
 use super::rung::{CHAIN, Form};
+use super::terms::{Sum, Terms};
+use super::tile::{QUAD, Tile, Upcoming, pack, side, values_mut};
 use super::weights::Weights;
-use crate::Element;
-use crate::pair::{GROUP, Table};
+use crate::pair::GROUP;
 use crate::simd::math::Floats;
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, dispatch};
+use crate::{Element, Source};
 
 /// The queries in a band: enough to pay for packing the data again.
 const BAND: usize = 512;
 const TASKS: usize = 32;
 /// The bytes of a block, which stays in the second-level cache.
-const BLOCK_BYTES: usize = 128 << 10;
+const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of coordinates, counted once for each pair, that are worth another thread.
 const TASK_BYTES: usize = 4 << 20;
 /// What a term costs beyond its coordinates, counted in coordinates.
 const TERM_COST: usize = 12;
-/// [`Form::Product`] takes points that are more bandwidths from the centre to be at this many.
+/// Under this many queries, the wait for the next block is worth hiding.
+const FEW_QUERIES: usize = 128;
+/// A product takes points that are more bandwidths from the centre to be at this many.
 const REMOTE: f64 = 1e9;
 
 /// Some queries in a rung's coordinates, and their sums.
@@ -43,25 +46,25 @@ pub(super) struct Job<'a, T> {
 pub(super) fn sum<T: Float>(
     cx: &Cx<'_>,
     job: Job<'_, T>,
-    data: Table<'_, T>,
+    data: Source<'_, T>,
     weights: &Weights,
     centre: &[f64],
 ) -> Result<bool> {
     let Job { terms, queries, own, out } = job;
-    let (m, n, width, level) = (out.len(), data.len(), terms.width, cx.simd());
-    let product = terms.rung.form == Form::Product;
-    // The cost of a squared distance in the product form, where costs are powers of two.
-    let rate = 0.5 * LOG2_E / terms.rung.unit().powi(2);
+    let (width, level, form) = (terms.width, cx.simd(), terms.rung.form);
+    let (m, n, product) = (out.len(), data.layout().len() / width, form.is_product());
     let step = CHUNK.div_ceil(width);
     cx.for_each(queries.chunks_mut(step * width).zip(out.chunks_mut(step)), |(queries, bases)| {
         for (query, base) in queries.chunks_exact_mut(width).zip(bases) {
-            *base = if product { centre_query(query, centre, rate) } else { 0.0 };
+            *base = if product { centre_query(&terms, query, centre) } else { 0.0 };
         }
         Ok(())
     })?;
 
+    // With next to no work on it, a block must leave the first-level cache room for the next.
+    let groups = if m <= QUAD { MOST_GROUPS / 2 } else { MOST_GROUPS };
     let block =
-        (BLOCK_BYTES / size_of::<T>() / GROUP / width).clamp(1, MOST_PANELS).min(n.div_ceil(GROUP))
+        (BLOCK_BYTES / size_of::<T>() / GROUP / width).clamp(1, groups).min(n.div_ceil(GROUP))
             * GROUP;
     let bytes =
         (m + 8).saturating_mul(n.max(GROUP)).saturating_mul((width + TERM_COST) * size_of::<T>());
@@ -74,12 +77,14 @@ pub(super) fn sum<T: Float>(
 
     let who: [u16; BAND] = std::array::from_fn(|at| at as u16);
     let (finite, queries, bases) = (AtomicBool::new(true), &*queries, &*out);
+    let in_place = data.native().filter(|_| data.layout().is_row_major());
+    let in_place = in_place.map(|all| &all[data.layout().offset()..]);
     let mut parts = cx.recycled::<f64>(bands * spans * band)?;
     let run = |(memory, sums): &mut (Scratch<T>, Scratch<Sum>),
                (task, logs): (usize, &mut [f64])| {
         let (top, left) = (task / spans * band, task % spans * span);
         let sums = &mut sums[..band.min(m - top)];
-        sums.iter_mut().zip(top..).for_each(|(sum, i)| *sum = terms.sum::<T>(own(i)));
+        sums.iter_mut().zip(top..).for_each(|(sum, i)| *sum = terms.sum(own(i), bases[i]));
         let mut tile = Tile::new();
         let (lines, rest) = memory.split_at_mut(block * width);
         let (tags, staging) = rest.split_at_mut(block);
@@ -88,29 +93,27 @@ pub(super) fn sum<T: Float>(
             let rows = first..n.min(left + span).min(first + block);
             let tags = &mut tags[..rows.len().next_multiple_of(GROUP)];
             terms.tag(weights, rows.clone(), tags);
-            if !pack(level, data.rows(level, rows, &mut [], staging), lines) {
+            let elements = rows.start * width..rows.end * width;
+            if !pack(level, data.flat(level, elements.clone(), staging), width, lines) {
                 finite.store(false, Ordering::Relaxed);
             }
             if product {
-                let limit = REMOTE * terms.rung.unit();
-                dispatch!(level, simd => centre_panels(simd, lines, tags, centre, [rate, limit]));
+                let limit = REMOTE * terms.unit;
+                dispatch!(level, simd => centre_panels(simd, form, lines, tags, centre, limit));
             }
-            absorb(
-                level,
-                &terms,
-                &queries[top * width..],
-                sums,
-                &who[..sums.len()],
-                Block { lines, tags, first },
-                &mut tile,
-            );
+            let next = in_place.filter(|_| m < FEW_QUERIES).map(|all| &all[elements.end..]);
+            let upcoming = next.map_or(Upcoming::default(), |next| Upcoming {
+                bytes: bytemuck::cast_slice(&next[..next.len().min(elements.len())]),
+                pace: (size_of::<T::Line>() * width).div_ceil(sums.len().div_ceil(QUAD) * 64) * 64,
+            });
+            let (block, who) = (Block { lines, tags, first, upcoming }, &who[..sums.len()]);
+            absorb(level, &terms, &queries[top * width..], sums, who, block, &mut tile);
         }
-        for ((log, sum), &base) in logs.iter_mut().zip(&*sums).zip(&bases[top..]) {
-            *log = terms.log::<T>(sum, base);
-        }
+        logs.iter_mut().zip(&*sums).for_each(|(log, sum)| *log = sum.log());
         Ok(())
     };
-    let memory = || Ok((cx.recycled(block * (width + 1) + data.room(block))?, cx.recycled(band)?));
+    let staging = if in_place.is_some() { 0 } else { block.min(n) * width };
+    let memory = || Ok((cx.recycled(block * (width + 1) + staging)?, cx.recycled(band)?));
     cx.for_each_with(parts.chunks_mut(band).enumerate(), memory, run)?;
     for (out, parts) in out.chunks_mut(band).zip(parts.chunks(band * spans)) {
         for (at, out) in out.iter_mut().enumerate() {
@@ -135,15 +138,17 @@ pub(super) fn log_sum(logs: impl Iterator<Item = f64> + Clone) -> f64 {
 /// Prepares a query for the product form, and returns the part of its costs that is its alone.
 ///
 /// One so remote that a product could overflow gets NaN.
-fn centre_query<T: Float>(query: &mut [T], centre: &[f64], rate: f64) -> f64 {
-    let mut norm = 0.0;
+fn centre_query<T: Float>(terms: &Terms, query: &mut [T], centre: &[f64]) -> f64 {
+    let (mut norm, mut crossed) = (0.0, 0.0);
     for (value, centre) in query.iter_mut().zip(centre) {
-        let offset = value.cast::<f64>() - centre;
-        norm += offset * offset;
-        *value = (-2.0 * rate * offset).cast();
+        *value = (centre - value.cast::<f64>()).cast();
+        norm += 0.5 * value.cast::<f64>().powi(2);
     }
-    if norm * rate < REMOTE {
-        return norm * rate;
+    for k in terms.rung.form.pairs(query.len()) {
+        crossed += query[k].cast::<f64>() * query[k + 1].cast::<f64>();
+    }
+    if norm * terms.slope < REMOTE {
+        return norm - crossed;
     }
     query.fill(T::zero());
     f64::NAN
@@ -153,27 +158,41 @@ fn centre_query<T: Float>(query: &mut [T], centre: &[f64], rate: f64) -> f64 {
 #[inline(always)]
 fn centre_panels<S: Simd, T: Float>(
     simd: S,
+    form: Form,
     lines: &mut [T],
     tags: &mut [T],
     centre: &[f64],
-    [rate, limit]: [f64; 2],
+    limit: f64,
 ) {
     let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-    let (rate, limit) = (zero.constant(rate), zero.constant(limit));
-    let panels = lines.as_chunks_mut::<GROUP>().0.chunks_exact_mut(centre.len());
-    for (panel, tags) in panels.zip(tags.as_chunks_mut::<GROUP>().0) {
+    let limit = zero.constant(limit);
+    let panels = bytemuck::cast_slice_mut::<T, T::Line>(lines).chunks_exact_mut(centre.len());
+    for (panel, tags) in panels.zip(tags.chunks_exact_mut(side::<T>())) {
         for (lines, centre) in panel.chunks_mut(CHAIN).zip(centre.chunks(CHAIN)) {
-            for left in (0..GROUP).step_by(lanes) {
+            for left in (0..side::<T>()).step_by(lanes) {
                 let mut norm = zero;
                 for (line, &centre) in lines.iter_mut().zip(centre) {
-                    let values = &mut line[left..][..lanes];
+                    let values = &mut values_mut(line)[left..][..lanes];
                     let offset = T::Vector::<S>::from_slice(simd, values) - zero.constant(centre);
                     let offset = offset.min(limit).max(-limit);
                     offset.store_slice(values);
                     norm = offset.mul_add(offset, norm);
                 }
+                let mut crossed = zero;
+                for k in form.pairs(lines.len()) {
+                    let a = T::Vector::<S>::from_slice(
+                        simd,
+                        &values_mut(&mut lines[k])[left..][..lanes],
+                    );
+                    let b = T::Vector::<S>::from_slice(
+                        simd,
+                        &values_mut(&mut lines[k + 1])[left..][..lanes],
+                    );
+                    crossed = a.mul_add(b, crossed);
+                }
                 let tags = &mut tags[left..][..lanes];
-                norm.mul_add(rate, T::Vector::<S>::from_slice(simd, tags)).store_slice(tags);
+                let own = norm.mul_sub(zero.constant(0.5), crossed);
+                (own + T::Vector::<S>::from_slice(simd, tags)).store_slice(tags);
             }
         }
     }

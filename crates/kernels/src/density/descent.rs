@@ -3,15 +3,17 @@
 //! A branch is skipped if even all the weight, at its nearest corner, would be a negligible share of
 //! the sum so far. Each query first visits its nearest tile, so that this sum starts large.
 
-use std::f64::consts::{FRAC_PI_2, LN_2};
+use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E};
 
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Kernel;
-use super::absorb::{MOST_PANELS, NOBODY, Sum, Terms, Tile, absorb};
+use super::absorb::{MOST_GROUPS, absorb};
 use super::dense::Job;
 use super::rung::Form;
+use super::terms::{NOBODY, Sum, Terms};
+use super::tile::Tile;
 use super::tiles::{Summary, Tiles};
 use crate::pair::{self, GROUP, Table};
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
@@ -44,7 +46,7 @@ pub(super) fn sum<T: Float>(
             tile: Tile::new(),
             columns: [[0.0; GROUP]; MOST_AXES],
             len: logs.len(),
-            sums: [terms.sum::<T>(NOBODY); GROUP],
+            sums: [terms.sum(NOBODY, 0.0); GROUP],
             floors: [0.0; GROUP],
             reaches: [0.0; GROUP],
             near: [0.0; GROUP],
@@ -69,7 +71,7 @@ pub(super) fn sum<T: Float>(
             party.go_home(0, everyone);
         }
         party.visit(0, everyone)?;
-        logs.iter_mut().zip(&party.sums).for_each(|(log, sum)| *log = terms.log::<T>(sum, 0.0));
+        logs.iter_mut().zip(&party.sums).for_each(|(log, sum)| *log = sum.log());
         Ok(())
     };
     cx.for_each_with(logs.chunks_mut(GROUP).enumerate(), || cx.recycled(GROUP * width), walk)?;
@@ -148,7 +150,7 @@ impl<T: Float> Party<'_, '_, T> {
             self.absorb(index, subset(set, |lane| self.homes[lane] != points.start));
             return Ok(());
         }
-        if points.len() <= MOST_PANELS * GROUP {
+        if points.len() <= MOST_GROUPS * GROUP {
             self.cx.check()?;
             let is_needed =
                 set & !covering == 0 && subset(set, |lane| points.contains(&self.homes[lane])) == 0;
@@ -221,9 +223,8 @@ impl<T: Float> Party<'_, '_, T> {
         } else {
             f64::NEG_INFINITY
         };
-        let known = (power * LN_2 - sum.reference * self.terms.nats).max(self.floors[lane]);
-        self.reaches[lane] =
-            self.terms.kernel.reach(self.nats - known) * self.terms.rung.unit().powi(2);
+        let known = ((power - sum.reference) * LN_2).max(self.floors[lane]);
+        self.reaches[lane] = self.terms.kernel.reach(self.nats - known) * self.terms.unit.powi(2);
     }
 
     fn square_to_mean(&self, summary: Summary<'_>, lane: usize) -> f64 {
@@ -243,10 +244,7 @@ impl<T: Float> Party<'_, '_, T> {
             Kernel::Gaussian => false,
             Kernel::Epanechnikov => true,
             Kernel::Linear if summary.axes.len() == 1 => true,
-            _ => {
-                summary.scatter
-                    <= 2.0 * self.tolerance * summary.weight * self.terms.rung.unit().powi(2)
-            }
+            _ => summary.scatter <= 2.0 * self.tolerance * summary.weight * self.terms.unit.powi(2),
         }
     }
 
@@ -255,7 +253,7 @@ impl<T: Float> Party<'_, '_, T> {
     /// The first-order errors cancel about the mean, so the rest is at most half the scatter times
     /// the kernel's greatest curvature over the box.
     fn add_whole(&mut self, summary: Summary<'_>, lane: usize) -> bool {
-        let (unit, weight) = (self.terms.rung.unit(), summary.weight);
+        let (unit, weight) = (self.terms.unit, summary.weight);
         if self.terms.kernel == Kernel::Tophat {
             let is_inside =
                 unit * unit - self.far[lane] > self.terms.edge() + 8.0 * f64::EPSILON * unit * unit;
@@ -287,9 +285,9 @@ impl<T: Float> Party<'_, '_, T> {
                 Kernel::Linear => sum.add(weight * (1.0 - distance)),
                 Kernel::Cosine => sum.add(weight * (FRAC_PI_2 * (1.0 - distance)).sin()),
                 _ => {
-                    let cost = (distance - weight.ln()) * unit;
-                    sum.lower(cost, self.terms.nats);
-                    sum.add(((sum.reference - cost) * self.terms.nats).exp());
+                    let halvings = distance * LOG2_E - weight.log2();
+                    sum.lower(halvings);
+                    sum.add((sum.reference - halvings).exp2());
                     self.update_reach(lane);
                 }
             }

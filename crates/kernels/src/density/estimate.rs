@@ -1,20 +1,24 @@
 //! A density estimate: its settings, and its value at any queries.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 
-use super::absorb::NOBODY;
+use super::across::MANY_POINTS;
 use super::bounds::Bounds;
 use super::budget::Budget;
+use super::images::add_images;
 use super::mixture::{Mixture, Queries};
 use super::points::{CHUNK, all_finite};
+use super::powers::exponentials;
 use super::scale::Scale;
+use super::tile::STRETCH;
 use super::weights::Weights;
 use super::{Bandwidth, Kernel, Points};
 use crate::Source;
+use crate::simd::dispatch;
 
 /// Everything that defines an estimate but its data and weights.
 #[derive(Clone, Debug)]
@@ -117,18 +121,45 @@ impl Estimate {
         out: &mut [f64],
     ) -> Result<()> {
         let (mixture, weights, points) = (&self.mixture, &*self.mixture.weights, x.unwrap_or(data));
-        let leave_one_out = x.is_none();
-        if leave_one_out {
+        if x.is_none() {
             weights.check_leave_one_out()?;
         }
+        // Few points need no preparation, so a chunk of queries can stay in cache from start to end.
+        let is_chunked = x.is_some() && data.len() < MANY_POINTS;
+        let step = if is_chunked { points.step().max(STRETCH) } else { out.len().max(1) };
+        let has_summed = AtomicBool::new(false);
+        cx.for_each(out.chunks_mut(step).enumerate(), |(chunk, out)| {
+            let x = x.map(|x| x.slice(chunk * step..chunk * step + out.len()));
+            has_summed.fetch_or(self.fill(cx, data, x, log, out)? > 0, Ordering::Relaxed);
+            Ok(())
+        })?;
+
+        let spoilt = mixture.spoilt.load(Ordering::Relaxed);
+        // With no query to sum, nothing has looked at the data.
+        if (spoilt || !has_summed.into_inner()) && !mixture.lasting && data.has_nan(cx)? {
+            out.fill(f64::NAN);
+        } else if spoilt {
+            return Err(Fault::Value
+                .of("bandwidth", "is so small that the data, counted in bandwidths, overflows"));
+        }
+        Ok(())
+    }
+
+    /// As [`evaluate`](Self::evaluate), unless the data is spoilt. Counts the queries that were summed.
+    fn fill(
+        &self,
+        cx: &Cx<'_>,
+        data: Points<'_>,
+        x: Option<Points<'_>>,
+        log: bool,
+        out: &mut [f64],
+    ) -> Result<usize> {
+        let (mixture, weights, points) = (&self.mixture, &*self.mixture.weights, x.unwrap_or(data));
         let budget =
             Budget::new(self.rtol, data.narrow.and(points.narrow).is_some(), mixture.reflected);
-        let queries = Queries {
-            points,
-            own: &|row| if leave_one_out { row } else { NOBODY },
-            own_term: &|row| if leave_one_out { weights.share(row) } else { 0.0 },
-            floor: &|_| f64::NEG_INFINITY,
-        };
+        let (own, share) = (|row| row, |row| weights.share(row));
+        let left_out = x.is_none().then_some((&own as _, &share as _));
+        let queries = Queries { points, left_out, floors: None };
         let mut listed = cx.recycled(out.len())?;
         let count = self.screen(cx, &points, &mut listed, out)?;
         if let Some(bounds) = &self.bounds {
@@ -136,32 +167,31 @@ impl Estimate {
             pending.copy_from_slice(&listed[..count]);
             mixture.log_sums(cx, (data, queries), budget, &mut pending, out)?;
             if !mixture.spoilt.load(Ordering::Relaxed) {
-                bounds.add_images(cx, mixture, (data, queries), budget, (&listed[..count], out))?;
+                add_images(
+                    cx,
+                    (bounds, mixture),
+                    (data, queries),
+                    budget,
+                    (&listed[..count], out),
+                )?;
             }
         } else {
             mixture.log_sums(cx, (data, queries), budget, &mut listed[..count], out)?;
         }
-
-        let spoilt = mixture.spoilt.load(Ordering::Relaxed);
-        // With no query to sum, nothing has looked at the data.
-        if (spoilt || count == 0) && !mixture.lasting && data.has_nan(cx)? {
-            out.fill(f64::NAN);
-            return Ok(());
-        } else if spoilt {
-            return Err(Fault::Value
-                .of("bandwidth", "is so small that the data, counted in bandwidths, overflows"));
-        }
         let log_total = weights.total.ln();
         cx.for_each(out.chunks_mut(CHUNK).enumerate(), |(chunk, out)| {
-            for (row, out) in (chunk * CHUNK..).zip(out) {
-                *out -= mixture.log_volume
-                    + if leave_one_out { weights.log_total_without(row) } else { log_total };
-                if !log {
-                    *out = out.exp();
-                }
+            if x.is_some() {
+                out.iter_mut().for_each(|out| *out -= log_total);
+            } else {
+                let rows = out.iter_mut().zip(chunk * CHUNK..);
+                rows.for_each(|(out, row)| *out -= weights.log_total_without(row));
+            }
+            if !log {
+                exponentials(cx.simd(), out);
             }
             Ok(())
-        })
+        })?;
+        Ok(count)
     }
 
     /// Settles the queries that are NaN, infinite or out of bounds. Lists the others, and counts them.
@@ -175,7 +205,13 @@ impl Estimate {
         let (walls, width, mut count) =
             (self.bounds.as_ref().map(|bounds| bounds.widened_for(points)), points.width(), 0);
         points.for_chunks(cx, &mut |first, rows| {
-            let finite = all_finite(rows);
+            let finite = dispatch!(cx.simd(), _ => all_finite(rows));
+            if finite && walls.is_none() {
+                let places = &mut listed[count..][..rows.len() / width];
+                places.iter_mut().zip(first..).for_each(|(place, query)| *place = query);
+                count += places.len();
+                return Ok(());
+            }
             for (query, row) in (first..).zip(rows.chunks_exact(width)) {
                 if (finite || all_finite(row))
                     && !walls.as_ref().is_some_and(|walls| walls.excludes(row))

@@ -5,6 +5,7 @@ use std::f64::consts::{FRAC_PI_2, TAU};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
+use super::points::Rests;
 use super::{Estimate, Kernel, Points, Settings};
 use crate::{Layout, Source, View, map};
 
@@ -20,6 +21,8 @@ enum Data {
 pub struct Fitted {
     estimate: Estimate,
     data: Data,
+    /// What `f64` rounds away from the data, if anything.
+    rests: Option<Scratch<f64>>,
     layout: Layout,
     /// The running sum of the weights, if there are any.
     ends: Option<Scratch<f64>>,
@@ -40,7 +43,17 @@ impl Fitted {
         estimate.mixture.lasting = true;
         let layout = Layout::row_major(&[data.len(), data.width()])?;
         let mut wide = cx.recycled::<f64>(layout.len())?;
-        map::copy(cx, data.source, &mut wide, &layout)?;
+        let mut rests = data.rests.map(|_| cx.recycled::<f64>(layout.len())).transpose()?;
+        if let Some(rests) = &mut rests {
+            let step = data.step() * data.width();
+            let chunks = wide.chunks_mut(step).zip(rests.chunks_mut(step));
+            cx.for_each(chunks.enumerate(), |(chunk, (values, rests))| {
+                data.read(cx, chunk * data.step(), values, rests);
+                Ok(())
+            })?;
+        } else {
+            map::copy(cx, data.wide.source, &mut wide, &layout)?;
+        }
         let copy = if data.narrow.is_some() {
             let mut narrow = cx.recycled::<f32>(layout.len())?;
             map::copy(
@@ -63,10 +76,9 @@ impl Fitted {
                 *end = total;
             }
         }
-        let fitted = Self { estimate, data: copy, layout, ends };
+        let fitted = Self { estimate, data: copy, rests, layout, ends };
         // One query builds the lattice or the tiles that most will use.
-        let first = Layout::row_major(&[1, data.width()])?;
-        fitted.evaluate(cx, fitted.points(&first)?, true, &mut [0.0])?;
+        fitted.evaluate(cx, fitted.points()?.slice(0..1), true, &mut [0.0])?;
         Ok(fitted)
     }
 
@@ -80,25 +92,27 @@ impl Fitted {
         matches!(self.data, Data::Single(_))
     }
 
-    fn points<'a>(&'a self, layout: &'a Layout) -> Result<Points<'a>> {
+    fn points(&self) -> Result<Points<'_>> {
+        let (layout, rests) = (&self.layout, self.rests.as_deref().map(Rests::Listed));
         match &self.data {
             Data::Single(data) => Points::new(
                 "data",
                 Source::new(View { data, layout }),
                 Some(Source::new(View { data, layout })),
             ),
-            Data::Double(data) => Points::new("data", Source::new(View { data, layout }), None),
+            Data::Double(data) => Points::new("data", Source::new(View { data, layout }), None)
+                .map(|points| points.with_rests(rests)),
         }
     }
 
     /// Fills `out` with the density at each row of `x`.
     pub fn evaluate(&self, cx: &Cx<'_>, x: Points<'_>, log: bool, out: &mut [f64]) -> Result<()> {
-        self.estimate.evaluate(cx, self.points(&self.layout)?, Some(x), log, out)
+        self.estimate.evaluate(cx, self.points()?, Some(x), log, out)
     }
 
     /// Fills `out` with rows drawn from the density. Each depends on the seed and its number alone.
     pub fn sample(&self, cx: &Cx<'_>, seed: u64, out: &mut [f64]) -> Result<()> {
-        let (Estimate { mixture, bounds, .. }, data) = (&self.estimate, self.points(&self.layout)?);
+        let (Estimate { mixture, bounds, .. }, data) = (&self.estimate, self.points()?);
         let (width, rows) = (data.width(), CHUNK.div_ceil(data.width()));
         let draw = |step: &mut Scratch<f64>, (chunk, out): (usize, &mut [f64])| {
             for (index, row) in (chunk * rows..).zip(out.chunks_exact_mut(width)) {
@@ -108,7 +122,7 @@ impl Fitted {
                     Some(ends) => ends.partition_point(|&end| end < place * ends[ends.len() - 1]),
                     None => (place * data.len() as f64) as usize,
                 };
-                data.wide.read(cx.simd(), source.min(data.len() - 1), row);
+                data.read(cx, source.min(data.len() - 1), row, &mut []);
                 random.fill_from(mixture.kernel, step);
                 mixture.scale.colour(step);
                 row.iter_mut().zip(step.iter()).for_each(|(value, step)| *value += step);

@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_PI_2, TAU};
 
+use super::volume::Volume;
+
 /// The shape of the bump that each point adds to a density. `r` is the distance in bandwidths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kernel {
@@ -57,23 +59,21 @@ impl Kernel {
         }
     }
 
-    /// The logarithm of its integral over `width` dimensions.
-    pub(super) fn log_volume(self, width: usize) -> f64 {
+    /// Its integral over `width` dimensions.
+    pub(super) fn volume(self, width: usize) -> Volume {
         let d = width as f64;
-        let ball = || {
-            let steps = (2..=width).rev().step_by(2).map(|k| (TAU / k as f64).ln());
-            steps.sum::<f64>() + (width % 2) as f64 * 2_f64.ln()
+        // Each second dimension brings a turn: the ball's is over k, and d! balls times k - 1.
+        let steps = |odd: f64, ratio: fn(usize) -> (usize, usize)| {
+            let start = Volume::ONE.times(if width % 2 == 1 { odd } else { 1.0 });
+            let ratios = (2..=width).rev().step_by(2).map(ratio);
+            ratios.fold(start, |volume, (above, below)| volume.turned(above, below))
         };
-        match self {
-            Self::Gaussian => d / 2.0 * TAU.ln(),
-            Self::Tophat => ball(),
-            Self::Epanechnikov => ball() + (2.0 / (d + 2.0)).ln(),
-            Self::Linear => ball() - (d + 1.0).ln(),
-            // The ball's volume times d!, with the factors that cancel left out.
-            Self::Exponential => {
-                let steps = (2..=width).rev().step_by(2).map(|k| (TAU * (k - 1) as f64).ln());
-                steps.sum::<f64>() + (width % 2) as f64 * 2_f64.ln()
-            }
+        let mean = match self {
+            Self::Gaussian => return steps(TAU.sqrt(), |_| (1, 1)),
+            Self::Exponential => return steps(2.0, |k| (k - 1, 1)),
+            Self::Tophat => 1.0,
+            Self::Epanechnikov => 2.0 / (d + 2.0),
+            Self::Linear => 1.0 / (d + 1.0),
             // The mean of sin(π(1 - r) / 2) over the ball, term by term.
             Self::Cosine => {
                 let (mut term, mut mean) = (FRAC_PI_2 / (d + 1.0), 0.0);
@@ -81,8 +81,9 @@ impl Kernel {
                     mean += term;
                     term *= -FRAC_PI_2 * FRAC_PI_2 / ((d + k) * (d + k + 1.0));
                 }
-                ball() + mean.ln()
+                mean
             }
-        }
+        };
+        steps(2.0, |k| (1, k)).times(mean)
     }
 }

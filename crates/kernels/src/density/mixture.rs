@@ -1,4 +1,4 @@
-//! The logarithm of the weighted sum of kernels at each query, by the first route that can vouch for it.
+//! The logarithm of the weighted sum of normalised kernels at each query, by the first route that can vouch for it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -6,17 +6,17 @@ use std::sync::{Arc, OnceLock};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::absorb::Terms;
 use super::budget::Budget;
 use super::dense::{self, Job};
 use super::lattice::{Demand, Lattice};
-use super::points::CHUNK;
+use super::points::Coordinates;
 use super::rung::{Form, Placed, Rounding, Rung, Survey};
 use super::scale::Scale;
+use super::terms::{NOBODY, Terms};
 use super::tiles::Tiles;
 use super::weights::Weights;
-use super::{Kernel, Points, careful, descent};
-use crate::pair::Table;
+use super::{Kernel, Points, across, careful, descent};
+use crate::reduce::Extended;
 use crate::simd::Float;
 use crate::{Layout, View};
 
@@ -26,18 +26,33 @@ const FEWEST_TILED: usize = 1024;
 const TILING_COST: f64 = 800.0;
 /// Fewer queries do not pay for the norms of the product form.
 const FEWEST_PRODUCTS: usize = 24;
-/// How many times its log density a query's exponents may be before their rounding shows in `f64`.
-const SHALLOW: f64 = 200.0;
+/// On the last rung, the error that the exponents' rounding may cause for each unit of log density.
+const LAST_ROUNDING: f64 = 3e-13;
+/// The queries that are vouched for together, by the worst of them.
+const BATCH: usize = 256;
 
 /// Where sums are wanted.
 #[derive(Clone, Copy)]
 pub(super) struct Queries<'a> {
     pub points: Points<'a>,
-    /// For each, the row of the data that it leaves out if any, and that row's term there.
-    pub own: &'a (dyn Fn(usize) -> usize + Sync),
-    pub own_term: &'a (dyn Fn(usize) -> f64 + Sync),
+    /// For each, the row of the data that it leaves out and that row's term there, if they leave any.
+    pub left_out: Option<(Each<'a, usize>, Each<'a, f64>)>,
     /// For each, the logarithm of another sum that it is added to, whose tolerance it may use.
-    pub floor: &'a (dyn Fn(usize) -> f64 + Sync),
+    pub floors: Option<&'a [f64]>,
+}
+
+type Each<'a, T> = &'a (dyn Fn(usize) -> T + Sync);
+
+impl Queries<'_> {
+    #[inline]
+    pub fn own(&self, query: usize) -> usize {
+        self.left_out.map_or(NOBODY, |(row, _)| row(query))
+    }
+
+    #[inline]
+    fn floor(&self, query: usize) -> f64 {
+        self.floors.map_or(f64::NEG_INFINITY, |floors| floors[query])
+    }
 }
 
 /// The data in one precision, as it has been prepared for each set of coordinates.
@@ -60,6 +75,7 @@ pub(super) struct Mixture {
     pub survey: Survey,
     /// The logarithm of one kernel's integral.
     pub log_volume: f64,
+    pub exact_log_volume: Extended,
     /// Whether there will be many calls, so that any preparation pays.
     pub lasting: bool,
     pub reflected: bool,
@@ -67,8 +83,8 @@ pub(super) struct Mixture {
     pub spoilt: AtomicBool,
     singles: Prepared<f32>,
     doubles: Prepared<f64>,
-    /// By whether the results are `f32`.
-    lattices: [OnceLock<Option<Lattice>>; 2],
+    /// By the set of coordinates, and whether the results are `f32`.
+    lattices: [[OnceLock<Option<Lattice>>; 2]; 2],
 }
 
 /// One evaluation.
@@ -88,6 +104,11 @@ fn cached<V>(cell: &OnceLock<V>, build: impl FnOnce() -> Result<V>) -> Result<&V
     }
 }
 
+/// About the cycles that one term takes.
+fn term_cost(width: usize, single: bool) -> f64 {
+    if single { (width as f64 + 7.0) / 32.0 } else { (width as f64 + 9.0) / 16.0 }
+}
+
 impl Mixture {
     pub fn new(
         cx: &Cx<'_>,
@@ -96,9 +117,11 @@ impl Mixture {
         scale: Scale,
         weights: Arc<Weights>,
     ) -> Result<Self> {
+        let exact_log_volume = scale.stretch(kernel.volume(data.width())).ln();
         Ok(Self {
             survey: Survey::new(cx, data, &scale)?,
-            log_volume: kernel.log_volume(data.width()) + scale.log_volume(),
+            log_volume: exact_log_volume.to_f64(),
+            exact_log_volume,
             kernel,
             scale,
             weights,
@@ -121,22 +144,29 @@ impl Mixture {
         out: &mut [f64],
     ) -> Result<()> {
         let pass = Pass { cx, mixture: self, data, queries, budget };
-        let plain = Rung::new(&self.scale, false, Form::Difference, true);
+        let is_double = data.rests.is_none() && queries.points.rests.is_none();
+        let plain = Rung::new(&self.scale, false, Form::Difference, is_double);
         if !pending.is_empty()
             && let Some(lattice) = pass.lattice(plain, pending.len())?
         {
             let placed = pass.place::<f64>(plain, pending)?;
             let mut logs = cx.recycled(pending.len())?;
-            let terms = |at: usize| ((queries.own_term)(pending[at]), (queries.floor)(pending[at]));
+            let terms = |at: usize| {
+                (
+                    queries.left_out.map_or(0.0, |(_, term)| term(pending[at])),
+                    queries.floor(pending[at]),
+                )
+            };
             lattice.sum(cx, &placed, &terms, &mut logs)?;
             let norms = pass.norms(plain, &placed)?;
             pending = pass.settle(plain, (&logs, norms.as_deref()), pending, out)?;
         }
-        let exact = data.narrow.is_some() && queries.points.narrow.is_some();
+        let is_single = data.narrow.is_some() && queries.points.narrow.is_some();
+        let product = Form::product(cx.simd());
         let ladder = [
-            Rung::new(&self.scale, true, Form::Product, exact),
-            Rung::new(&self.scale, true, Form::Difference, exact),
-            Rung::new(&self.scale, false, Form::Product, true),
+            Rung::new(&self.scale, true, product, is_single),
+            Rung::new(&self.scale, true, Form::Difference, is_single),
+            Rung::new(&self.scale, false, product, is_double),
             plain,
             Rung::new(&self.scale, false, Form::Split, true),
         ];
@@ -146,9 +176,9 @@ impl Mixture {
             } else if !pass.suits(rung, pending.len()) {
                 continue;
             }
-            pending = match (rung.single, data.narrow) {
-                (true, narrow) => pass.climb(rung, &self.singles, narrow, pending, out)?,
-                (false, _) => pass.climb(rung, &self.doubles, Some(data.wide), pending, out)?,
+            pending = match rung.single {
+                true => pass.climb(rung, &self.singles, data.narrow, pending, out)?,
+                false => pass.climb(rung, &self.doubles, Some(data.wide), pending, out)?,
             };
             if rung.is_last() && !self.spoilt.load(Ordering::Relaxed) {
                 return careful::log_sums(cx, self, (data, queries), pending, out);
@@ -157,11 +187,23 @@ impl Mixture {
         Ok(())
     }
 
+    /// Whether spatial tiles would let a query pass over most points, under a `multiple` of the bandwidth.
+    pub fn prunes(&self, data: &Points<'_>, multiple: f64, budget: Budget) -> bool {
+        let (kernel, len, width) = (self.kernel, data.len(), data.width());
+        if len < FEWEST_TILED || width > descent::MOST_AXES {
+            return false;
+        }
+        let sums_whole = kernel.is_compact() || kernel == Kernel::Exponential && width == 1;
+        sums_whole && width <= 3
+            || 3.0 * self.survey.spread / (multiple * multiple)
+                > kernel.reach((len as f64 / budget.truncation).ln())
+    }
+
     /// Whether the sums at a typical point would be accurate on this rung.
-    pub fn is_accurate(&self, rung: Rung, budget: Budget) -> bool {
+    fn is_accurate(&self, rung: Rung, budget: Budget) -> bool {
         let Survey { spread, depth, .. } = self.survey;
         // Deeper than this the points are sparse, and the log density grows with the depth.
-        let crowded = if rung.form == Form::Product {
+        let crowded = if rung.form.is_product() {
             depth
         } else {
             depth.min(self.weights.effective_count.ln())
@@ -174,49 +216,49 @@ impl Mixture {
 }
 
 impl Pass<'_, '_> {
-    /// About the cycles that one term takes.
-    fn term_cost(&self, single: bool) -> f64 {
-        let width = self.data.width() as f64;
-        if single { (width + 8.0) / 30.0 } else { (width + 14.0) / 15.0 }
+    fn suits(&self, rung: Rung, count: usize) -> bool {
+        let (mixture, shape) = (self.mixture, (self.data.len(), self.data.width()));
+        let is_plain = !rung.single && !rung.form.is_product();
+        let pays = !rung.form.is_product()
+            || count >= FEWEST_PRODUCTS
+                && shape.1 > 2
+                && !self.is_across(count)
+                && !self.is_tiled(rung, count);
+        (is_plain || mixture.kernel == Kernel::Gaussian)
+            && pays
+            && mixture.is_accurate(rung, self.budget)
     }
 
-    fn suits(&self, rung: Rung, count: usize) -> bool {
-        let is_plain = !rung.single && rung.form != Form::Product;
-        let pays = rung.form != Form::Product
-            || count >= FEWEST_PRODUCTS && self.data.width() > 2 && !self.is_tiled(rung, count);
-        (is_plain || self.mixture.kernel == Kernel::Gaussian)
-            && pays
-            && self.mixture.is_accurate(rung, self.budget)
+    fn is_across(&self, count: usize) -> bool {
+        self.queries.left_out.is_none()
+            && across::suits(count, (self.data.len(), self.data.width()))
     }
 
     fn is_tiled(&self, rung: Rung, count: usize) -> bool {
-        let (Mixture { kernel, survey, lasting, .. }, data) = (self.mixture, &self.data);
-        if data.len() < FEWEST_TILED || data.width() > descent::MOST_AXES {
-            return false;
-        }
-        let reach = kernel.reach((data.len() as f64 / self.budget.truncation).ln());
-        let sums_whole = kernel.is_compact() || *kernel == Kernel::Exponential && data.width() == 1;
-        let prunes = sums_whole && data.width() <= 3 || 3.0 * survey.spread > reach;
-        prunes && (*lasting || count as f64 * self.term_cost(rung.single) > TILING_COST)
+        let cost = count as f64 * term_cost(self.data.width(), rung.single);
+        self.mixture.prunes(&self.data, 1.0, self.budget)
+            && (self.mixture.lasting || cost > TILING_COST)
     }
 
     fn lattice(&self, rung: Rung, count: usize) -> Result<Option<&Lattice>> {
-        let (mixture, points) = (self.mixture, self.data.len());
+        let (mixture, data, budget) = (self.mixture, &self.data, self.budget);
         let demand = Demand {
-            points,
-            queries: if mixture.lasting { points } else { count },
-            width: self.data.width(),
+            points: data.len(),
+            queries: if mixture.lasting { data.len() } else { count },
+            width: data.width(),
             unit: rung.unit(),
-            tolerance: self.budget.truncation,
+            tolerance: budget.truncation,
             reflected: mixture.reflected,
-            term_cost: self.term_cost(self.budget.single),
+            term_cost: term_cost(data.width(), budget.single),
         };
-        let cell = &mixture.lattices[usize::from(self.budget.single)];
+        let cell = &mixture.lattices[rung.slot()][usize::from(budget.single)];
         if mixture.kernel != Kernel::Gaussian || cell.get().is_none() && !demand.is_promising() {
             return Ok(None);
         }
-        let spread = |data: Table<'_, f64>| Lattice::new(self.cx, &demand, data, &mixture.weights);
-        Ok(cached(cell, || self.with_data(rung, &mixture.doubles, Some(self.data.wide), spread))?
+        let spread = |data: Coordinates<'_, f64>| {
+            Lattice::new(self.cx, &demand, data.table, &mixture.weights)
+        };
+        Ok(cached(cell, || self.with_data(rung, &mixture.doubles, Some(data.wide), spread))?
             .as_ref())
     }
 
@@ -225,10 +267,10 @@ impl Pass<'_, '_> {
         &self,
         rung: Rung,
         prepared: &Prepared<T>,
-        given: Option<Table<'_, T>>,
-        read: impl FnOnce(Table<'_, T>) -> Result<R>,
+        given: Option<Coordinates<'_, T>>,
+        read: impl FnOnce(Coordinates<'_, T>) -> Result<R>,
     ) -> Result<R> {
-        if let (Some(_), Some(given)) = (rung.raw, given) {
+        if let Some(given) = given.filter(|_| rung.slot() == 0) {
             return read(given);
         }
         let Mixture { scale, survey, spoilt, .. } = self.mixture;
@@ -236,7 +278,7 @@ impl Pass<'_, '_> {
         let placed = cached(&prepared.placed[rung.slot()], place)?;
         spoilt.fetch_or(!placed.finite, Ordering::Relaxed);
         let layout = Layout::row_major(&[self.data.len(), self.data.width() * rung.parts()])?;
-        read(Table::of_view("data", View { data: &placed.values, layout: &layout })?)
+        read(Coordinates::of_view(View { data: &placed.values, layout: &layout })?)
     }
 
     fn place<T: Float>(&self, rung: Rung, pending: &[usize]) -> Result<Scratch<T>> {
@@ -285,7 +327,7 @@ impl Pass<'_, '_> {
         &self,
         rung: Rung,
         prepared: &Prepared<T>,
-        given: Option<Table<'_, T>>,
+        given: Option<Coordinates<'_, T>>,
         pending: &'p mut [usize],
         out: &mut [f64],
     ) -> Result<&'p mut [usize]> {
@@ -298,22 +340,25 @@ impl Pass<'_, '_> {
         let job = Job {
             terms,
             queries: &mut placed,
-            own: &|at| (queries.own)(pending[at]),
+            own: &|at| queries.own(pending[at]),
             out: &mut logs,
         };
         let finite = if self.is_tiled(rung, pending.len()) {
             let order = || {
-                self.with_data(rung, prepared, given, |data| Tiles::new(cx, &terms, data, weights))
+                self.with_data(rung, prepared, given, |data| {
+                    Tiles::new(cx, &terms, data.table, weights)
+                })
             };
             let tiles = cached(&prepared.tiles[rung.slot()], order)?.as_ref();
-            let floor = |at: usize| (queries.floor)(pending[at]);
+            let floor = |at: usize| queries.floor(pending[at]);
             tiles
                 .map(|tiles| descent::sum(cx, job, tiles, (tolerance, &floor)))
                 .transpose()?
                 .is_some()
         } else {
-            self.with_data(rung, prepared, given, |data| {
-                dense::sum(cx, job, data, weights, &self.centre(rung))
+            self.with_data(rung, prepared, given, |data| match self.is_across(pending.len()) {
+                true => across::sum(cx, job, data.source, weights),
+                false => dense::sum(cx, job, data.source, weights, &self.centre(rung)),
             })?
         };
         mixture.spoilt.fetch_or(!finite, Ordering::Relaxed);
@@ -332,29 +377,41 @@ impl Pass<'_, '_> {
         let (rounding, is_last) = (Rounding::new(rung, *kernel, scale), rung.is_last());
         let (log_count, normaliser) =
             ((self.data.len() as f64).ln(), weights.total.ln() + log_volume);
-        let mut left = 0;
-        for (at, &log) in logs.iter().enumerate() {
-            if at % CHUNK == 0 {
-                self.cx.check()?;
+        let is_accurate = |norm: f64, depth: f64, density: f64| {
+            self.budget.admits(rounding.at(norm, depth), density)
+                || is_last && rounding.per_nat() * depth < LAST_ROUNDING * density.abs().max(1.0)
+                || is_last && kernel.is_compact()
+        };
+        let is_sure = |query: usize, log: f64, norm: f64| {
+            let floor = self.queries.floor(query);
+            let depth = (log_count - log.max(floor)).max(0.0);
+            match log == f64::NEG_INFINITY {
+                true if is_last => kernel.is_compact() || floor.is_finite(),
+                true => (kernel.is_compact() || floor.is_finite()) && is_accurate(norm, depth, 0.0),
+                false => log.is_finite() && is_accurate(norm, depth, log - normaliser),
             }
-            let (query, norm) = (pending[at], norms.map_or(0.0, |norms| norms[at]));
-            let is_sure = is_last && log.is_finite() && log_count - log < SHALLOW || {
-                let floor = (self.queries.floor)(query);
-                let depth = (log_count - log.max(floor)).max(0.0);
-                let is_zero =
-                    log == f64::NEG_INFINITY && (kernel.is_compact() || floor.is_finite());
-                let density = if is_zero { 0.0 } else { log - normaliser };
-                let is_accurate = match is_last {
-                    true => {
-                        is_zero || kernel.is_compact() || depth < SHALLOW * density.abs().max(1.0)
-                    }
-                    false => self.budget.admits(rounding.at(norm, depth), density),
-                };
-                (log.is_finite() || is_zero) && is_accurate
-            };
-            out[query] = log;
-            pending[left] = query;
-            left += usize::from(!is_sure);
+        };
+        // The bits of magnitudes are in their order, and those of NaN come last.
+        let largest = |values: &[f64], from: f64| {
+            f64::from_bits(
+                values.iter().fold(0, |top, value| top.max((from - value).abs().to_bits())),
+            )
+        };
+        let mut left = 0;
+        for (first, logs) in (0..).step_by(BATCH).zip(logs.chunks(BATCH)) {
+            self.cx.check()?;
+            let norms = norms.map_or(&[][..], |norms| &norms[first..first + logs.len()]);
+            let depth = largest(logs, log_count);
+            let hardest = self.budget.hardest(depth, log_count - normaliser);
+            let all_sure = depth.is_finite() && is_accurate(largest(norms, 0.0), hardest, 0.0);
+            for (at, &log) in logs.iter().enumerate() {
+                let query = pending[first + at];
+                out[query] = log - log_volume;
+                if !all_sure && !is_sure(query, log, norms.get(at).copied().unwrap_or(0.0)) {
+                    pending[left] = query;
+                    left += 1;
+                }
+            }
         }
         Ok(&mut pending[..left])
     }

@@ -4,15 +4,17 @@
 //! Estimate: bounds (mirror images of the queries), normalisation
 //!   Mixture: ln of the weighted sum of kernels at each query, by the first route that can vouch for it
 //!     lattice      Gaussian, up to 3 dimensions: linear in the points and the queries
+//!     across       few points: many queries at once, across the lanes
 //!     descent      spatial tiles: skips those that cannot matter, sums others whole
 //!     dense        every pair
 //! ```
 //!
-//! The last two add terms with one register tile (`absorb`), in the cheapest arithmetic (a `Rung`)
+//! The last three find distances with one register `tile`, in the cheapest arithmetic (a `Rung`)
 //! whose rounding is within the budget. A query that turns out to need more goes on to the next,
-//! and after the last to a `careful` sum.
+//! and after the last to a `careful` sum. To score bandwidths, a `joint` pass shares each distance.
 
 mod absorb;
+mod across;
 mod bandwidth;
 mod bounds;
 mod budget;
@@ -20,7 +22,10 @@ mod careful;
 mod dense;
 mod descent;
 mod estimate;
+mod factor;
 mod fitted;
+mod images;
+mod joint;
 mod kernel;
 mod lattice;
 mod mixture;
@@ -29,7 +34,11 @@ mod powers;
 mod rung;
 mod scale;
 mod scores;
+mod terms;
+mod tile;
 mod tiles;
+mod twofold;
+mod volume;
 mod weights;
 
 pub use bandwidth::Bandwidth;

@@ -5,20 +5,49 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 
-use crate::Source;
+use crate::covariance::Samples;
 use crate::pair::Table;
-use crate::simd::dispatch;
+use crate::simd::{Float, dispatch};
+use crate::{Layout, Source, View};
 
 /// The coordinates that one thread takes at a time.
 pub(super) const CHUNK: usize = 1 << 14;
+/// From this magnitude, not every integer is an `f64`.
+const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
+
+/// A matrix of `T`, to be read flat or by rows.
+#[derive(Clone, Copy)]
+pub(super) struct Coordinates<'a, T> {
+    pub source: Source<'a, T>,
+    pub table: Table<'a, T>,
+}
+
+impl<'a, T: Float> Coordinates<'a, T> {
+    pub fn of_view(view: View<'a, T>) -> Result<Self> {
+        Ok(Self { source: Source::new(view), table: Table::of_view("data", view)? })
+    }
+}
+
+/// Where to find what `f64` rounds away from each coordinate.
+#[derive(Clone, Copy)]
+pub(super) enum Rests<'a> {
+    Signed(View<'a, i64>),
+    Unsigned(View<'a, u64>),
+    /// In row-major order.
+    Listed(&'a [f64]),
+}
 
 /// A 2-D input with a row for each point, and at least one column.
 #[derive(Clone, Copy)]
 pub struct Points<'a> {
-    pub(super) source: Source<'a, f64>,
-    pub(super) wide: Table<'a, f64>,
+    pub(super) wide: Coordinates<'a, f64>,
     /// The same points, if `f32` holds them exactly and is to be their result's type.
-    pub(super) narrow: Option<Table<'a, f32>>,
+    pub(super) narrow: Option<Coordinates<'a, f32>>,
+    /// Only if `f64` does not hold them exactly.
+    pub(super) rests: Option<Rests<'a>>,
+    /// The rows that count. Those of the data are all.
+    first: usize,
+    len: usize,
 }
 
 impl<'a> Points<'a> {
@@ -28,21 +57,59 @@ impl<'a> Points<'a> {
         wide: Source<'a, f64>,
         narrow: Option<Source<'a, f32>>,
     ) -> Result<Self> {
-        let narrow = narrow.map(|narrow| Table::new(name, narrow, wide)).transpose()?;
-        Ok(Self { source: wide, wide: Table::new(name, wide, wide)?, narrow })
+        let narrow = match narrow {
+            Some(source) => Some(Coordinates { source, table: Table::new(name, source, wide)? }),
+            None => None,
+        };
+        let table = Table::new(name, wide, wide)?;
+        let wide = Coordinates { source: wide, table };
+        Ok(Self { wide, narrow, rests: None, first: 0, len: table.len() })
+    }
+
+    /// The same points without loss, if they are `stored` as 64-bit integers.
+    pub fn exactly(self, cx: &Cx<'_>, stored: Samples<'a>) -> Result<Self> {
+        let rests = match stored {
+            Samples::Signed(view) => Rests::Signed(view),
+            Samples::Unsigned(view) => Rests::Unsigned(view),
+            _ => return Ok(self),
+        };
+        let mut rounds = false;
+        self.for_chunks(cx, &mut |_, values| {
+            rounds |= !dispatch!(cx.simd(), _ => all_under(values, WHOLE_LIMIT));
+            Ok(())
+        })?;
+        Ok(self.with_rests(rounds.then_some(rests)))
+    }
+
+    pub(super) fn with_rests(self, rests: Option<Rests<'a>>) -> Self {
+        Self { rests, ..self }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.wide.len()
+        self.len
     }
 
     pub(super) fn width(&self) -> usize {
-        self.wide.width()
+        self.wide.table.width()
     }
 
     /// The rows in a chunk.
     pub(super) fn step(&self) -> usize {
         CHUNK.div_ceil(self.width())
+    }
+
+    /// Some of the queries, numbered from 0 again.
+    pub(super) fn slice(&self, rows: Range<usize>) -> Self {
+        Self { first: self.first + rows.start, len: rows.len(), ..*self }
+    }
+
+    /// The data under another layout, for its covariance.
+    pub(super) fn samples<'b>(&'b self, layout: &'b Layout) -> Samples<'b> {
+        match self.rests {
+            Some(Rests::Signed(view)) => Samples::Signed(View { layout, ..view }),
+            Some(Rests::Unsigned(view)) => Samples::Unsigned(View { layout, ..view }),
+            _ => Samples::Real(self.wide.source.with_layout(layout)),
+        }
     }
 
     /// Hands `visit` the number and the coordinates of each chunk's first row and all its rows, in order.
@@ -51,30 +118,63 @@ impl<'a> Points<'a> {
         cx: &Cx<'_>,
         visit: &mut dyn FnMut(usize, &[f64]) -> Result<()>,
     ) -> Result<()> {
-        let mut buffer = cx.recycled(self.step().min(self.len()) * self.width())?;
-        for first in (0..self.len()).step_by(self.step()) {
+        let (step, width) = (self.step(), self.width());
+        let mut buffer = cx.recycled(step.min(self.len) * width)?;
+        for row in (0..self.len).step_by(step) {
             cx.check()?;
-            let elements = first * self.width()..self.len().min(first + self.step()) * self.width();
-            visit(first, self.source.flat(cx.simd(), elements, &mut buffer))?;
+            let elements =
+                (self.first + row) * width..(self.first + self.len.min(row + step)) * width;
+            visit(row, self.wide.source.flat(cx.simd(), elements, &mut buffer))?;
         }
         Ok(())
     }
 
-    /// Fills `out` with some of the rows that `chosen` lists in rising order, or of all rows.
-    pub(super) fn read(
+    /// Fills `values` with rows from `row` on. Only if there are any does it fill their `rests`.
+    pub(super) fn read(&self, cx: &Cx<'_>, row: usize, values: &mut [f64], rests: &mut [f64]) {
+        let start = (self.first + row) * self.width();
+        self.wide.table.read(cx.simd(), self.first + row, values);
+        let integers: Source<'_, i64> = match self.rests.filter(|_| !rests.is_empty()) {
+            None => return,
+            Some(Rests::Listed(all)) => return rests.copy_from_slice(&all[start..][..rests.len()]),
+            Some(Rests::Signed(view)) => Source::new(view),
+            Some(Rests::Unsigned(view)) => Source::new(view),
+        };
+        integers.gather_flat(cx.simd(), start, bytemuck::cast_slice_mut(rests));
+        for (rest, &rounded) in rests.iter_mut().zip(&*values) {
+            *rest = (rest.to_bits() as i64).wrapping_sub(rounded as i128 as i64) as f64;
+        }
+    }
+
+    /// As [`read`](Self::read), for the rows that `chosen` lists in rising order.
+    pub(super) fn read_chosen(
         &self,
         cx: &Cx<'_>,
-        chosen: Option<&[usize]>,
-        some: Range<usize>,
-        out: &mut [f64],
+        chosen: &[usize],
+        values: &mut [f64],
+        rests: &mut [f64],
     ) {
-        match chosen.map(|chosen| &chosen[some.clone()]) {
-            Some(rows) if rows[rows.len() - 1] - rows[0] >= rows.len() => {
-                for (&row, out) in rows.iter().zip(out.chunks_exact_mut(self.width())) {
-                    self.wide.read(cx.simd(), row, out);
-                }
-            }
-            rows => self.wide.read(cx.simd(), rows.map_or(some.start, |rows| rows[0]), out),
+        if chosen[chosen.len() - 1] - chosen[0] < chosen.len() {
+            return self.read(cx, chosen[0], values, rests);
+        }
+        let mut rests = rests.chunks_exact_mut(self.width());
+        for (&row, values) in chosen.iter().zip(values.chunks_exact_mut(self.width())) {
+            self.read(cx, row, values, rests.next().unwrap_or_default());
+        }
+    }
+
+    /// Fills `out` with each coordinate of `row` and its rest. `spare` is twice as long as a row.
+    pub(super) fn read_exactly(
+        &self,
+        cx: &Cx<'_>,
+        row: usize,
+        out: &mut [[f64; 2]],
+        spare: &mut [f64],
+    ) {
+        let (values, rests) = spare.split_at_mut(out.len());
+        rests.fill(0.0);
+        self.read(cx, row, values, rests);
+        for (pair, (&value, &rest)) in out.iter_mut().zip(values.iter().zip(&*rests)) {
+            *pair = [value, rest];
         }
     }
 
@@ -98,9 +198,14 @@ impl<'a> Points<'a> {
 
 #[inline(always)]
 pub(super) fn all_finite(values: &[f64]) -> bool {
-    let mut finite = true;
+    all_under(values, f64::INFINITY)
+}
+
+#[inline(always)]
+fn all_under(values: &[f64], limit: f64) -> bool {
+    let mut under = true;
     for value in values {
-        finite &= value.abs() < f64::INFINITY;
+        under &= value.abs() < limit;
     }
-    finite
+    under
 }

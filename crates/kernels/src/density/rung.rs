@@ -9,11 +9,13 @@ use super::points::all_finite;
 use super::scale::Scale;
 use super::{Kernel, Points};
 use crate::Element;
-use crate::simd::{Float, dispatch};
+use crate::simd::{Float, Level, dispatch};
 
 /// The most coordinates that one running sum takes in.
 pub(super) const CHAIN: usize = 64;
-/// The rows that the data's place and spread are judged from.
+/// In [`Form::Winograd`], the coordinates from one pair to the next. It divides [`CHAIN`].
+pub(super) const PAIRING: usize = 4;
+/// The most rows that the data's place and spread are judged from.
 const SAMPLE: usize = 48;
 
 /// How a squared distance is found.
@@ -21,9 +23,35 @@ const SAMPLE: usize = 48;
 pub(super) enum Form {
     /// From a product and two norms, which cancel far from the data's centre.
     Product,
+    /// As a product, but of each four coordinates two take one multiplication and two additions:
+    /// `(x₁ + y₂)(x₂ + y₁)`, less `x₁x₂` and `y₁y₂`, which go with the norms.
+    Winograd,
     Difference,
     /// From the differences of coordinates that are each held as two numbers.
     Split,
+}
+
+impl Form {
+    /// The faster kind of product. AMD's vector adders work beside its multipliers; others' do not.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn product(level: Level) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if level.as_avx2().is_some() && is_x86_feature_detected!("sse4a") {
+            return Self::Winograd;
+        }
+        Self::Product
+    }
+
+    #[inline(always)]
+    pub fn is_product(self) -> bool {
+        matches!(self, Self::Product | Self::Winograd)
+    }
+
+    /// The first of each two among `width` coordinates that share a multiplication.
+    #[inline(always)]
+    pub fn pairs(self, width: usize) -> impl Iterator<Item = usize> {
+        (0..if self == Self::Winograd { width - 1 } else { 0 }).step_by(PAIRING)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,9 +65,13 @@ pub(super) struct Rung {
 impl Rung {
     /// `exact` says whether its precision holds every coordinate.
     pub fn new(scale: &Scale, single: bool, form: Form, exact: bool) -> Self {
-        let safe = if single { 1e-6..1e6 } else { 1e-100..1e100 };
-        let raw = scale.round_size().filter(|size| exact && safe.contains(size));
-        Self { single, form, raw: raw.filter(|_| form != Form::Split) }
+        let raw = scale.round_size().filter(|&size| exact && Self::suits(size, single));
+        Self { single, form, raw }
+    }
+
+    /// Whether a precision has the range for squares of distances under this bandwidth.
+    pub fn suits(size: f64, single: bool) -> bool {
+        if single { 1e-6..1e6 } else { 1e-100..1e100 }.contains(&size)
     }
 
     /// The bandwidth in its coordinates.
@@ -60,7 +92,7 @@ impl Rung {
 
     /// Which of three sets of coordinates it reads.
     pub fn slot(&self) -> usize {
-        usize::from(self.raw.is_none()) + self.parts() - 1
+        if self.form == Form::Split { 2 } else { usize::from(self.raw.is_none()) }
     }
 }
 
@@ -78,8 +110,7 @@ impl Rounding {
         let (epsilon, fixed) =
             if rung.single { (f32::EPSILON.into(), 8e-7) } else { (f64::EPSILON, 6e-14) };
         let width = scale.sizes.len();
-        let (steps, product) =
-            ((width.min(CHAIN) + width / CHAIN) as f64, rung.form == Form::Product);
+        let (steps, product) = ((width.min(CHAIN) + width / CHAIN) as f64, rung.form.is_product());
         // Roundings mostly add as a random walk, but drift one way where the coordinates are alike. A
         // product's sum starts from a whole norm, so it is large from the first step.
         let (walk, drift) = match (product, width > CHAIN) {
@@ -88,7 +119,7 @@ impl Rounding {
             (false, _) => (0.3, 0.125),
         };
         let per_nat = epsilon * (1.0 + walk * (steps + 3.0).sqrt()).max(drift * steps);
-        let mapping = if rung.raw.is_some() {
+        let mapping = if rung.raw.is_some() || rung.form == Form::Split {
             0.0
         } else {
             epsilon.max(2.0 * f64::EPSILON * scale.condition())
@@ -96,8 +127,14 @@ impl Rounding {
         Self {
             kernel,
             fixed,
-            per_nat,
-            per_norm: if product { per_nat } else { 0.0 },
+            // A point's own distance from the centre may be all of its distance from the query.
+            per_nat: per_nat + if scale.is_correlated() { mapping } else { 0.0 },
+            per_norm: match rung.form {
+                // Its factors are larger where two axes go against each other.
+                Form::Winograd => 1.5 * per_nat,
+                Form::Product => per_nat,
+                _ => 0.0,
+            },
             per_length: mapping,
         }
     }
@@ -107,18 +144,25 @@ impl Rounding {
         self.per_norm > 0.0 || self.per_length > 0.0
     }
 
+    /// The error for each nat of the terms' exponents.
+    pub fn per_nat(&self) -> f64 {
+        self.per_nat
+    }
+
     /// At a squared distance `norm` from the data's centre, where the mean term is `exp(-depth)`.
     #[inline]
     pub fn at(&self, norm: f64, depth: f64) -> f64 {
-        let (nats, steepness) = match self.kernel {
-            Kernel::Gaussian => (depth, (2.0 * depth + 1.0).sqrt()),
-            Kernel::Exponential => (depth, 1.0),
-            _ => (1.0, 16.0),
+        let nats = if self.kernel.is_compact() { 1.0 } else { depth };
+        let error = self.fixed + self.per_nat * nats + self.per_norm * norm;
+        if self.per_length == 0.0 {
+            return error;
+        }
+        let squared_steepness = match self.kernel {
+            Kernel::Gaussian => 2.0 * depth + 1.0,
+            Kernel::Exponential => 1.0,
+            _ => 256.0,
         };
-        self.fixed
-            + self.per_nat * nats
-            + self.per_norm * norm
-            + self.per_length * norm.sqrt() * steepness
+        error + self.per_length * (norm * squared_steepness).sqrt()
     }
 }
 
@@ -134,10 +178,10 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn new(cx: &Cx<'_>, data: &Points<'_>, scale: &Scale) -> Result<Self> {
-        let (count, width) = (SAMPLE.min(data.len()), data.width());
+        let (count, width) = ((data.len() / 8).clamp(7, SAMPLE).min(data.len()), data.width());
         let mut rows = cx.recycled::<f64>(count.saturating_mul(width))?;
         for (at, row) in rows.chunks_exact_mut(width).enumerate() {
-            data.wide.read(cx.simd(), at * (data.len() / count), row);
+            data.read(cx, at * (data.len() / count), row, &mut []);
         }
         let median = |k: usize| {
             let column = &mut [0.0; SAMPLE][..count];
@@ -148,7 +192,7 @@ impl Survey {
             *column.select_nth_unstable_by(count / 2, f64::total_cmp).1
         };
         let centre: Vec<_> = (0..width).map(median).collect();
-        scale.whiten(&centre, &mut rows);
+        scale.whiten(&centre, &mut rows, &[]);
         let (mut spread, mut depth) = (0.0, 0.0);
         for k in 0..width {
             let square = rows[k..].iter().step_by(width).map(|u| u * u).sum::<f64>() / count as f64;
@@ -182,26 +226,35 @@ impl<T: Float> Placed<T> {
         };
         let mut values = cx.recycled::<T>(len.saturating_mul(width * rung.parts()))?;
         let (finite, limit) = (AtomicBool::new(true), T::max_value().cast::<f64>());
-        let room = step.min(len) * width;
+        let (room, rounds) = (step.min(len) * width, points.rests.is_some());
         let place = |buffer: &mut Scratch<f64>, (chunk, out): (usize, &mut [T])| {
             let count = out.len() / rung.parts();
-            let (mut rows, pairs) = buffer.split_at_mut(room);
-            rows = &mut rows[..count];
-            points.read(cx, chosen, chunk * step..chunk * step + count / width, rows);
-            if rung.form == Form::Split {
-                for (row, out) in rows.chunks_exact(width).zip(pairs.chunks_exact_mut(2 * width)) {
-                    dispatch!(cx.simd(), _ => scale.whiten_split(row, out.as_chunks_mut().0));
+            let (mut rows, others) = buffer.split_at_mut(count);
+            let (rests, pairs) = others.split_at_mut(if rounds { count } else { 0 });
+            match chosen {
+                Some(all) => {
+                    points.read_chosen(cx, &all[chunk * step..][..count / width], rows, rests)
                 }
-                rows = &mut pairs[..2 * count];
+                None => points.read(cx, chunk * step, rows, rests),
+            }
+            if rung.form == Form::Split {
+                let pairs = &mut pairs.as_chunks_mut().0[..count];
+                for (at, (pair, &value)) in pairs.iter_mut().zip(&*rows).enumerate() {
+                    *pair = [value, rests.get(at).copied().unwrap_or(0.0)];
+                }
+                for row in pairs.chunks_exact_mut(width).filter(|_| rung.raw.is_none()) {
+                    dispatch!(cx.simd(), _ => scale.whiten_split(row));
+                }
+                rows = pairs.as_flattened_mut();
             } else if rung.raw.is_none() {
-                dispatch!(cx.simd(), _ => scale.whiten(centre, rows));
+                dispatch!(cx.simd(), _ => scale.whiten(centre, rows, rests));
             }
             if !dispatch!(cx.simd(), _ => narrow(rows, limit, out)) {
                 finite.store(false, Ordering::Relaxed);
             }
             Ok(())
         };
-        let buffer = || cx.recycled(room * (2 * rung.parts() - 1));
+        let buffer = || cx.recycled(room * (2 * rung.parts() - 1 + usize::from(rounds)));
         cx.for_each_with(
             values.chunks_mut(step * width * rung.parts()).enumerate(),
             buffer,

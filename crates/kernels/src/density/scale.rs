@@ -6,14 +6,17 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::bandwidth::positive;
+use super::factor::Factor;
+use super::twofold::{product, quotient, root};
+use super::volume::Volume;
 use super::weights::Weights;
 use super::{Bandwidth, Points};
-use crate::covariance::{self, Comoments, Samples, Statistic, Variables};
-use crate::distance::Factor;
-use crate::reduce::two_sum;
+use crate::covariance::{self, Comoments, Statistic, Variables};
 
 /// Data is singular if the other axes explain all but this share of one's deviation.
 const LEAST_FREE: f64 = 1e-6;
+/// The coordinates that are divided by their sizes in one loop.
+const RUN: usize = 192;
 
 #[derive(Clone)]
 pub(super) struct Scale {
@@ -21,11 +24,17 @@ pub(super) struct Scale {
     pub sizes: Vec<f64>,
     /// The factor of the correlations between the axes, if there are any.
     factor: Option<Arc<Factor>>,
+    /// What each size lacks, as a share of it.
+    excesses: Vec<f64>,
 }
 
 impl Scale {
     pub fn round(size: f64, width: usize) -> Self {
-        Self { sizes: vec![size; width], factor: None }
+        Self::upright(vec![size; width])
+    }
+
+    fn upright(sizes: Vec<f64>) -> Self {
+        Self { excesses: vec![0.0; sizes.len()], sizes, factor: None }
     }
 
     /// Resolves a checked bandwidth. A search by likelihood starts from Scott's rule.
@@ -41,19 +50,23 @@ impl Scale {
         };
         match bandwidth {
             Bandwidth::Scalar(size) => Ok(Self::round(*size, width)),
-            Bandwidth::PerAxis(sizes) => Ok(Self { sizes: sizes.clone(), factor: None }),
+            Bandwidth::PerAxis(sizes) => Ok(Self::upright(sizes.clone())),
             Bandwidth::Covariance(rows) => {
-                let sizes: Vec<_> = (0..width).map(|k| rows[k][k].sqrt()).collect();
-                let mut correlations = cx.recycled(width * width)?;
-                for (at, entry) in correlations.iter_mut().enumerate() {
-                    let (i, j) = (at / width, at % width);
-                    *entry = if i == j { 1.0 } else { rows[i][j] / sizes[i] / sizes[j] };
-                }
-                let indefinite = || {
-                    Fault::Value
-                        .of("bandwidth", "must be positive definite, but is singular or indefinite")
+                let roots: Vec<_> = (0..width).map(|k| root([rows[k][k], 0.0])).collect();
+                let (sizes, excesses) =
+                    roots.iter().map(|[size, rest]| (size, rest / size)).unzip();
+                let correlation = |i: usize, j: usize| {
+                    let mean = f64::midpoint(rows[i][j], rows[j][i]);
+                    quotient(quotient([mean, 0.0], roots[i]), roots[j])
                 };
-                Self::correlated(cx, sizes, &correlations)?.ok_or_else(indefinite)
+                Self { sizes, excesses, factor: None }.correlated(cx, &correlation)?.ok_or_else(
+                    || {
+                        Fault::Value.of(
+                            "bandwidth",
+                            "must be positive definite, but is singular or indefinite",
+                        )
+                    },
+                )
             }
             Bandwidth::Scott | Bandwidth::Likelihood => rule(count),
             Bandwidth::Silverman => rule(count * (width + 2) as f64 / 4.0),
@@ -61,13 +74,13 @@ impl Scale {
     }
 
     fn of_data(cx: &Cx<'_>, data: &Points<'_>, weights: &Weights) -> Result<Self> {
-        let (width, by_rows) = (data.width(), data.source.layout().transposed());
+        let (width, by_rows) = (data.width(), data.wide.source.layout().transposed());
         let listed = crate::Layout::row_major(&[data.len()])?;
         let reliabilities = weights
             .shares
             .as_deref()
             .map(|data| crate::Source::new(crate::View { data, layout: &listed }));
-        let variables = Variables::new(&[Samples::Real(data.source.with_layout(&by_rows))]);
+        let variables = Variables::new(&[data.samples(&by_rows)]);
         let comoments = Comoments::new(
             cx,
             variables,
@@ -79,26 +92,32 @@ impl Scale {
         if !sizes.iter().all(|&size| size > 0.0) {
             return Err(singular());
         }
-        Self::correlated(cx, sizes, &correlations)?
+        Self::upright(sizes)
+            .correlated(cx, &|i, j| [if i == j { 1.0 } else { correlations[i * width + j] }, 0.0])?
             .filter(|scale| scale.condition() * LEAST_FREE < 1.0)
             .ok_or_else(singular)
     }
 
-    fn correlated(cx: &Cx<'_>, sizes: Vec<f64>, correlations: &[f64]) -> Result<Option<Self>> {
-        let width = sizes.len();
-        if correlations.iter().enumerate().all(|(at, &entry)| entry == 0.0 || at % (width + 1) == 0)
-        {
-            return Ok(Some(Self { sizes, factor: None }));
+    fn correlated(
+        self,
+        cx: &Cx<'_>,
+        entry: &dyn Fn(usize, usize) -> [f64; 2],
+    ) -> Result<Option<Self>> {
+        let width = self.sizes.len();
+        if (0..width).all(|i| (i + 1..width).all(|j| entry(i, j)[0] == 0.0)) {
+            return Ok(Some(self));
         }
-        Ok(Factor::new(cx, correlations, width)?
-            .map(|factor| Self { sizes, factor: Some(Arc::new(factor)) }))
+        Ok(Factor::new(cx, width, entry)?
+            .map(|factor| Self { factor: Some(Arc::new(factor)), ..self }))
     }
 
     /// The same shape, `multiple` times as wide.
     pub fn times(&self, multiple: f64) -> Result<Self> {
         let sizes: Vec<_> = self.sizes.iter().map(|size| size * multiple).collect();
         sizes.iter().try_for_each(|&size| positive("bandwidth", size))?;
-        Ok(Self { sizes, factor: self.factor.clone() })
+        let lost = self.sizes.iter().map(|&size| product(size, multiple));
+        let excesses = lost.zip(&self.excesses).map(|([size, rest], excess)| excess + rest / size);
+        Ok(Self { sizes, excesses: excesses.collect(), factor: self.factor.clone() })
     }
 
     pub fn is_correlated(&self) -> bool {
@@ -111,22 +130,26 @@ impl Scale {
         (!self.is_correlated() && self.sizes.iter().all(|&other| other == size)).then_some(size)
     }
 
-    fn pivot(&self, k: usize) -> f64 {
-        self.factor.as_ref().map_or(1.0, |factor| factor.row(k)[0])
+    fn pivots(&self) -> impl Iterator<Item = [f64; 2]> {
+        let axes = 0..self.sizes.len();
+        self.factor
+            .iter()
+            .flat_map(move |factor| axes.clone().map(|k| [factor.row(k)[0], factor.rests(k)[0]]))
+    }
+
+    #[inline(always)]
+    fn exact_sizes(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.sizes.iter().zip(&self.excesses).map(|(&size, excess)| [size, size * excess])
     }
 
     /// About how much the map magnifies a relative error.
     pub fn condition(&self) -> f64 {
-        (0..self.sizes.len()).map(|k| 1.0 / self.pivot(k)).fold(1.0, f64::max)
+        self.pivots().map(|[pivot, _]| 1.0 / pivot).fold(1.0, f64::max)
     }
 
-    /// The logarithm of the volume that one unit of the mapped space stands for.
-    pub fn log_volume(&self) -> f64 {
-        if let Some(size) = self.round_size() {
-            return self.sizes.len() as f64 * size.ln();
-        }
-        let logs = self.sizes.iter().enumerate().map(|(k, size)| size.ln() + self.pivot(k).ln());
-        logs.fold(crate::reduce::Extended::default(), |sum, log| sum + log.into()).to_f64()
+    /// A `volume` of the mapped space, in the data's units.
+    pub fn stretch(&self, volume: Volume) -> Volume {
+        self.exact_sizes().chain(self.pivots()).fold(volume, Volume::times_both)
     }
 
     /// Fills `out` with the matrix that [`Bandwidth::Covariance`] would take.
@@ -152,15 +175,33 @@ impl Scale {
         })
     }
 
-    /// Maps whole `rows`, measured from `centre`.
+    /// Maps whole `rows`, measured from `centre`. Their `rests` are empty if they have none.
     #[inline(always)]
-    pub fn whiten(&self, centre: &[f64], rows: &mut [f64]) {
+    pub fn whiten(&self, centre: &[f64], rows: &mut [f64], rests: &[f64]) {
         let width = self.sizes.len();
-        for row in rows.chunks_exact_mut(width) {
-            for ((value, centre), &size) in row.iter_mut().zip(centre).zip(&self.sizes) {
-                // Halves cannot overflow, and lose nothing that a large size would show.
-                let part = if size > 1.0 { 0.5 } else { 1.0 };
-                *value = (*value * part - centre * part) / (size * part);
+        // Long runs of rows make whole vectors, however few the axes.
+        let run = (RUN / width).max(1) * width;
+        let mut repeated = [[0.0; RUN]; 2];
+        let (mut centre, mut sizes) = (&centre[..width], &self.sizes[..]);
+        if run > width && rows.len() > run {
+            for (out, axes) in repeated.iter_mut().zip([centre, sizes]) {
+                out.iter_mut().zip(axes.iter().cycle()).for_each(|(out, value)| *out = *value);
+            }
+            (centre, sizes) = (&repeated[0][..run], &repeated[1][..run]);
+        }
+        for (start, run) in (0..).step_by(sizes.len()).zip(rows.chunks_mut(sizes.len())) {
+            let axes = run.iter_mut().zip(centre).zip(sizes);
+            // Halves cannot overflow, and lose nothing that a large size would show.
+            let part = |size: f64| if size > 1.0 { 0.5 } else { 1.0 };
+            if rests.is_empty() {
+                for ((value, centre), &size) in axes {
+                    *value = (*value * part(size) - centre * part(size)) / (size * part(size));
+                }
+            } else {
+                for (((value, centre), &size), rest) in axes.zip(&rests[start..]) {
+                    let part = part(size);
+                    *value = (*value * part - centre * part + rest * part) / (size * part);
+                }
             }
         }
         let Some(factor) = &self.factor else { return };
@@ -176,21 +217,14 @@ impl Scale {
         }
     }
 
-    /// Maps one row to pairs whose sums have twice the digits, so that any difference is accurate.
+    /// Maps one row of pairs whose sums have twice the digits, so that any difference is accurate.
     #[inline(always)]
-    pub fn whiten_split(&self, row: &[f64], out: &mut [[f64; 2]]) {
-        for ((pair, &value), &size) in out.iter_mut().zip(row).zip(&self.sizes) {
-            *pair = divided([value, 0.0], size);
+    pub fn whiten_split(&self, out: &mut [[f64; 2]]) {
+        for (pair, size) in out.iter_mut().zip(self.exact_sizes()) {
+            *pair = quotient(*pair, size);
         }
-        let Some(factor) = &self.factor else { return };
-        for k in 0..out.len() {
-            let [high, low] = divided(two_sum(out[k][0], out[k][1]).into(), factor.row(k)[0]);
-            out[k] = [high, low];
-            for (pair, &entry) in out[k + 1..].iter_mut().zip(&factor.row(k)[1..]) {
-                let product = high * entry;
-                let (sum, lost) = two_sum(pair[0], -product);
-                *pair = [sum, pair[1] + lost - (high.mul_add(entry, -product) + low * entry)];
-            }
+        if let Some(factor) = &self.factor {
+            factor.solve(out);
         }
     }
 
@@ -207,12 +241,6 @@ impl Scale {
         }
         step.iter_mut().zip(&self.sizes).for_each(|(value, size)| *value *= size);
     }
-}
-
-#[inline(always)]
-fn divided([high, low]: [f64; 2], divisor: f64) -> [f64; 2] {
-    let quotient = high / divisor;
-    [quotient, (quotient.mul_add(-divisor, high) + low) / divisor]
 }
 
 fn singular() -> Error {

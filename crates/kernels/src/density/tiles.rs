@@ -5,9 +5,11 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::absorb::{Block, Terms, pack};
+use super::absorb::Block;
+use super::terms::Terms;
+use super::tile::{Upcoming, pack};
 use super::weights::Weights;
-use crate::pair::{self, GROUP, Rows, Table};
+use crate::pair::{self, GROUP, Table};
 use crate::simd::Float;
 
 /// The panels that one thread packs at a time.
@@ -81,19 +83,20 @@ impl<T: Float> Tiles<T> {
             .zip(tags.chunks_mut(step).zip(leaves.chunks_mut(PANELS * words)));
         cx.for_each_with(
             chunks,
-            || cx.recycled::<T>(step * width),
+            || cx.recycled::<T>(step.min(data.len()) * width),
             |rows, ((order, lines), (tags, leaves))| {
                 for (&row, out) in order.iter().zip(rows.chunks_exact_mut(width)) {
                     data.read(cx.simd(), row, out);
                 }
-                pack(cx.simd(), Rows::new(rows, order.len(), width), lines);
+                pack(cx.simd(), &rows[..order.len() * width], width, lines);
                 terms.tag(weights, order.iter().copied(), tags);
-                let panels = order.chunks(GROUP).zip(lines.chunks(GROUP * width));
-                for ((order, panel), leaf) in panels.zip(leaves.chunks_mut(words)) {
+                let groups =
+                    order.chunks(GROUP).zip(rows[..order.len() * width].chunks(GROUP * width));
+                for ((order, rows), leaf) in groups.zip(leaves.chunks_mut(words)) {
                     let shares = std::array::from_fn(|at| {
                         order.get(at).map_or(0.0, |&row| weights.share(row))
                     });
-                    summarise(panel, parts, &shares, leaf);
+                    summarise(rows, (width, parts), &shares, leaf);
                 }
                 Ok(())
             },
@@ -138,15 +141,25 @@ impl<T: Float> Tiles<T> {
     #[inline]
     pub fn block(&self, points: Range<usize>) -> Block<'_, T> {
         let tags = &self.tags[points.start..points.end.next_multiple_of(GROUP)];
-        Block { lines: &self.lines[points.start * self.width..], tags, first: points.start }
+        Block {
+            lines: &self.lines[points.start * self.width..],
+            tags,
+            first: points.start,
+            upcoming: Upcoming::default(),
+        }
     }
 }
 
-fn summarise<T: Float>(panel: &[T], parts: usize, shares: &[f64; GROUP], out: &mut [f64]) {
+fn summarise<T: Float>(
+    rows: &[T],
+    (width, parts): (usize, usize),
+    shares: &[f64; GROUP],
+    out: &mut [f64],
+) {
     let (weight, mut scatter) = (shares.iter().sum::<f64>(), 0.0);
-    let lines = panel.as_chunks::<GROUP>().0.iter().step_by(parts);
-    for (line, axis) in lines.zip(out[2..].as_chunks_mut().0) {
-        let line = line.map(|value| value.cast::<f64>());
+    for (k, axis) in (0..).step_by(parts).zip(out[2..].as_chunks_mut().0) {
+        let line: [f64; GROUP] =
+            std::array::from_fn(|at| rows.get(at * width + k).unwrap_or(&rows[k]).cast());
         let (mut low, mut high) = (line[0], line[0]);
         for value in line {
             (low, high) =

@@ -79,6 +79,13 @@ impl Weights {
         self.shares.as_ref().map_or(1.0, |shares| shares[row])
     }
 
+    /// What the `value` at `row` adds to a weighted mean.
+    #[inline]
+    pub fn part_of_mean(&self, row: usize, value: f64) -> Extended {
+        let share = self.share(row);
+        if share > 0.0 { value * (share / self.total) } else { 0.0 }.into()
+    }
+
     /// The logarithm of the sum of all shares but that of `row`.
     #[inline]
     pub fn log_total_without(&self, row: usize) -> f64 {

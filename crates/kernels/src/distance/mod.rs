@@ -38,4 +38,3 @@ pub use metric::{Distance, Metric};
 pub use points::Points;
 pub use search::{Matches, Search};
 pub use square::{check_square, condense, expand};
-pub(crate) use whiten::Factor;

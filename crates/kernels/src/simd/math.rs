@@ -75,13 +75,18 @@ fn fraction_bits<S: Simd, V: Floats<S>>() -> u32 {
 
 /// Adding this rounds to a whole number and leaves its biased exponent in the lowest bits.
 #[inline(always)]
+pub(crate) const fn rounder_of(single: bool) -> f64 {
+    if single { (3 << 22) as f64 + 127.0 } else { (3_u64 << 51) as f64 + 1023.0 }
+}
+
+#[inline(always)]
 fn rounder<S: Simd, V: Floats<S>>(like: V) -> V {
-    like.either((3 << 22) as f64 + 127.0, (3_u64 << 51) as f64 + 1023.0)
+    like.constant(rounder_of(V::SINGLE))
 }
 
 /// `2^n`, given `n + rounder`.
 #[inline(always)]
-fn power_of_two<S: Simd, V: Floats<S>>(rounded: V) -> V {
+pub(crate) fn power_of_two<S: Simd, V: Floats<S>>(rounded: V) -> V {
     from_bits(bits(rounded) << fraction_bits::<S, V>())
 }
 
@@ -143,13 +148,10 @@ pub fn exp2_quick<S: Simd, V: Floats<S>>(x: V) -> V {
     near_one * power_of_two(rounded)
 }
 
-/// [`exp2_quick`] of what is not NaN, as two factors for a multiply-add.
+/// `2^(n + f)` as two factors for a multiply-add, given `n + rounder` and `f` within a half of 0.
 #[inline(always)]
-pub fn exp2_factors<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+pub(crate) fn exp2_factors<S: Simd, V: Floats<S>>(f: V, rounded: V) -> (V, V) {
     let series: &[f64] = if V::SINGLE { &EXP2_SINGLE } else { &EXP2_DOUBLE };
-    let x = x.max(x.either(-125.0, -1021.0));
-    let rounded = x + rounder(x);
-    let f = x - (rounded - rounder(x));
     if V::SINGLE {
         return (f.polynomial(series), power_of_two(rounded));
     }

@@ -15,12 +15,16 @@ use crate::Element;
 pub trait Float: Element + SimdFloatElement + num_traits::Float + num_traits::FloatConst {
     /// The widest vector of this type at level `S`.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+    /// As many as fill four vectors at the highest level.
+    type Line: bytemuck::Pod;
 }
 
 impl Float for f32 {
     type Vector<S: Simd> = S::f32s;
+    type Line = [f32; 64];
 }
 
 impl Float for f64 {
     type Vector<S: Simd> = S::f64s;
+    type Line = [f64; 32];
 }

@@ -1,6 +1,7 @@
 //! The data, the weights and the settings of an estimate, as every language gives them.
 
 use quernel_kernels::Source;
+use quernel_kernels::covariance::Samples;
 use quernel_kernels::density::{Bandwidth, Estimate, Kernel, Points, Settings};
 
 use crate::call::{Argument, Input, Inputs, Request};
@@ -56,9 +57,10 @@ impl Sample {
     /// The data and any weights.
     pub fn read<'a>(
         &'a self,
+        cx: &Cx<'_>,
         inputs: &'a Inputs<'_>,
     ) -> Result<(Points<'a>, Option<Source<'a, f64>>)> {
-        let data = points("data", inputs[self.position].with_layout(&self.layout), self.dtype)?;
+        let data = points(cx, "data", inputs[self.position].with_layout(&self.layout), self.dtype)?;
         Ok((data, inputs.get(self.position + 1).map(Input::source)))
     }
 
@@ -67,14 +69,24 @@ impl Sample {
         cx: &Cx<'_>,
         inputs: &'a Inputs<'_>,
     ) -> Result<(Points<'a>, Estimate)> {
-        let (data, weights) = self.read(inputs)?;
+        let (data, weights) = self.read(cx, inputs)?;
         Ok((data, Estimate::new(cx, data, weights, &self.settings)?))
     }
 }
 
 /// An input as points whose densities are to be of type `dtype`.
-pub(super) fn points<'a>(name: &'static str, input: Input<'a>, dtype: DType) -> Result<Points<'a>> {
-    Points::new(name, input.source(), (dtype == DType::F32).then(|| input.source()))
+pub(super) fn points<'a>(
+    cx: &Cx<'_>,
+    name: &'static str,
+    input: Input<'a>,
+    dtype: DType,
+) -> Result<Points<'a>> {
+    let points = Points::new(name, input.source(), (dtype == DType::F32).then(|| input.source()))?;
+    match input.dtype {
+        DType::I64 => points.exactly(cx, Samples::Signed(input.view())),
+        DType::U64 => points.exactly(cx, Samples::Unsigned(input.view())),
+        _ => Ok(points),
+    }
 }
 
 /// The layout with a row for each point.

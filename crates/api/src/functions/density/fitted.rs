@@ -132,7 +132,7 @@ pub(crate) const KDE_FIT: Builtin = Builtin {
         let (sample, model) = (Sample::new(request, 0, None, false)?, model(request)?);
         request.output(DType::F64, &[sample.shape().1])?;
         request.run(move |cx, inputs, outputs| {
-            let (data, weights) = sample.read(inputs)?;
+            let (data, weights) = sample.read(cx, inputs)?;
             let fitted = Fitted::new(cx, data, weights, &sample.settings)?;
             outputs[0].slice().copy_from_slice(fitted.sizes());
             model.set(fitted).map_err(|_| Fault::Value.of("model", "has been fitted already"))
@@ -154,7 +154,7 @@ pub(crate) const KDE_EVALUATE: Builtin = Builtin {
         let dtype = if fitted(&model)?.is_single() { request.result_dtype() } else { DType::F64 };
         request.output(dtype, &rows.shape()[..1])?;
         request.run(move |cx, inputs, outputs| {
-            let x = points("x", inputs[0].with_layout(&rows), dtype)?;
+            let x = points(cx, "x", inputs[0].with_layout(&rows), dtype)?;
             outputs[0].write_as(cx, |out| fitted(&model)?.evaluate(cx, x, log, out))
         })
     },

@@ -29,20 +29,17 @@ pub fn kde<'a>(
     data: impl IntoOperand<'a>,
     bandwidth: impl Into<Value>,
 ) -> Call<'a, Kde> {
-    kde_leave_one_out(data, bandwidth).input("x", x)
+    kde_self(data, bandwidth).input("x", x)
 }
 
 /// As [`kde`], at each row of `data` given the others.
-pub fn kde_leave_one_out<'a>(
-    data: impl IntoOperand<'a>,
-    bandwidth: impl Into<Value>,
-) -> Call<'a, Kde> {
+pub fn kde_self<'a>(data: impl IntoOperand<'a>, bandwidth: impl Into<Value>) -> Call<'a, Kde> {
     Call::of(Function::Kde).input("data", data).param("bandwidth", bandwidth)
 }
 
 /// The mean leave-one-out log density of `data` under each of the `candidates`. The best is the largest.
 ///
-/// They are bandwidths, or multiples of a `.param("bandwidth", ..)`.
+/// They are bandwidths, or multiples of one that `.bandwidth(..)` gives.
 pub fn kde_scores<'a>(data: impl IntoOperand<'a>, candidates: &[f64]) -> Call<'a, Kde<false>> {
     Call::of(Function::KdeScores).input("data", data).param("candidates", candidates)
 }
@@ -80,6 +77,13 @@ impl<'a, const DENSITIES: bool> Call<'a, Kde<DENSITIES>> {
     }
 }
 
+impl Call<'_, Kde<false>> {
+    /// The bandwidth that the candidates of [`kde_scores`] are multiples of.
+    pub fn bandwidth(self, bandwidth: impl Into<Value>) -> Self {
+        self.param("bandwidth", bandwidth)
+    }
+}
+
 impl Call<'_, Kde> {
     /// Gives the logarithm, which stays accurate where the density itself underflows.
     pub fn log(self, log: bool) -> Self {
@@ -105,7 +109,7 @@ pub(super) const KDE: Builtin = Builtin {
             let (data, estimate) = sample.estimate(cx, inputs)?;
             let x = rows
                 .as_ref()
-                .map(|rows| points("x", inputs[0].with_layout(rows), dtype))
+                .map(|rows| points(cx, "x", inputs[0].with_layout(rows), dtype))
                 .transpose()?;
             outputs[0].write_as(cx, |out| estimate.evaluate(cx, data, x, log, out))
         })

@@ -22,6 +22,7 @@ use quernel_queue::{Cx, Result, Scratch};
 use window::Stencil;
 
 use super::points::CHUNK;
+use super::powers::logarithms;
 use super::weights::Weights;
 use crate::pair::Table;
 
@@ -229,7 +230,7 @@ impl Lattice {
             out,
         )?;
         cx.for_each(out.chunks_mut(CHUNK).enumerate(), |(chunk, out)| {
-            for (index, out) in (chunk * CHUNK..).zip(out) {
+            for (index, out) in (chunk * CHUNK..).zip(&mut *out) {
                 // A query beyond so wide a margin shares no node with any point.
                 if out.is_nan() && self.margin > stencil.len && self.grid_at(query(index)).is_some()
                 {
@@ -242,8 +243,9 @@ impl Lattice {
                 let sum = (all - own).max(0.0);
                 let is_sure = error <= self.tolerance * sum
                     || floor.is_finite() && error <= self.tolerance * (sum + floor.exp());
-                *out = if is_sure { sum.ln() } else { f64::NAN };
+                *out = if is_sure { sum } else { f64::NAN };
             }
+            logarithms(cx.simd(), out);
             Ok(())
         })
     }
