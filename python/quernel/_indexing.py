@@ -117,6 +117,8 @@ class _Picked:
         """The arrays as one checked index into `axes`."""
         flat: Any = 0
         axis, queue = self.axis, self.view.queue
+        if len(self.arrays) == 1 and _is_within(self.arrays[0], self.view.shape[axis]):
+            return self.arrays[0]
         for index in self.arrays:
             shape = self.view.shape[axis : axis + _width(index)]
             axis += len(shape)
@@ -131,6 +133,13 @@ class _Picked:
             except ValueError as error:
                 raise IndexError(str(error)) from None
         return flat
+
+
+def _is_within(index: Any, size: int) -> bool:
+    """Whether `index` is NumPy's integers, all in bounds. That needs no copy of them."""
+    if not isinstance(index, np.ndarray) or _is_mask(index) or index.size == 0:
+        return False
+    return -size <= int(call("min", index)) and int(call("max", index)) < size
 
 
 def _is_slicing(item: Any) -> bool:
