@@ -157,10 +157,11 @@ def nanvar(
     where: Operand = True,
     mean: Operand | None = None,
     correction: float | None = None,
+    weights: Operand | None = None,
     queue: OnQueue = None,
     depends: Depends = None,
 ) -> Result:
-    """As `var`, leaving out NaN."""
+    """As `var`, leaving out NaN and its weight."""
 
 
 @kernel
@@ -175,10 +176,11 @@ def nanstd(
     where: Operand = True,
     mean: Operand | None = None,
     correction: float | None = None,
+    weights: Operand | None = None,
     queue: OnQueue = None,
     depends: Depends = None,
 ) -> Result:
-    """As `std`, leaving out NaN."""
+    """As `std`, leaving out NaN and its weight."""
 
 
 @kernel

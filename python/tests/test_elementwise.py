@@ -165,6 +165,30 @@ def test_in_place_operators_change_only_their_view(name, dtype, key, other, orde
     assert_same(np.asarray(found), expected)
 
 
+@pytest.mark.parametrize("size", [8, 8000])
+@pytest.mark.parametrize("start", [0, 1, 7])
+@pytest.mark.parametrize("step", [1, -1, 2])
+def test_a_numpy_out_may_touch_or_overlap_an_input(size, start, step):
+    def views(memory):
+        return memory[:size], memory[size - start :][: size * abs(step)][::step]
+
+    ours, theirs = np.arange(3.0 * size), np.arange(3.0 * size)
+    x, out = views(ours)
+    assert quernel.multiply(x, 3, out=out) is out
+    x, out = views(theirs)
+    np.multiply(x, 3, out=out)
+    assert np.array_equal(ours, theirs)
+
+
+def test_a_numpy_out_must_be_writable():
+    frozen = np.zeros(3)
+    frozen.flags.writeable = False
+    for out in (frozen, np.lib.stride_tricks.as_strided(np.zeros(1), (3,), (0,))):
+        with pytest.raises(ValueError, match="out: the destination is read-only"):
+            quernel.negative(np.ones(3), out=out)
+        assert not out.any()
+
+
 def test_out_may_be_strided_and_of_a_wider_type():
     out = np.zeros((3, 2))
     assert quernel.add(np.float32([1, 2, 3]), 1, out=out[:, 1]).base is out

@@ -1,7 +1,6 @@
 //! Untracked arrays in host memory: the borrowed inputs and the results of blocking calls.
 
 use quernel_kernels::{Element, Layout, Slice};
-use smallvec::SmallVec;
 
 use crate::call::Output;
 use crate::dtype::with_dtype;
@@ -24,8 +23,11 @@ pub struct HostArray<'a> {
 
 pub(crate) enum Memory<'a> {
     Borrowed(&'a [u8]),
-    /// Always dense. Words align every element type, and a few of them need no allocation.
-    Words(SmallVec<[u64; INLINE_WORDS]>),
+    /// Dense elements that need no allocation. Words align every element type.
+    Inline([u64; INLINE_WORDS]),
+    /// Dense elements, gathered where there is no device to ask for memory.
+    #[cfg(any(feature = "ndarray", feature = "sprs"))]
+    Words(Box<[u64]>),
     /// Boxed, so that an array is small enough to be moved without a call to `memcpy`.
     Pool(Box<Scratch<u8>>),
 }
@@ -40,6 +42,13 @@ impl<'a> HostArray<'a> {
         Ok(Self { dtype: T::DTYPE, layout, memory: Memory::Borrowed(bytemuck::cast_slice(data)) })
     }
 
+    /// Borrows `data` as a vector.
+    #[inline(always)]
+    pub(crate) fn of_slice<T: Scalar>(data: &'a [T]) -> Self {
+        let memory = Memory::Borrowed(bytemuck::cast_slice(data));
+        Self { dtype: T::DTYPE, memory, layout: Layout::of_slice(data) }
+    }
+
     /// Borrows `data` under any layout that stays within it.
     pub fn strided<T: Scalar>(data: &'a [T], layout: Layout) -> Result<Self> {
         Self::from_bytes(bytemuck::cast_slice(data), T::DTYPE, layout)
@@ -50,6 +59,15 @@ impl<'a> HostArray<'a> {
     pub fn from_bytes(bytes: &'a [u8], dtype: DType, layout: Layout) -> Result<Self> {
         let len = check_memory(bytes.as_ptr().addr(), bytes.len(), dtype, &layout)?;
         Ok(Self { dtype, layout, memory: Memory::Borrowed(&bytes[..len]) })
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), for a row-major array of this shape.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn from_row_major_bytes(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
+        let len = check_room(bytes.as_ptr().addr(), bytes.len(), dtype, Layout::count(shape)?)?;
+        let memory = Memory::Borrowed(&bytes[..len]);
+        Ok(Self { dtype, layout: Layout::row_major(shape)?, memory })
     }
 
     /// The element type.
@@ -71,20 +89,14 @@ impl<'a> HostArray<'a> {
     }
 
     /// The memory that holds the elements.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        match &self.memory {
-            Memory::Words(_) => &self.whole_bytes()[..self.layout.len() * self.dtype.size()],
-            _ => self.whole_bytes(),
-        }
-    }
-
-    /// As [`bytes`](Self::bytes), with any padding after the last element.
-    #[inline]
-    fn whole_bytes(&self) -> &[u8] {
+        let dense = || self.layout.len() * self.dtype.size();
         match &self.memory {
             Memory::Borrowed(bytes) => bytes,
-            Memory::Words(words) => bytemuck::cast_slice(words),
+            Memory::Inline(words) => &bytemuck::bytes_of(words)[..dense()],
+            #[cfg(any(feature = "ndarray", feature = "sprs"))]
+            Memory::Words(words) => &bytemuck::cast_slice(words)[..dense()],
             Memory::Pool(bytes) => bytes,
         }
     }
@@ -92,13 +104,21 @@ impl<'a> HostArray<'a> {
     /// The memory, if this array owns it.
     #[inline]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        match &mut self.memory {
-            Memory::Borrowed(_) => None,
-            Memory::Words(words) => {
-                Some(&mut bytemuck::cast_slice_mut(words)[..self.layout.len() * self.dtype.size()])
-            }
-            Memory::Pool(bytes) => Some(bytes),
-        }
+        self.parts_mut().map(|(bytes, _)| bytes)
+    }
+
+    /// As [`bytes_mut`](Self::bytes_mut), with the layout.
+    #[inline(always)]
+    pub(crate) fn parts_mut(&mut self) -> Option<(&mut [u8], &Layout)> {
+        let dense = || self.layout.len() * self.dtype.size();
+        let bytes = match &mut self.memory {
+            Memory::Borrowed(_) => return None,
+            Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..dense()],
+            #[cfg(any(feature = "ndarray", feature = "sprs"))]
+            Memory::Words(words) => &mut bytemuck::cast_slice_mut(words)[..dense()],
+            Memory::Pool(bytes) => &mut ***bytes,
+        };
+        Some((bytes, &self.layout))
     }
 
     /// The elements, if they are of type `T` and row-major.
@@ -112,7 +132,7 @@ impl<'a> HostArray<'a> {
     pub fn item<T: Scalar>(&self) -> Result<T> {
         check_item::<T>(self.dtype, &self.layout)?;
         Ok(match self.dtype == T::DTYPE {
-            true => elements::<T::Stored>(self.whole_bytes())[self.layout.offset()],
+            true => elements::<T::Stored>(self.bytes())[self.layout.offset()],
             false => self.number_at(self.layout.offset()).cast(),
         }
         .into())
@@ -126,6 +146,13 @@ impl<'a> HostArray<'a> {
     /// The axes in reverse order, with no copy.
     pub fn transpose(&self) -> HostArray<'_> {
         self.with_layout(self.layout.transposed())
+    }
+
+    /// The same array, borrowed.
+    #[inline(always)]
+    pub(crate) fn view(&self) -> HostArray<'_> {
+        let memory = Memory::Borrowed(self.bytes());
+        HostArray { dtype: self.dtype, memory, layout: self.layout.clone() }
     }
 
     #[inline(always)]
@@ -149,25 +176,56 @@ impl HostArray<'static> {
     pub(crate) fn scalar(number: Number, dtype: DType) -> Self {
         let mut words = [0; INLINE_WORDS];
         with_dtype!(dtype, T => bytemuck::cast_slice_mut::<u64, T>(&mut words)[0] = number.cast());
-        Self { dtype, layout: Layout::scalar(), memory: Memory::Words(words.into()) }
+        Self { dtype, layout: Layout::scalar(), memory: Memory::Inline(words) }
+    }
+
+    /// A 0-d array that holds zero.
+    #[inline(always)]
+    pub(crate) fn zero(dtype: DType) -> Self {
+        Self { dtype, layout: Layout::scalar(), memory: Memory::Inline([0; INLINE_WORDS]) }
     }
 
     /// A row-major array with stale contents, for a kernel that writes every element.
-    #[inline(always)]
     pub(crate) fn recycled(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        let layout = Layout::row_major(shape)?;
-        let bytes = byte_len(dtype, shape.iter().product())?;
-        let memory = match bytes <= 8 * INLINE_WORDS {
-            true => Memory::Words([0; INLINE_WORDS].into()),
-            false => Memory::Pool(backend::recycled(device, bytes)?.into()),
-        };
-        Ok(Self { dtype, layout, memory })
+        let mut array = Self::zero(dtype);
+        array.allocate(device, shape).map(|()| array)
+    }
+
+    /// Makes a [`zero`](Self::zero) such an array, where it is.
+    #[inline(always)]
+    pub(crate) fn allocate(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
+        let bytes = byte_len(self.dtype, Layout::count(shape)?)?;
+        if bytes > 8 * INLINE_WORDS {
+            self.memory = Memory::Pool(backend::recycled(device, bytes)?.into());
+        }
+        // A known number of axes keeps the layout in registers.
+        match *shape {
+            [len] => self.layout = Layout::row_major(&[len])?,
+            [rows, columns] => self.layout = Layout::row_major(&[rows, columns])?,
+            _ => self.layout = Layout::row_major(shape)?,
+        }
+        Ok(())
+    }
+
+    /// Takes out the layout and the memory, if that is a device's, and leaves no elements.
+    #[doc(hidden)]
+    #[inline]
+    pub fn take_pooled(&mut self) -> Option<(Layout, Box<Scratch<u8>>)> {
+        let Memory::Pool(_) = self.memory else { return None };
+        match std::mem::replace(self, Self::empty(self.dtype)) {
+            Self { layout, memory: Memory::Pool(memory), .. } => Some((layout, memory)),
+            _ => None,
+        }
     }
 
     /// No elements.
+    #[inline]
     pub(crate) fn empty(dtype: DType) -> Self {
-        let layout = Layout::row_major(&[0]).expect("it is small");
-        Self { dtype, layout, memory: Memory::Words(SmallVec::new()) }
+        Self {
+            dtype,
+            layout: Layout::of_slice::<u8>(&[]),
+            memory: Memory::Inline([0; INLINE_WORDS]),
+        }
     }
 
     /// A row-major copy of `elements`.
@@ -211,14 +269,12 @@ pub(crate) fn byte_len(dtype: DType, len: usize) -> Result<usize> {
 /// The row-major layout of `shape`, which must hold exactly `len` elements.
 #[inline(always)]
 pub(crate) fn exact_layout(len: usize, shape: &[usize]) -> Result<Layout> {
-    let layout = Layout::row_major(shape)?;
-    if layout.len() != len {
-        return Err(Fault::Shape.of(
-            "shape",
-            format!("{shape:?} takes {} elements, and there are {len}", layout.len()),
-        ));
+    let count = Layout::count(shape)?;
+    if count != len {
+        let cause = format!("{shape:?} takes {count} elements, and there are {len}");
+        return Err(Fault::Shape.of("shape", cause));
     }
-    Ok(layout)
+    Layout::row_major(shape)
 }
 
 /// Checks that `len` bytes at `address` can hold the array, and returns how many it needs.
@@ -229,7 +285,13 @@ pub(crate) fn check_memory(
     dtype: DType,
     layout: &Layout,
 ) -> Result<usize> {
-    let needed = layout.span().end.saturating_mul(dtype.size());
+    check_room(address, len, dtype, layout.span().end)
+}
+
+/// As [`check_memory`], for the first `count` elements.
+#[inline(always)]
+fn check_room(address: usize, len: usize, dtype: DType, count: usize) -> Result<usize> {
+    let needed = count.saturating_mul(dtype.size());
     if needed > len {
         return Err(Fault::OutOfRange.of("layout", format!("it reaches byte {needed} of {len}")));
     }

@@ -90,7 +90,7 @@ impl Number {
 
     /// The element of `dtype` that `bytes` starts with.
     pub(crate) fn read(dtype: DType, bytes: &[u8]) -> Self {
-        match with_dtype!(dtype, T => bytemuck::pod_read_unaligned::<T>(&bytes[..dtype.size()]).widen())
+        match with_dtype!(dtype, T => bytemuck::pod_read_unaligned::<T>(&bytes[..dtype.size()]).to_cast())
         {
             Cast::Unsigned(value) if dtype == DType::Bool => Self::Bool(value != 0),
             Cast::Unsigned(value) => value.into(),

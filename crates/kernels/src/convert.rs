@@ -25,6 +25,15 @@ pub(crate) fn floor_small(value: f64) -> i64 {
     nearest.wrapping_sub((shifted - SHIFT > value).into())
 }
 
+/// As [`floor_small`], for a value of less than 2^22 in magnitude.
+#[inline(always)]
+pub(crate) fn floor_short(value: f32) -> i32 {
+    const SHORT_SHIFT: f32 = (3 << 22) as f32;
+    let shifted = value + SHORT_SHIFT;
+    let nearest = shifted.to_bits().wrapping_sub(SHORT_SHIFT.to_bits()) as i32;
+    nearest.wrapping_sub((shifted - SHORT_SHIFT > value).into())
+}
+
 /// What `f32` adds to an exponent beyond what `f16` does, in an `f32`'s bits.
 const REBIAS: u32 = (127 - 15) << 23;
 /// The mantissa bits that `f32` has beyond `f16`'s.
@@ -55,13 +64,67 @@ pub(crate) fn single_to_half(value: f32) -> f16 {
 /// Converts a dense run of `T` to one of `W`, as [`Element::cast`] does.
 #[inline(never)]
 pub(crate) fn convert<T: Element, W: Element>(level: Level, from: &[u8], to: &mut [u8]) {
-    let (from, to): (&[T], &mut [W]) = (cast_slice(from), cast_slice_mut(to));
+    let done = in_hardware::<T, W>(level, from, to);
+    let (from, to): (&[T], &mut [W]) = (&cast_slice(from)[done..], &mut cast_slice_mut(to)[done..]);
     if const { !T::INEXACT || W::INTEGER_RANGE.is_none() } {
         dispatch!(level, _ => cast_all(from, to));
     } else if !dispatch!(level, _ => truncate_all(from, to)) {
         cast_all(from, to);
     }
 }
+
+/// Converts whole vectors between `f16` and `f32`, if the CPU can, and says how many values those hold.
+#[inline(always)]
+#[cfg_attr(
+    not(target_arch = "x86_64"),
+    expect(unused_variables, clippy::extra_unused_type_parameters)
+)]
+fn in_hardware<T: Element, W: Element>(level: Level, from: &[u8], to: &mut [u8]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if const { T::INEXACT && W::INEXACT && size_of::<T>() + size_of::<W>() == 6 }
+        && let Some(avx2) = level.as_avx2()
+    {
+        return match (size_of::<T>(), level.as_avx512()) {
+            (2, Some(avx512)) => widen_halves(avx512, from, to),
+            (size, _) => convert_halves(avx2, size == 2, from, to),
+        };
+    }
+    0
+}
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    fn convert_halves(_token: Avx2, widen: bool, from: &[u8], to: &mut [u8]) -> usize {
+        use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
+
+        use bytemuck::cast;
+
+        if widen {
+            for (to, from) in to.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks::<16>().0) {
+                *to = cast(_mm256_cvtph_ps(cast(*from)));
+            }
+            8 * (from.len() / 16).min(to.len() / 32)
+        } else {
+            for (to, from) in to.as_chunks_mut::<16>().0.iter_mut().zip(from.as_chunks::<32>().0) {
+                *to = cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(*from)));
+            }
+            8 * (from.len() / 32).min(to.len() / 16)
+        }
+    }
+);
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    fn widen_halves(token: Avx512, from: &[u8], to: &mut [u8]) -> usize {
+        use fearless_simd::{Bytes, SimdBase, SimdFrom, f32x16};
+
+        for (to, from) in to.as_chunks_mut::<64>().0.iter_mut().zip(from.as_chunks::<32>().0) {
+            let singles = std::arch::x86_64::_mm512_cvtph_ps(bytemuck::cast(*from));
+            f32x16::simd_from(token, singles).to_bytes().store_slice(to);
+        }
+        16 * (from.len() / 32).min(to.len() / 64)
+    }
+);
 
 #[inline(always)]
 fn cast_all<T: Element, W: Element>(from: &[T], to: &mut [W]) {

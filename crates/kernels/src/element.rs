@@ -63,7 +63,7 @@ pub trait Element: Pod + Default + Debug + PartialEq + Send + Sync {
     const INTEGER_RANGE: Option<(f64, f64)> = None;
 
     /// This value, without loss.
-    fn widen(self) -> Cast;
+    fn to_cast(self) -> Cast;
 
     /// Converts as `as` does: integers wrap, floats saturate. An imaginary part is dropped.
     fn narrow(value: Cast) -> Self;
@@ -71,7 +71,7 @@ pub trait Element: Pod + Default + Debug + PartialEq + Send + Sync {
     /// Converts to another element type.
     #[inline(always)]
     fn cast<U: Element>(self) -> U {
-        U::narrow(self.widen())
+        U::narrow(self.to_cast())
     }
 }
 
@@ -83,7 +83,7 @@ macro_rules! primitive_elements {
                 if Self::INEXACT { None } else { Some((Self::MIN as f64, Self::MAX as f64)) };
 
             #[inline(always)]
-            fn widen(self) -> Cast {
+            fn to_cast(self) -> Cast {
                 Cast::$kind(self.into())
             }
 
@@ -107,7 +107,7 @@ primitive_elements! {
 
 impl Element for Bool {
     #[inline(always)]
-    fn widen(self) -> Cast {
+    fn to_cast(self) -> Cast {
         Cast::Unsigned(self.get().into())
     }
 
@@ -126,7 +126,7 @@ impl Element for f16 {
     const INEXACT: bool = true;
 
     #[inline(always)]
-    fn widen(self) -> Cast {
+    fn to_cast(self) -> Cast {
         Cast::Real(half_to_single(self).into())
     }
 
@@ -147,7 +147,7 @@ macro_rules! complex_elements {
             const INEXACT: bool = true;
 
             #[inline(always)]
-            fn widen(self) -> Cast {
+            fn to_cast(self) -> Cast {
                 Cast::Complex(Complex::new(self.re.into(), self.im.into()))
             }
 

@@ -1,5 +1,6 @@
 //! Where the elements of an N-d array lie in a flat slice.
 
+use std::fmt;
 use std::ops::Range;
 
 use quernel_queue::{Error, Fault, Result};
@@ -10,31 +11,48 @@ pub type Dims = SmallVec<[usize; 4]>;
 /// Steps in elements, one per dimension.
 pub type Strides = SmallVec<[isize; 4]>;
 
+/// The most axes that a layout holds without an allocation.
+const FEW: usize = 4;
+
 /// A shape, strides in elements (negative and zero too), and the position of the first element.
 ///
 /// Sizes and positions fit `isize`, and no position is negative.
-#[derive(Debug, PartialEq, Eq)]
+// Plain fields, so that a small call builds one in registers and asks it nothing that needs a loop.
+#[derive(PartialEq, Eq)]
 pub struct Layout {
-    shape: Dims,
-    strides: Strides,
+    /// The first axes, and zeros after the last.
+    shape: [usize; FEW],
+    strides: [isize; FEW],
+    /// All the axes, if there are more than those.
+    many: Option<Box<(Vec<usize>, Vec<isize>)>>,
     offset: usize,
+    len: usize,
+    ndim: u8,
+    is_row_major: bool,
 }
 
 impl Clone for Layout {
     #[inline(always)]
     fn clone(&self) -> Self {
-        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+        Self { many: self.many.as_ref().map(|many| boxed(&many.0, &many.1)), ..*self }
     }
 }
 
-/// A copy that stays in registers when it is short. `from_slice` calls `memcpy`, which small calls feel.
-#[inline(always)]
-fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
-    if items.len() > 4 {
-        return SmallVec::from_vec(items.to_vec());
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Layout({:?} by {:?} from {})", self.shape(), self.strides(), self.offset)
     }
+}
+
+#[inline(always)]
+fn first_few<T: Copy + Default>(items: &[T]) -> [T; FEW] {
     let item = |index| items.get(index).copied().unwrap_or_default();
-    SmallVec::from_buf_and_len([item(0), item(1), item(2), item(3)], items.len())
+    [item(0), item(1), item(2), item(3)]
+}
+
+#[cold]
+fn boxed(shape: &[usize], strides: &[isize]) -> Box<(Vec<usize>, Vec<isize>)> {
+    Box::new((shape.to_vec(), strides.to_vec()))
 }
 
 impl Layout {
@@ -44,54 +62,98 @@ impl Layout {
     /// Checks and makes any layout.
     #[inline(always)]
     pub fn new(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
-        let offset = place(shape, strides, Some(offset))?;
-        Ok(Self { shape: copied(shape), strides: copied(strides), offset })
+        Self::placed(shape, strides, Some(offset))
     }
 
     /// The layout of a 0-d array.
-    #[inline]
+    #[inline(always)]
     pub const fn scalar() -> Self {
-        Self { shape: Dims::new_const(), strides: Strides::new_const(), offset: 0 }
+        let (shape, strides) = ([0; FEW], [0; FEW]);
+        Self { shape, strides, many: None, offset: 0, len: 1, ndim: 0, is_row_major: true }
+    }
+
+    /// The layout of a slice's elements.
+    #[inline(always)]
+    pub fn of_slice<T>(elements: &[T]) -> Self {
+        const { assert!(size_of::<T>() > 0, "only memory bounds a slice's length") };
+        Self::unchecked(&[elements.len()], &[1], 0, elements.len())
     }
 
     /// The layout with these strides whose lowest position is 0.
     #[inline(always)]
     pub fn from_strides(shape: &[usize], strides: &[isize]) -> Result<Self> {
-        let offset = place(shape, strides, None)?;
-        Ok(Self { shape: copied(shape), strides: copied(strides), offset })
+        Self::placed(shape, strides, None)
     }
 
     /// The dense layout whose last axis varies fastest.
     #[inline(always)]
     pub fn row_major(shape: &[usize]) -> Result<Self> {
-        Self::count(shape)?;
-        let strides = match shape {
-            [] | [_] => copied(&[1][..shape.len()]),
-            _ => row_major_strides(shape),
-        };
-        Ok(Self { shape: copied(shape), strides, offset: 0 })
+        let len = Self::count(shape)?;
+        Ok(match *shape {
+            [] => Self::scalar(),
+            [only] => Self::unchecked(&[only], &[1], 0, len),
+            [rows, columns] => {
+                Self::unchecked(&[rows, columns], &[columns.max(1) as isize, 1], 0, len)
+            }
+            _ => Self::deep_row_major(shape, len),
+        })
+    }
+
+    fn deep_row_major(shape: &[usize], len: usize) -> Self {
+        Self::unchecked(shape, &row_major_strides(shape), 0, len)
+    }
+
+    /// Checks a layout whose offset is the one given, or else the lowest that will do.
+    #[inline(always)]
+    fn placed(shape: &[usize], strides: &[isize], offset: Option<usize>) -> Result<Self> {
+        let len = Self::count(shape)?;
+        let (below, above) = if len == 0 { (0, 0) } else { reach(shape, strides) };
+        let offset = offset.unwrap_or(below);
+        if strides.len() != shape.len()
+            || offset < below
+            || offset.saturating_add(above) >= isize::MAX as usize
+        {
+            return Err(misplaced(shape, strides, offset));
+        }
+        Ok(Self::unchecked(shape, strides, offset, len))
+    }
+
+    #[inline(always)]
+    fn unchecked(shape: &[usize], strides: &[isize], offset: usize, len: usize) -> Self {
+        Self {
+            is_row_major: len == 0 || is_dense(shape, strides),
+            shape: first_few(shape),
+            strides: first_few(strides),
+            offset,
+            len,
+            ndim: shape.len() as u8,
+            many: (shape.len() > FEW).then(|| boxed(shape, strides)),
+        }
     }
 
     /// The number of elements of `shape`, if an array may have that shape.
     #[inline(always)]
     pub fn count(shape: &[usize]) -> Result<usize> {
-        let bound = shape.iter().fold(1, |count: usize, &len| count.saturating_mul(len.max(1)));
+        let (mut bound, mut is_empty) = (1_usize, false);
+        for &len in shape {
+            (bound, is_empty) = (bound.saturating_mul(len.max(1)), is_empty | (len == 0));
+        }
         if shape.len() > Self::MAX_DIMS || bound >= isize::MAX as usize {
             return Err(too_large(shape));
         }
-        Ok(if is_empty(shape) { 0 } else { bound })
+        Ok(if is_empty { 0 } else { bound })
     }
 
     /// The length of each axis.
-    #[inline]
+    #[inline(always)]
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        self.many.as_ref().map_or(&self.shape[..self.ndim().min(FEW)], |many| &many.0)
     }
 
     /// The step along each axis, in elements.
-    #[inline]
+    #[inline(always)]
     pub fn strides(&self) -> &[isize] {
-        &self.strides
+        self.many.as_ref().map_or(&self.strides[..self.ndim().min(FEW)], |many| &many.1)
     }
 
     /// The position of the element at index 0.
@@ -103,19 +165,19 @@ impl Layout {
     /// The number of axes.
     #[inline]
     pub fn ndim(&self) -> usize {
-        self.shape.len()
+        self.ndim.into()
     }
 
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        self.len
     }
 
     /// Whether there are no elements.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        is_empty(&self.shape)
+        self.len == 0
     }
 
     /// The smallest range of positions that holds every element.
@@ -124,35 +186,40 @@ impl Layout {
         if self.is_empty() {
             return 0..0;
         }
-        let (below, above) = reach(&self.shape, &self.strides);
+        let (below, above) = match self.is_row_major {
+            true => (0, self.len - 1),
+            false => reach(self.shape(), self.strides()),
+        };
         self.offset - below..self.offset + above + 1
     }
 
     /// Whether the elements fill [`span`](Self::span) in row-major order.
     #[inline]
     pub fn is_row_major(&self) -> bool {
-        let mut expected = 1;
-        let dense = self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {
-            let fits = len == 1 || stride == expected;
-            expected *= len as isize;
-            fits
-        });
-        dense || self.is_empty()
+        self.is_row_major
     }
 
     /// Each element's position, in row-major order.
     pub fn offsets(&self) -> Offsets<'_> {
-        Offsets::new(&self.shape, &self.strides, self.offset, 0..self.len())
+        Offsets::new(self.shape(), self.strides(), self.offset, 0..self.len)
     }
 }
 
+/// Whether `strides` put the elements of `shape` side by side in row-major order.
+///
+/// They go with its axes from the last back, and there may be more of them.
 #[inline(always)]
-#[expect(clippy::manual_contains, reason = "`contains` is built for long slices")]
-fn is_empty(shape: &[usize]) -> bool {
-    shape.iter().any(|&len| len == 0)
+pub(crate) fn is_dense(shape: &[usize], strides: &[isize]) -> bool {
+    let (mut dense, mut expected) = (true, 1);
+    for (&len, &stride) in shape.iter().rev().zip(strides.iter().rev()) {
+        dense &= len == 1 || stride == expected;
+        expected *= len as isize;
+    }
+    dense
 }
 
-fn row_major_strides(shape: &[usize]) -> Strides {
+/// The strides that put the elements of `shape` side by side in row-major order.
+pub(crate) fn row_major_strides(shape: &[usize]) -> Strides {
     let mut strides = Strides::from_elem(1, shape.len());
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
@@ -163,28 +230,16 @@ fn row_major_strides(shape: &[usize]) -> Strides {
 /// How far below and above the first element the others lie, in an array that has elements.
 #[inline(always)]
 fn reach(shape: &[usize], strides: &[isize]) -> (usize, usize) {
-    shape.iter().zip(strides).fold((0, 0), |(below, above): (usize, usize), (&len, &stride)| {
+    let (mut below, mut above) = (0_usize, 0_usize);
+    for (&len, &stride) in shape.iter().zip(strides) {
         let far = (len - 1).saturating_mul(stride.unsigned_abs());
         if stride < 0 {
-            (below.saturating_add(far), above)
+            below = below.saturating_add(far);
         } else {
-            (below, above.saturating_add(far))
+            above = above.saturating_add(far);
         }
-    })
-}
-
-/// Checks a layout, and returns its offset: the one given, or else the lowest that will do.
-#[inline(always)]
-fn place(shape: &[usize], strides: &[isize], offset: Option<usize>) -> Result<usize> {
-    let (below, above) = if Layout::count(shape)? == 0 { (0, 0) } else { reach(shape, strides) };
-    let offset = offset.unwrap_or(below);
-    if strides.len() != shape.len()
-        || offset < below
-        || offset.saturating_add(above) >= isize::MAX as usize
-    {
-        return Err(misplaced(shape, strides, offset));
     }
-    Ok(offset)
+    (below, above)
 }
 
 #[cold]

@@ -167,8 +167,11 @@ impl Layout {
     }
 
     fn with_axes(&self, order: impl IntoIterator<Item = usize>) -> Self {
-        let (shape, strides): (Dims, Strides) =
-            order.into_iter().map(|axis| (self.shape()[axis], self.strides()[axis])).unzip();
+        let (mut shape, mut strides) = (Dims::new(), Strides::new());
+        for axis in order {
+            shape.push(self.shape()[axis]);
+            strides.push(self.strides()[axis]);
+        }
         Self::new(&shape, &strides, self.offset()).expect("reordering axes moves no element")
     }
 

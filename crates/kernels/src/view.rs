@@ -6,8 +6,8 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use crate::convert::convert;
-use crate::map::strided::{Side, copy_plane};
-use crate::{Element, Layout, Offsets};
+use crate::map::strided::{Side, copy_flat, copy_plane};
+use crate::{Element, Layout};
 
 /// A strided array of `T`. The layout's positions index `data`.
 #[derive(Clone, Copy)]
@@ -59,8 +59,8 @@ impl<'a, W: Element> Source<'a, W> {
     }
 
     #[inline]
-    pub(crate) fn untyped(&self) -> Untyped<'a> {
-        self.untyped
+    pub(crate) fn untyped(&self) -> &Untyped<'a> {
+        &self.untyped
     }
 
     /// Where the elements lie.
@@ -145,7 +145,15 @@ impl Untyped<'_> {
         }
         self.converting(level, out, |skipped, out| {
             let start = start.wrapping_add_signed(skipped as isize * stride);
-            self.copy_rows(level, start, [0, stride], [1, count(out, self.stored)], out);
+            let (from, len) =
+                (Side { memory: self.bytes, start, steps: [0, stride] }, count(out, self.stored));
+            copy_plane(
+                level,
+                self.stored,
+                [1, len],
+                from,
+                Side { memory: out, start: 0, steps: [0, 1] },
+            );
         });
     }
 
@@ -160,11 +168,18 @@ impl Untyped<'_> {
     }
 
     /// As [`Source::gather_flat`].
-    fn gather_flat(&self, level: Level, first: usize, out: &mut [u8]) {
+    pub fn gather_flat(&self, level: Level, first: usize, out: &mut [u8]) {
         if self.layout.is_row_major() {
             self.gather(level, self.layout.offset() + first, 1, out);
+        } else if let &[stride] = self.layout.strides() {
+            let start = self.layout.offset().wrapping_add_signed(first as isize * stride);
+            self.gather(level, start, stride, out);
         } else if !out.is_empty() {
-            self.converting(level, out, |skipped, out| self.copy_flat(level, first + skipped, out));
+            let (shape, steps) = (self.layout.shape(), self.layout.strides());
+            let from = Side { memory: self.bytes, start: self.layout.offset(), steps };
+            self.converting(level, out, |skipped, out| {
+                copy_flat(level, self.stored, shape, from, first + skipped, out)
+            });
         }
     }
 
@@ -180,44 +195,6 @@ impl Untyped<'_> {
             copy(block * step, run);
             convert(level, run, out);
         }
-    }
-
-    /// Fills `out` with the elements numbered from `first`, as stored, many rows at a time.
-    fn copy_flat(&self, level: Level, first: usize, mut out: &mut [u8]) {
-        let (shape, strides) = (self.layout.shape(), self.layout.strides());
-        let (outer, last) = (shape.len().saturating_sub(2), shape.len() - 1);
-        let (height, width) = (if outer < last { shape[outer] } else { 1 }, shape[last]);
-        let (steps, area) = ([strides[outer], strides[last]], height * width);
-        let planes = first / area..(first + count(out, self.stored)).div_ceil(area);
-        let (mut row, mut column) = (first % area / width, first % width);
-        for plane in Offsets::new(&shape[..outer], &strides[..outer], self.layout.offset(), planes)
-        {
-            while row < height && !out.is_empty() {
-                let left = count(out, self.stored);
-                let piece = if column == 0 && left >= width {
-                    [(left / width).min(height - row), width]
-                } else {
-                    [1, left.min(width - column)]
-                };
-                let offset = row as isize * steps[0] + column as isize * steps[1];
-                self.copy_rows(level, plane.wrapping_add_signed(offset), steps, piece, out);
-                (out, row, column) =
-                    (&mut out[piece[0] * piece[1] * self.stored..], row + piece[0], 0);
-            }
-            row = 0;
-        }
-    }
-
-    fn copy_rows(
-        &self,
-        level: Level,
-        start: usize,
-        steps: [isize; 2],
-        shape: [usize; 2],
-        out: &mut [u8],
-    ) {
-        let to = Side { memory: out, start: 0, steps: [shape[1] as isize, 1] };
-        copy_plane(level, self.stored, shape, Side { memory: self.bytes, start, steps }, to);
     }
 }
 

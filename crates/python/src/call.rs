@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
-    Array, Event, HostResults, Invocation, Number, Operand, Params, Queue, SparseSlots, Status,
-    UsmKind,
+    Array, Event, HostResults, Invocation, Number, Operand, Out, Params, Queue, SparseSlots,
+    Status, UsmKind,
 };
 use quernel_queue::backend;
 use smallvec::SmallVec;
@@ -65,7 +65,6 @@ pub enum Held<'py> {
 }
 
 impl<'py> Held<'py> {
-    #[inline(always)]
     fn as_it_is(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         if let Some(plain) = Plain::new(object) {
             return Ok(Some(Self::NumPy(plain)));
@@ -139,16 +138,20 @@ impl<'py> Arguments<'py> {
 
     #[inline(always)]
     fn set_input(&mut self, position: usize, object: &Bound<'py, PyAny>) -> PyResult<()> {
-        let Some(held) = Held::as_it_is(object)? else {
-            return self.convert_input(position, object);
-        };
-        self.inputs.push((position, held));
+        match Plain::new(object) {
+            Some(plain) => self.inputs.push((position, Held::NumPy(plain))),
+            None => self.convert_input(position, object)?,
+        }
         Ok(())
     }
 
-    /// Binds an input that is no array yet. A sparse one is three, and may change the function.
+    /// Binds an input that is no plain NumPy array. A sparse one is three, and may change the function.
     fn convert_input(&mut self, position: usize, object: &Bound<'py, PyAny>) -> PyResult<()> {
         static AS_INPUT: Imported = Imported::new("quernel._convert", "as_input");
+        if let Some(held) = Held::as_it_is(object)? {
+            self.inputs.push((position, held));
+            return Ok(());
+        }
         let name = self.signature.inputs[position];
         let converted = AS_INPUT.get(self.py)?.call1((object, name))?;
         let Ok(parts) = converted.cast_exact::<PyTuple>() else {
@@ -169,7 +172,7 @@ impl<'py> Arguments<'py> {
         let tracked = self.kind.is_some()
             || self.inputs.iter().any(|(_, held)| matches!(held, Held::Array(_)));
         let queue = self.queue.as_ref().map_or_else(|| Queue::global(), Ok).or_raise()?;
-        if !tracked && self.out.is_none() && self.depends.is_empty() && queue.allows_direct() {
+        if !tracked && self.depends.is_empty() && queue.allows_direct() {
             let mut call = Invocation::new(self.name, self.signature);
             if !self.params.is_empty() {
                 std::mem::swap(&mut call.params, &mut self.params);
@@ -177,37 +180,55 @@ impl<'py> Arguments<'py> {
             call.queue = Some(queue);
             let mut elements = 0usize;
             for (position, held) in &self.inputs {
-                let operand = match held {
-                    Held::NumPy(plain) => Operand::Host(plain.borrow()?),
-                    Held::Number(number) => Operand::Number(*number),
+                match held {
+                    Held::NumPy(plain) => {
+                        elements = elements.saturating_add(plain.bind(&mut call, *position)?)
+                    }
+                    Held::Number(number) => call.set_input_at(*position, Operand::Number(*number)),
                     Held::Array(_) => unreachable!("no input is tracked"),
-                };
-                elements = elements.saturating_add(operand.layout().len());
-                call.set_input_at(*position, operand);
+                }
             }
             let mut results = HostResults::new();
-            let done = match elements <= MOST_ELEMENTS_UNDER_GIL {
-                true => run_interruptibly(&mut call, &mut results)?,
-                false => self.py.detach(|| run_interruptibly(&mut call, &mut results))?,
+            let done = match &self.out {
+                None => block(self.py, &mut call, elements, None, &mut results)?,
+                Some(out) => self.block_into(&mut call, elements, out, &mut results)?,
             };
             if done {
-                return match results.as_slice() {
-                    [only] if only.shape().is_empty() => ndarray::scalar(self.py, only),
-                    _ => one_or_tuple(
-                        self.py,
-                        results.into_iter().map(|result| match result.shape() {
-                            [] => ndarray::scalar(self.py, &result),
-                            _ => ndarray::from_result(self.py, result),
-                        }),
-                    ),
-                };
+                if let ([only], None) = (results.as_mut_slice(), &self.out) {
+                    return ndarray::from_result(self.py, only);
+                }
+                let results =
+                    results.iter_mut().enumerate().map(|(index, result)| match &self.out {
+                        Some(out) if index == 0 => Ok(out.clone()),
+                        _ => ndarray::from_result(self.py, result),
+                    });
+                return one_or_tuple(self.py, results);
             }
             std::mem::swap(&mut call.params, &mut self.params);
         }
         self.submit()
     }
 
-    /// The road for quernel arrays, `out`, dependencies, traces and users' own entries.
+    /// As [`block`], if `out` is NumPy's and can be written while the inputs are read.
+    #[inline(never)]
+    fn block_into(
+        &self,
+        call: &mut Invocation<'_>,
+        elements: usize,
+        out: &Bound<'py, PyAny>,
+        results: &mut HostResults,
+    ) -> PyResult<bool> {
+        let Some(out) = Plain::new(out) else { return Ok(false) };
+        let inputs = self.inputs.iter().filter_map(|(_, held)| match held {
+            Held::NumPy(plain) => Some(plain),
+            _ => None,
+        });
+        let elements = elements.max(out.len());
+        let done = out.lend(inputs, |out| block(self.py, call, elements, Some(out), results))?;
+        Ok(done == Some(true))
+    }
+
+    /// The road for quernel arrays, an `out` that is also read, dependencies, traces and users' own entries.
     #[inline(never)]
     fn submit(&mut self) -> PyResult<Bound<'py, PyAny>> {
         let (py, out) = (self.py, self.out.as_ref().map(output).transpose()?);
@@ -289,17 +310,42 @@ fn output<'py>(object: &Bound<'py, PyAny>) -> PyResult<Held<'py>> {
     }
 }
 
-/// Runs a blocking call, checking for Ctrl-C between its chunks.
+/// Runs a blocking call on this many elements, checking for Ctrl-C between its chunks.
+///
+/// Returns false if the call must be submitted instead.
 #[inline(always)]
-fn run_interruptibly(call: &mut Invocation<'_>, results: &mut HostResults) -> PyResult<bool> {
+fn block(
+    py: Python<'_>,
+    call: &mut Invocation<'_>,
+    elements: usize,
+    out: Option<&mut Out<'_>>,
+    results: &mut HostResults,
+) -> PyResult<bool> {
+    match elements <= MOST_ELEMENTS_UNDER_GIL {
+        true => run_interruptibly(call, out, results),
+        false => py.detach(|| run_interruptibly(call, out, results)),
+    }
+}
+
+#[inline(always)]
+fn run_interruptibly(
+    call: &mut Invocation<'_>,
+    out: Option<&mut Out<'_>>,
+    results: &mut HostResults,
+) -> PyResult<bool> {
     let raised = RefCell::new(None);
     let interrupt = || {
         Python::attach(|py| py.check_signals())
-            .map_err(|error| raised.replace(Some(error)))
+            .map_err(|error| raised.replace(Some(Box::new(error))))
             .is_err()
     };
-    let outcome = call.run_on_host(Some(&interrupt), results);
-    raised.into_inner().map_or_else(|| outcome.map_err(exception), Err)
+    match call.run_into(out, Some(&interrupt), results) {
+        Ok(done) => match raised.take() {
+            None => Ok(done),
+            Some(error) => Err(*error),
+        },
+        Err(error) => Err(raised.take().map_or_else(|| exception(error), |error| *error)),
+    }
 }
 
 fn one_or_tuple<'py>(

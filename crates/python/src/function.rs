@@ -16,6 +16,16 @@ struct Parameter {
     default: Option<Py<PyAny>>,
 }
 
+impl Parameter {
+    #[inline(always)]
+    fn bind<'py>(&self, arguments: &mut Arguments<'py>, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        match &self.default {
+            Some(default) if value.is(default) => Ok(()),
+            _ => arguments.set(self.role, value),
+        }
+    }
+}
+
 /// A function in the registry, callable with a Python signature.
 #[pyclass(frozen, dict, module = "quernel._native")]
 pub struct Function {
@@ -77,33 +87,12 @@ impl Function {
             )));
         }
         let mut arguments = Arguments::new(py, self.name, self.signature);
-        let bind = |arguments: &mut Arguments<'py>,
-                    parameter: &Parameter,
-                    value: &Bound<'py, PyAny>| match &parameter.default {
-            Some(default) if value.is(default) => Ok(()),
-            _ => arguments.set(parameter.role, value),
-        };
         for (parameter, value) in self.parameters.iter().zip(args.iter_borrowed()) {
-            bind(&mut arguments, parameter, &value)?;
+            parameter.bind(&mut arguments, &value)?;
         }
         let mut given = ((1u128 << count) - 1) as u64;
-        for (key, value) in kwargs.into_iter().flatten() {
-            let key = key.cast_into::<PyString>()?;
-            match self.position(&key)? {
-                Some(position) if given >> position & 1 == 1 => {
-                    return Err(self.misuse(format!("got multiple values for argument '{key}'")));
-                }
-                Some(position) => {
-                    given |= 1 << position;
-                    bind(&mut arguments, &self.parameters[position], &value)?;
-                }
-                None if self.open => {
-                    arguments.set(Role::of(self.signature, key.to_str()?)?, &value)?
-                }
-                None => {
-                    return Err(self.misuse(format!("got an unexpected keyword argument '{key}'")));
-                }
-            }
+        if let Some(kwargs) = kwargs {
+            self.bind_keywords(&mut arguments, kwargs, &mut given)?;
         }
         if let Some(missing) =
             self.parameters.get((self.required & !given).trailing_zeros() as usize)
@@ -137,6 +126,35 @@ impl Function {
 }
 
 impl Function {
+    /// Binds the arguments that are given by name, and adds their bits to `given`.
+    #[inline(never)]
+    fn bind_keywords<'py>(
+        &self,
+        arguments: &mut Arguments<'py>,
+        kwargs: &Bound<'py, PyDict>,
+        given: &mut u64,
+    ) -> PyResult<()> {
+        for (key, value) in kwargs {
+            let key = key.cast_into::<PyString>()?;
+            match self.position(&key)? {
+                Some(position) if *given >> position & 1 == 1 => {
+                    return Err(self.misuse(format!("got multiple values for argument '{key}'")));
+                }
+                Some(position) => {
+                    *given |= 1 << position;
+                    self.parameters[position].bind(arguments, &value)?;
+                }
+                None if self.open => {
+                    arguments.set(Role::of(self.signature, key.to_str()?)?, &value)?
+                }
+                None => {
+                    return Err(self.misuse(format!("got an unexpected keyword argument '{key}'")));
+                }
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
     fn position(&self, key: &Bound<'_, PyString>) -> PyResult<Option<usize>> {
         if let Some(position) = self.parameters.iter().position(|parameter| key.is(&parameter.name))

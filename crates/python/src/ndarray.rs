@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::ptr;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
@@ -11,7 +12,9 @@ use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use quernel::{Array, DType, HostArray, Kind, Layout, Queue, Usm, UsmKind};
+use quernel::{
+    Array, DType, HostArray, Invocation, Kind, Layout, Operand, Out, Queue, Usm, UsmKind,
+};
 use quernel_queue::backend::{self, Exposure};
 use smallvec::SmallVec;
 
@@ -20,22 +23,23 @@ use crate::errors::OrRaise;
 /// Results up to this size are copied into NumPy's own memory, which is cheaper than an owner object.
 const MOST_BYTES_COPIED: usize = 4096;
 
-/// NumPy's descriptor of `dtype`.
-#[inline]
-pub fn descriptor(py: Python<'_>, dtype: DType) -> &Bound<'_, PyArrayDescr> {
+/// NumPy's own descriptors, in the order of [`DType::ALL`].
+#[inline(always)]
+fn descriptors(py: Python<'_>) -> &'static [Py<PyArrayDescr>] {
     static DESCRIPTORS: PyOnceLock<Vec<Py<PyArrayDescr>>> = PyOnceLock::new();
     let describe =
         |dtype: &DType| PyArrayDescr::new(py, dtype.name()).expect("NumPy has each dtype").unbind();
-    DESCRIPTORS.get_or_init(py, || DType::ALL.iter().map(describe).collect())[dtype as usize]
-        .bind(py)
+    DESCRIPTORS.get_or_init(py, || DType::ALL.iter().map(describe).collect())
+}
+
+/// NumPy's descriptor of `dtype`.
+#[inline(always)]
+pub fn descriptor(py: Python<'_>, dtype: DType) -> &Bound<'_, PyArrayDescr> {
+    descriptors(py)[dtype as usize].bind(py)
 }
 
 /// The element type that `descr` describes, byte order aside.
-#[inline]
 pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> Option<DType> {
-    if descr.is(descriptor(descr.py(), DType::F64)) {
-        return Some(DType::F64);
-    }
     let kind = match descr.kind() {
         b'b' => Kind::Bool,
         b'u' => Kind::Unsigned,
@@ -47,6 +51,12 @@ pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> Option<DType> {
     // Other packages' types, such as bfloat16, can claim a built-in kind.
     let size = (descr.num() < npyffi::NPY_TYPES::NPY_USERDEF as c_int).then(|| descr.itemsize())?;
     DType::ALL.iter().copied().find(|dtype| dtype.kind() == kind && dtype.size() == size)
+}
+
+/// The element type of `array`, if it is in the machine's byte order.
+fn native_dtype(array: &Bound<'_, PyUntypedArray>) -> Option<DType> {
+    let descr = array.dtype();
+    dtype_of(&descr).filter(|_| descr.is_native_byteorder() != Some(false))
 }
 
 /// A NumPy array whose memory kernels can read as it is.
@@ -64,16 +74,20 @@ impl<'py> Plain<'py> {
             return None;
         }
         // SAFETY: its type was just checked.
-        let array = unsafe { object.cast_unchecked::<PyUntypedArray>() }.clone();
-        let descr = array.dtype();
-        let plain = Self { dtype: dtype_of(&descr)?, array };
-        let whole_elements = plain
-            .array
-            .strides()
-            .iter()
-            .all(|&stride| stride as usize & (plain.dtype.size() - 1) == 0);
-        let aligned = plain.data().addr() & (plain.dtype.align() - 1) == 0;
-        (whole_elements && aligned && descr.is_native_byteorder() != Some(false)).then_some(plain)
+        let array = unsafe { object.cast_unchecked::<PyUntypedArray>() };
+        // SAFETY: as in `fields`.
+        let fields = unsafe { &(*array.as_array_ptr()).fields };
+        // Most arrays have one of NumPy's own descriptors, and the widest are the commonest.
+        let is_own = |own: &Py<PyArrayDescr>| own.as_ptr() == fields.descr.cast();
+        let dtype = match descriptors(object.py()).iter().rposition(is_own) {
+            Some(position) => DType::ALL[position],
+            None => native_dtype(array)?,
+        };
+        let mut misplaced = fields.data.addr() & (dtype.align() - 1);
+        for &stride in array.strides() {
+            misplaced |= stride as usize & (dtype.size() - 1);
+        }
+        (misplaced == 0).then(|| Self { array: array.clone(), dtype })
     }
 
     #[inline]
@@ -100,35 +114,102 @@ impl<'py> Plain<'py> {
     }
 
     /// The layout, and the address and size of the smallest range that holds every element.
-    #[inline(always)]
     fn extent(&self) -> PyResult<(Layout, *mut u8, usize)> {
         let size = self.dtype.size();
-        let in_elements = |stride: &isize| stride >> size.trailing_zeros();
-        let layout = match (self.array.shape(), self.array.strides()) {
-            (&[len], [stride]) => Layout::from_strides(&[len], &[in_elements(stride)]),
-            (&[rows, columns], [down, across]) => {
-                Layout::from_strides(&[rows, columns], &[in_elements(down), in_elements(across)])
-            }
-            (shape, strides) => Layout::from_strides(
-                shape,
-                &strides.iter().map(in_elements).collect::<SmallVec<[_; 4]>>(),
-            ),
-        };
-        let layout = layout.or_raise()?;
+        let mut strides = SmallVec::<[_; 4]>::new();
+        for stride in self.array.strides() {
+            strides.push(stride >> size.trailing_zeros());
+        }
+        let layout = Layout::from_strides(self.array.shape(), &strides).or_raise()?;
         let (start, bytes) =
             (self.data().wrapping_sub(layout.offset() * size), layout.span().end * size);
         Ok((layout, start, bytes))
     }
 
-    /// Borrows the elements for a blocking call.
+    /// The addresses of the smallest range that holds every element.
+    fn addresses(&self) -> Range<usize> {
+        let (shape, first) = (self.array.shape(), self.data().addr());
+        let mut range = first..first + self.dtype.size();
+        for (&len, &stride) in shape.iter().zip(self.array.strides()) {
+            let end = if stride < 0 { &mut range.start } else { &mut range.end };
+            *end = end.wrapping_add_signed(stride.wrapping_mul(len.saturating_sub(1) as isize));
+        }
+        range
+    }
+
+    /// Makes the elements an input of a blocking call, and returns their number.
     #[inline(always)]
+    pub fn bind<'a>(&'a self, call: &mut Invocation<'a>, position: usize) -> PyResult<usize> {
+        let is_row_major = self.fields().flags & npyffi::NPY_ARRAY_C_CONTIGUOUS != 0;
+        // A known number of axes keeps the layout in registers.
+        match *self.array.shape() {
+            [len] if is_row_major => self.bind_row_major(call, position, [len]),
+            [rows, columns] if is_row_major => self.bind_row_major(call, position, [rows, columns]),
+            _ => {
+                call.set_input_at(position, Operand::Host(self.borrow()?));
+                Ok(self.len())
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn bind_row_major<'a, const N: usize>(
+        &'a self,
+        call: &mut Invocation<'a>,
+        position: usize,
+        shape: [usize; N],
+    ) -> PyResult<usize> {
+        let len: usize = shape.iter().product();
+        // SAFETY: the elements of a row-major array fill this range.
+        let bytes = unsafe { self.bytes(self.data(), len * self.dtype.size()) };
+        call.fill_input(
+            position,
+            #[inline(always)]
+            || Ok(Operand::Host(HostArray::from_row_major_bytes(bytes, self.dtype, &shape)?)),
+        )
+        .or_raise()?;
+        Ok(len)
+    }
+
+    /// Borrows the elements.
     pub fn borrow(&self) -> PyResult<HostArray<'_>> {
         let (layout, start, len) = self.extent()?;
-        // SAFETY: the range lies in the array's buffer, which `self.array` keeps alive and NumPy
-        // does not resize while we hold a reference. Any bytes are valid elements. As for NumPy's
-        // own loops, another thread must not write the elements during the call.
-        let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } };
-        HostArray::from_bytes(bytes, self.dtype, layout).or_raise()
+        // SAFETY: this is the range that holds the elements.
+        HostArray::from_bytes(unsafe { self.bytes(start, len) }, self.dtype, layout).or_raise()
+    }
+
+    /// # Safety
+    ///
+    /// The range lies in the array's buffer.
+    #[inline(always)]
+    unsafe fn bytes(&self, start: *mut u8, len: usize) -> &[u8] {
+        // SAFETY: `self.array` keeps the buffer alive, and NumPy does not resize it while we hold a
+        // reference. Any bytes are valid elements. As for NumPy's own loops, another thread must
+        // not write the elements during the call.
+        if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
+    }
+
+    /// Lends the memory to `write` as a blocking call's `out`, if it is writable and lies apart from
+    /// `inputs`, which are all the arrays that are borrowed meanwhile.
+    pub fn lend<'a, R>(
+        &self,
+        mut inputs: impl Iterator<Item = &'a Self>,
+        write: impl FnOnce(&mut Out<'_>) -> PyResult<R>,
+    ) -> PyResult<Option<R>>
+    where
+        'py: 'a,
+    {
+        let (layout, start, len) = self.extent()?;
+        let overlaps =
+            |other: Range<usize>| other.start < start.addr() + len && start.addr() < other.end;
+        let is_writable = self.fields().flags & NPY_ARRAY_WRITEABLE != 0
+            && (layout.is_row_major() || layout.is_distinct());
+        if len == 0 || !is_writable || inputs.any(|input| overlaps(input.addresses())) {
+            return Ok(None);
+        }
+        // SAFETY: as in `bytes`, and no borrowed array shares the range.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(start, len) };
+        write(&mut Out::lent(bytes, self.dtype, &layout).or_raise()?).map(Some)
     }
 
     /// Tracks the memory as an array that keeps it alive. Such memory always counts as exposed.
@@ -137,7 +218,7 @@ impl<'py> Plain<'py> {
         let read_only = self.fields().flags & NPY_ARRAY_WRITEABLE == 0;
         // PyO3 defers a drop on a worker until a thread next holds the GIL.
         let owner = Box::new(self.array.clone().unbind());
-        // SAFETY: as in `borrow`, with `owner` holding the reference. Unless the memory is private,
+        // SAFETY: as in `bytes`, with `owner` holding the reference. Unless the memory is private,
         // every call on it finishes before it returns to Python, and overlap is found by address.
         let memory = unsafe { Usm::from_foreign(start, len, read_only, kind, owner) };
         Array::from_bytes(queue, &memory, self.dtype, &layout).or_raise()
@@ -150,7 +231,7 @@ struct Owner {
     _memory: Box<dyn Send + Sync>,
 }
 
-/// A new NumPy array over `data`, or over fresh row-major memory if that is null.
+/// A new NumPy array over `data`. If that is null, `layout` is dense and gets fresh memory.
 ///
 /// # Safety
 ///
@@ -162,20 +243,23 @@ unsafe fn new_array<'py>(
     data: *mut u8,
     flags: c_int,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let mut shape: SmallVec<[npy_intp; 4]> =
-        layout.shape().iter().map(|&len| len as npy_intp).collect();
-    let mut strides: SmallVec<[npy_intp; 4]> =
-        layout.strides().iter().map(|stride| stride.wrapping_mul(dtype.size() as isize)).collect();
+    // NumPy lays out a row-major array by itself.
+    let mut strides = SmallVec::<[npy_intp; 4]>::new();
+    if !layout.is_row_major() {
+        strides
+            .extend(layout.strides().iter().map(|step| step.wrapping_mul(dtype.size() as isize)));
+    }
     let first = data.wrapping_add(layout.offset() * dtype.size());
-    // SAFETY: both lists have `ndim` items, and the call takes over the descriptor's new reference.
+    // SAFETY: both lists have `ndim` items and are only read, and a layout's lengths fit
+    // `npy_intp`. The call takes over the descriptor's new reference.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
             npyffi::get_type_object(py, NpyTypes::PyArray_Type),
             descriptor(py, dtype).clone().into_dtype_ptr(),
             layout.ndim() as c_int,
-            shape.as_mut_ptr(),
-            if data.is_null() { ptr::null_mut() } else { strides.as_mut_ptr() },
+            layout.shape().as_ptr().cast_mut().cast(),
+            if strides.is_empty() { ptr::null_mut() } else { strides.as_mut_ptr() },
             first.cast(),
             flags,
             ptr::null_mut(),
@@ -208,7 +292,7 @@ unsafe fn view<'py>(
 
 /// The NumPy scalar that a 0-d result holds.
 #[inline]
-pub fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'py, PyAny>> {
+fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'py, PyAny>> {
     let element = result.bytes()[..result.dtype().size()].as_ptr().cast::<c_void>().cast_mut();
     let descr = descriptor(py, result.dtype()).as_dtype_ptr();
     // SAFETY: the call copies one element, which the slice above holds, and keeps neither pointer.
@@ -220,15 +304,18 @@ pub fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'p
     }
 }
 
-/// Hands a blocking call's result to NumPy.
+/// Hands a blocking call's result to NumPy, which may take its memory.
 pub fn from_result<'py>(
     py: Python<'py>,
-    result: HostArray<'static>,
+    result: &mut HostArray<'static>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    if result.shape().is_empty() {
+        return scalar(py, result);
+    }
     let (dtype, bytes) = (result.dtype(), result.bytes());
     assert_eq!(bytes.len(), result.layout().len() * dtype.size());
-    if bytes.len() <= MOST_BYTES_COPIED && result.layout().is_row_major() {
-        // SAFETY: NumPy allocates a row-major array of this shape and type, so of this many bytes.
+    if bytes.len() <= MOST_BYTES_COPIED {
+        // SAFETY: NumPy allocates a dense array of this shape and type, so of this many bytes.
         return unsafe {
             let array = new_array(py, dtype, result.layout(), ptr::null_mut(), 0)?;
             let data = (*array.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data;
@@ -236,10 +323,10 @@ pub fn from_result<'py>(
             Ok(array)
         };
     }
-    let (layout, mut result) = (result.layout().clone(), Box::new(result));
-    let data = result.bytes_mut().expect("results own their memory").as_mut_ptr();
-    // SAFETY: the boxed result owns the memory, and nothing reads it through Rust again.
-    unsafe { view(py, (dtype, &layout), data, true, result) }
+    let (layout, mut memory) = result.take_pooled().expect("a large result is in pooled memory");
+    let data = memory.as_mut_ptr();
+    // SAFETY: `memory` holds the elements, and nothing reads them through Rust again.
+    unsafe { view(py, (dtype, &layout), data, true, memory) }
 }
 
 /// A NumPy view of an array that has been exposed, and whose earlier work has then finished.

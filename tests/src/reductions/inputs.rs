@@ -111,7 +111,7 @@ impl Sample {
         fn fill<T: Element>(words: &mut [u64], draw: &mut dyn FnMut() -> Cast) -> Vec<Cast> {
             let memory: &mut [T] = bytemuck::cast_slice_mut(words);
             memory.fill_with(|| T::narrow(draw()));
-            memory.iter().map(|element| element.widen()).collect()
+            memory.iter().map(|element| element.to_cast()).collect()
         }
         let fills = [
             fill::<Bool>,
@@ -196,4 +196,10 @@ pub const LARGE: &[(&[usize], &[bool])] = &[
     (&[41, 37, 47], &[false, true, false]),
     (&[41, 37, 47], &[true, false, true]),
     (&[7, 2, 1_003, 5], &[true, false, true, false]),
+    (&[173, 401], &[false, true]),
+    (&[101, 85, 8], &[false, true, false]),
+    (&[37, 601, 3], &[false, true, false]),
+    (&[1_103, 31, 2], &[false, true, false]),
+    (&[61, 2, 283, 2], &[false, true, false, true]),
+    (&[23, 3, 113, 3, 3], &[false, true, false, true, false]),
 ];

@@ -84,6 +84,27 @@ fn out_may_be_strided_wider_or_an_input() {
 }
 
 #[test]
+fn a_blocking_call_fills_out_in_its_turn_and_poisons_it_if_it_fails() {
+    let out = Array::zeros(queue(), &[2], DType::I64).unwrap();
+    let (open, gate) = gate(queue());
+    let before = astype(&out, DType::I64).after(&gate).submit().unwrap();
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| quernel::add(&[1_i64, 2], 10).out(&out).run());
+        drop(open);
+        assert!(call.join().unwrap().unwrap().overlaps(&out));
+    });
+    assert_eq!(before.to_vec::<i64>().unwrap(), [0, 0]);
+    assert_eq!(out.to_vec::<i64>().unwrap(), [11, 12]);
+
+    let overflowing = quernel::sum(&[[i64::MAX, 0], [1, 0]]).axis(0).out(&out).run();
+    assert_eq!(blame(overflowing), ("a", Fault::Overflow));
+    assert_eq!(blame(out.to_vec::<i64>()), ("a", Fault::Overflow));
+    assert_eq!(blame(quernel::nonzero(&[1, 1]).out(&out).run()), ("out", Fault::Unsupported));
+    quernel::assign(&out, 7).run().unwrap();
+    assert_eq!(out.to_vec::<i64>().unwrap(), [7, 7]);
+}
+
+#[test]
 fn unknown_and_missing_arguments_are_named() {
     let call = || quernel::call("astype");
     assert_eq!(blame(call().run()), ("x", Fault::Type));

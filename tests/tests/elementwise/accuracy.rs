@@ -35,6 +35,37 @@ fn converts<T: Element, U: Element>(data: &[T], expected: impl Fn(T) -> U) {
 }
 
 #[test]
+fn narrow_integers_divide_exactly_at_the_ends_of_their_range() {
+    fn divides<T: Arithmetic>(lowest: i64, highest: i64) {
+        let near =
+            |centre: i64| (centre - 9..centre + 9).filter(|n| (lowest..=highest).contains(n));
+        let values: Vec<i64> =
+            [lowest, highest / 3, 0, highest / 2, highest].into_iter().flat_map(near).collect();
+        let pairs = || values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b)));
+        let (a, b): (Vec<T>, Vec<T>) = pairs().map(|(a, b)| (a.cast::<T>(), b.cast::<T>())).unzip();
+        let floor = |a: i64, b: i64| (a * b.signum()).div_euclid(b.abs());
+        for op in [Op::FloorDivide, Op::Remainder] {
+            let exact = pairs().map(|(a, b)| match op {
+                _ if b == 0 => 0,
+                Op::FloorDivide => floor(a, b),
+                _ => a - floor(a, b) * b,
+            });
+            let exact: Vec<T> = exact.map(Element::cast).collect();
+            assert!(
+                applied(op, &[&a, &b]).iter().all(|found| *found == exact),
+                "{op:?} up to {highest}"
+            );
+        }
+    }
+    divides::<u8>(0, u8::MAX.into());
+    divides::<i8>(i8::MIN.into(), i8::MAX.into());
+    divides::<u16>(0, u16::MAX.into());
+    divides::<i16>(i16::MIN.into(), i16::MAX.into());
+    divides::<u32>(0, u32::MAX.into());
+    divides::<i32>(i32::MIN.into(), i32::MAX.into());
+}
+
+#[test]
 fn every_half_and_every_tie_between_halves_converts_exactly() {
     let halves: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
     converts(&halves, f16::to_f32);

@@ -37,3 +37,17 @@ proptest! {
         copies::<Complex<f64>, Complex<f64>>(&from, &to);
     }
 }
+
+#[test]
+fn lines_of_every_step_and_tail_are_copied() {
+    for step in [-1, 2, 3, 4, 5] {
+        for len in 1..=2 * 64 + 1 {
+            let from = Layout::from_strides(&[len], &[step]).unwrap();
+            let to = Layout::row_major(&[len]).unwrap();
+            copies::<u8, u8>(&from, &to);
+            copies::<i16, i16>(&from, &to);
+            copies::<f32, f32>(&from, &to);
+            copies::<f64, f64>(&from, &to);
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Small inputs that other libraries get wrong, each with its right value.
 
-use quernel::{Call, DType, Fault, HostArray, Layout, Queue, Slice};
+use quernel::{Call, Complex, DType, Fault, HostArray, Layout, Queue, Slice};
 use quernel_tests::device_per_level;
 
 fn singles<F>(call: Call<'_, F>) -> Vec<f32> {
@@ -55,6 +55,23 @@ fn intermediate_values_neither_overflow_nor_underflow() {
         let deviation = doubles(quernel::std(&[-size, size]))[0];
         assert!((deviation / size - 1.0).abs() < 1e-15, "{deviation}");
     }
+}
+
+#[test]
+fn a_subnormal_deviation_of_complex_values_is_rounded_once() {
+    // Each part's is 2.5 steps, which rounds to 2. Together they make 3.54, and not 2.83.
+    let step = f64::from_bits(1);
+    let values = [Complex::new(0.0, 0.0), Complex::new(5.0 * step, 5.0 * step)];
+    assert_eq!(doubles(quernel::std(&values)), [4.0 * step]);
+}
+
+#[test]
+fn a_skipped_nan_takes_its_weight_with_it() {
+    let (values, weights) = ([0.0, f64::NAN, 4.0], [3.0, 50.0, 1.0]);
+    assert_eq!(doubles(quernel::nanvar(&values).weights(&weights).ddof(1)), [4.0]);
+    let mut moments = quernel::Moments::new().skip_nan(true);
+    moments.update_weighted(&values, &weights).unwrap();
+    assert_eq!([moments.count(), moments.mean()].map(doubles), [[4.0], [1.0]]);
 }
 
 #[test]

@@ -41,7 +41,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(120))]
+    #![proptest_config(config(180))]
 
     #[test]
     fn large_inputs_match_exact_arithmetic(seed: u64, function in prop::sample::select(FUNCTIONS), shape in prop::sample::select(LARGE)) {
@@ -68,6 +68,20 @@ fn bits_do_not_depend_on_the_threads() {
             let [first, others @ ..] =
                 devices.each_ref().map(|device| elements(&case.run(device).unwrap()[0]));
             assert!(others.iter().all(|other| *other == first), "{function} of {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn narrow_tables_of_every_width_are_right() {
+    let random = &mut Random::new(3);
+    for (function, dtype) in
+        [("sum", DType::U8), ("var", DType::I16), ("argmax", DType::F32), ("mean", DType::F64)]
+    {
+        for width in 1..=64 / dtype.size() + 1 {
+            let shape = [random.pick(&[3, 5, 37]), random.pick(&[2, 4, 9, 19]), width];
+            let values = Sample::hostile(random, dtype, Layout::row_major(&shape).unwrap());
+            Case::plain(function, values, &[false, true, false]).check(device_per_level());
         }
     }
 }

@@ -8,6 +8,7 @@ use quernel_queue::backend;
 
 use super::Results;
 use super::invocation::{check_device, common_kind};
+use super::out::check_out;
 use crate::registry::{self, Entry, Signature};
 use crate::{Array, DType, Event, Fault, Params, Queue, Result, Status, UsmKind};
 
@@ -176,18 +177,7 @@ impl Outputs {
     /// `out`, if the next result goes there. It is an error if that result does not suit it.
     fn check_out(&self, dtype: DType, shape: &[usize]) -> Result<Option<&Array>> {
         let Some(out) = self.out.as_ref().filter(|_| self.made.is_empty()) else { return Ok(None) };
-        if out.shape() != shape {
-            return Err(Fault::Shape.of(
-                "out",
-                format!("its shape is {:?}, and the result's is {shape:?}", out.shape()),
-            ));
-        }
-        let would_wrap = out.dtype().is_integer() && !dtype.fits(out.dtype());
-        if dtype.kind() > out.dtype().kind() || would_wrap && !self.may_wrap {
-            return Err(
-                Fault::Type.of("out", format!("cannot cast the {dtype} result to {}", out.dtype()))
-            );
-        }
+        check_out((out.dtype(), out.shape()), (dtype, shape), self.may_wrap)?;
         Ok(Some(out))
     }
 

@@ -12,7 +12,8 @@ use crate::{Array, Error, Event, Queue, Result, Scalar, UsmKind};
 /// `F` chooses which options there are, and `R` is what the call gives.
 #[must_use = "a call does nothing until it is run or submitted"]
 pub struct Call<'a, F = (), R = Array> {
-    invocation: Invocation<'a>,
+    /// Boxed, because each option moves the builder, and one allocation costs less than one move.
+    invocation: Box<Invocation<'a>>,
     /// The first mistake waits here for the end of the chain.
     mistake: Option<Box<Error>>,
     marker: PhantomData<fn() -> (F, R)>,
@@ -40,7 +41,8 @@ impl<'a, F, R> Call<'a, F, R> {
             Ok(signature) => (signature, None),
             Err(error) => (&UNKNOWN, Some(error.into())),
         };
-        Self { invocation: Invocation::new(name, signature), mistake, marker: PhantomData }
+        let invocation = Box::write(Box::new_uninit(), Invocation::new(name, signature));
+        Self { invocation, mistake, marker: PhantomData }
     }
 
     #[inline(always)]
@@ -56,7 +58,10 @@ impl<'a, F, R> Call<'a, F, R> {
     /// Sets an array argument by name.
     #[inline(always)]
     pub fn input(self, name: &str, value: impl IntoOperand<'a>) -> Self {
-        self.with(|call| value.bind(call, name))
+        self.with(
+            #[inline(always)]
+            |call| value.bind(call, name),
+        )
     }
 
     /// Sets a parameter by name.
@@ -121,7 +126,7 @@ impl<F, R: Results> Call<'_, F, R> {
         Ok(self.ready()?.submit()?.typed())
     }
 
-    /// As [`run`](Self::run), for a first result of one element. This allocates nothing.
+    /// As [`run`](Self::run), for a first result of one element. This makes no array.
     #[inline(always)]
     pub fn item<T: Scalar>(mut self) -> Result<T> {
         self.ready()?.item()

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::out::Out;
+use super::request::Road;
 use super::{Arrays, Operand, Request, SparseSlots, Submitted};
 use crate::dtype::listed;
 use crate::registry::{self, Entry, Name, Params, Signature, Value};
@@ -40,29 +42,50 @@ impl<'a> Invocation<'a> {
             Name::Builtin(function) => Name::Builtin(function),
             Name::Text(_) => Name::Text(signature.name),
         };
-        let (inputs, params) = (SmallVec::new(), Params::new());
+        let inputs = SmallVec::from_buf_and_len([None, None], signature.inputs.len().min(2));
+        let params = Params::new();
         Self { name, signature, inputs, params, queue: None, depends: &[], out: None, kind: None }
     }
 
     /// Sets an array argument by name.
-    #[inline(always)]
     pub fn set_input(&mut self, name: &str, operand: Operand<'a>) -> Result<()> {
-        let position = self.position("inputs", self.signature.inputs, name)?;
-        self.set_input_at(position, operand);
+        self.set_input_at(self.input_position(name)?, operand);
         Ok(())
     }
 
     /// Sets an array argument by its place in the signature.
-    #[inline(always)]
     pub fn set_input_at(&mut self, position: usize, operand: Operand<'a>) {
+        *self.vacate(position) = Some(operand);
+    }
+
+    /// As [`set_input_at`](Self::set_input_at), with the argument built where it will stay.
+    ///
+    /// Moving what has just been written stalls the CPU for longer than a small kernel takes.
+    #[inline(always)]
+    pub fn fill_input(
+        &mut self,
+        position: usize,
+        make: impl FnOnce() -> Result<Operand<'a>>,
+    ) -> Result<()> {
+        let slot = match self.inputs.get_mut(position) {
+            Some(slot @ None) => slot,
+            _ => self.vacate(position),
+        };
+        // The slot is empty, and any code to drop what it held would keep the operand in memory.
+        std::mem::forget(slot.replace(make()?));
+        Ok(())
+    }
+
+    fn vacate(&mut self, position: usize) -> &mut Option<Operand<'a>> {
         assert!(position < self.signature.inputs.len());
-        while self.inputs.len() < position {
-            self.inputs.push(None);
-        }
-        match self.inputs.get_mut(position) {
-            Some(slot) => *slot = Some(operand),
-            None => self.inputs.push(Some(operand)),
-        }
+        self.inputs.resize_with(self.inputs.len().max(position + 1), || None);
+        self.inputs[position] = None;
+        &mut self.inputs[position]
+    }
+
+    #[inline(always)]
+    pub(super) fn input_position(&self, name: &str) -> Result<usize> {
+        self.position("inputs", self.signature.inputs, name)
     }
 
     /// Sets a sparse argument from its values, indices and offsets. This may change the function.
@@ -72,10 +95,7 @@ impl<'a> Invocation<'a> {
         form: (Format, [usize; 2]),
         parts: [Operand<'a>; 3],
     ) -> Result<()> {
-        let slots = SparseSlots::new(
-            self.signature,
-            self.position("inputs", self.signature.inputs, name)?,
-        )?;
+        let slots = SparseSlots::new(self.signature, self.input_position(name)?)?;
         (self.name, self.signature) = (slots.signature.name.into(), slots.signature);
         self.params.set(slots.form, super::sparse::form(form));
         slots.inputs.into_iter().zip(parts).for_each(|(at, part)| self.set_input_at(at, part));
@@ -106,36 +126,43 @@ impl<'a> Invocation<'a> {
     /// The queue that the call runs on.
     #[inline(always)]
     pub fn queue(&self) -> Result<&Queue> {
-        match self.queue.or_else(|| self.arrays().chain(self.out).next().map(Array::queue)) {
-            Some(queue) => Ok(queue),
+        if let Some(queue) = self.queue {
+            return Ok(queue);
+        }
+        for input in &self.inputs {
+            if let Some(Operand::Array(array)) = input {
+                return Ok(array.queue());
+            }
+        }
+        match self.out {
+            Some(out) => Ok(out.queue()),
             None => Queue::global(),
         }
     }
 
-    /// Finds the entry, and gives plain numbers their element types.
+    /// Gives plain numbers their element types, and hands `then` the entry and the queue.
     #[inline(always)]
-    fn resolve(&mut self) -> Result<Entry> {
+    fn resolve<R>(&mut self, then: impl FnOnce(&Self, &Entry, &Queue) -> Result<R>) -> Result<R> {
         if self.inputs.iter().any(|input| matches!(input, Some(Operand::Number(_)))) {
             self.type_numbers()?;
         }
-        let backend = self.queue()?.device().backend();
-        let dtype = |position: usize| {
-            self.inputs
-                .get(position)
-                .filter(|_| position < self.signature.keyed)?
-                .as_ref()
-                .map(Operand::dtype)
+        let queue = self.queue()?;
+        let (first, key) = match &self.inputs[..self.signature.keyed.min(self.inputs.len())] {
+            [Some(first), Some(second)] => (0, (first.dtype(), Some(second.dtype()))),
+            [Some(first), ..] => (0, (first.dtype(), None)),
+            [None, Some(second)] => (1, (second.dtype(), None)),
+            _ => return Err(registry::missing(self.signature.inputs[self.signature.keyed - 1])),
         };
-        let (first, key) = match (dtype(0), dtype(1)) {
-            (Some(first), second) => (0, (first, second)),
-            (None, Some(second)) => (1, (second, None)),
-            (None, None) => {
-                return Err(registry::missing(self.signature.inputs[self.signature.keyed - 1]));
-            }
-        };
-        registry::find(self.name, key, backend).ok_or_else(|| {
-            registry::unsupported(self.signature, self.signature.inputs[first], key, backend)
-        })
+        let backend = queue.device().backend();
+        match &registry::find(self.name, key, backend) {
+            Some(entry) => then(self, entry, queue),
+            None => Err(registry::unsupported(
+                self.signature,
+                self.signature.inputs[first],
+                key,
+                backend,
+            )),
+        }
     }
 
     /// NumPy's rule: a keyed number takes the other keyed input's type if it is of that kind.
@@ -171,8 +198,10 @@ impl<'a> Invocation<'a> {
 
     /// Queues the call through the entry's function pointer.
     pub fn submit(&mut self) -> Result<Submitted> {
-        let entry = self.resolve()?;
-        let queue = self.queue()?;
+        self.resolve(Self::submit_to)
+    }
+
+    fn submit_to(&self, entry: &Entry, queue: &Queue) -> Result<Submitted> {
         let track = |operand: &Operand<'_>| match operand {
             Operand::Array(array) => Ok(Cow::into_owned(array.clone())),
             Operand::Host(host) => Array::copy_host(queue, self.result_kind(), host),
@@ -183,7 +212,7 @@ impl<'a> Invocation<'a> {
             .iter()
             .map(|input| input.as_ref().map(track).transpose())
             .collect::<Result<_>>()?;
-        let mut arrays = Arrays::new(&entry, queue, inputs)?.with_kind(self.result_kind());
+        let mut arrays = Arrays::new(entry, queue, inputs)?.with_kind(self.result_kind());
         if let Some(out) = self.out {
             arrays = arrays.with_out(out)?;
         }
@@ -194,27 +223,51 @@ impl<'a> Invocation<'a> {
     ///
     /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it has an
     /// `out`, or is not a CPU's built-in. `interrupt` is asked between chunks whether to stop.
-    #[inline(always)]
+    #[inline]
     pub fn run_on_host(
         &mut self,
         interrupt: Option<&dyn Fn() -> bool>,
         results: &mut HostResults,
     ) -> Result<bool> {
-        let entry = self.resolve()?;
-        match entry.body {
-            Some(body) if self.out.is_none() && entry.backend() == Backend::Cpu => {
-                body(&mut Request::blocking(&entry, self.queue()?, self, interrupt, results))
-                    .map(|()| true)
-            }
-            _ => Ok(false),
-        }
+        if self.out.is_some() { Ok(false) } else { self.run_into(None, interrupt, results) }
+    }
+
+    /// As [`run_on_host`](Self::run_on_host). Any `out` receives the first result, and an array that
+    /// means nothing takes its place among `results`.
+    pub fn run_into(
+        &mut self,
+        out: Option<&mut Out<'_>>,
+        interrupt: Option<&dyn Fn() -> bool>,
+        results: &mut HostResults,
+    ) -> Result<bool> {
+        self.resolve(
+            #[inline(always)]
+            |call, entry, queue| match entry.body {
+                Some(body) if queue.device().backend() == Backend::Cpu => {
+                    let out = out.map(Out::reborrow);
+                    let (signature, dtype) = (call.signature, entry.result_dtype());
+                    let road = Road::Block { interrupt, results, out };
+                    body(&mut Request::blocking((signature, dtype), queue, call, road))?;
+                    Ok(true)
+                }
+                _ => Ok(false),
+            },
+        )
     }
 
     pub(super) fn run(&mut self) -> Result<Vec<Array>> {
-        let mut results = HostResults::new();
-        if self.run_on_host(None, &mut results)? {
+        let (mut results, out) = (HostResults::new(), self.out);
+        // A queued command knows how to read an input that it overwrites.
+        let is_clear = out.is_none_or(|out| !self.arrays().any(|input| input.overlaps(out)));
+        let mut place = out.map(Out::tracked).transpose()?;
+        if is_clear && self.run_into(place.as_mut(), None, &mut results)? {
             let (queue, kind) = (self.queue()?, self.result_kind());
-            return results.into_iter().map(|host| Array::from_host(queue, kind, host)).collect();
+            let mut arrays = Vec::with_capacity(results.len());
+            arrays.extend(out.cloned());
+            for host in results.drain(arrays.len()..) {
+                arrays.push(Array::from_host(queue, kind, host)?);
+            }
+            return Ok(arrays);
         }
         let submitted = self.submit()?;
         submitted.event().wait()?;
@@ -224,10 +277,10 @@ impl<'a> Invocation<'a> {
     #[inline(always)]
     pub(super) fn item<T: Scalar>(&mut self) -> Result<T> {
         let mut results = HostResults::new();
-        match self.run_on_host(None, &mut results)? {
-            true => results[0].item(),
-            false => self.submitted_item(),
+        if self.out.is_none() && self.run_into(None, None, &mut results)? {
+            return results[0].item();
         }
+        self.submitted_item()
     }
 
     #[cold]

@@ -5,7 +5,6 @@ use std::any::TypeId;
 use std::ops::Index;
 
 use quernel_kernels::{Element, Layout, Source, View, map};
-use smallvec::SmallVec;
 
 use crate::dtype::with_dtype;
 use crate::host_array::{Memory, byte_len, elements, elements_mut, exact_layout};
@@ -16,11 +15,11 @@ use crate::{Cx, DType, HostArray, Number, Result, Scalar, Scratch};
 pub(crate) struct Input<'a> {
     pub dtype: DType,
     pub layout: &'a Layout,
-    pub(super) bytes: &'a [u8],
+    pub bytes: &'a [u8],
 }
 
 impl<'a> From<&'a HostArray<'_>> for Input<'a> {
-    #[inline]
+    #[inline(always)]
     fn from(host: &'a HostArray<'_>) -> Self {
         Self { dtype: host.dtype(), layout: host.layout(), bytes: host.bytes() }
     }
@@ -53,8 +52,7 @@ impl<'a> Input<'a> {
 }
 
 /// The inputs in the signature's order. Indexing is for those that validation required.
-#[derive(Default)]
-pub(crate) struct Inputs<'a>(pub(super) SmallVec<[Option<Input<'a>>; 4]>);
+pub(crate) struct Inputs<'a>(pub(super) &'a [Option<Input<'a>>]);
 
 impl<'a> Inputs<'a> {
     /// An optional input.
@@ -75,7 +73,7 @@ impl<'a> Index<usize> for Inputs<'a> {
 
 /// One result's memory. Its contents are stale, so the body writes every element.
 pub(crate) enum Output<'a> {
-    /// Tracked memory: row-major, unless it is the target of an update.
+    /// Memory that the call was given: row-major, unless it is the target of an update.
     Tracked { dtype: DType, layout: &'a Layout, bytes: &'a mut [u8] },
     /// Memory that the call hands to its caller. It is empty if the body has yet to find its shape.
     Owned(&'a mut HostArray<'static>),
@@ -94,15 +92,16 @@ impl Output<'_> {
     #[inline]
     pub fn parts<T: Element>(&mut self) -> (&mut [T], &Layout) {
         assert_eq!(size_of::<T>(), self.dtype().size());
+        let (bytes, layout) = self.untyped();
+        (elements_mut(bytes), layout)
+    }
+
+    /// The memory as bytes, and its layout.
+    #[inline(always)]
+    pub fn untyped(&mut self) -> (&mut [u8], &Layout) {
         match self {
-            Self::Tracked { bytes, layout, .. } => (elements_mut(bytes), layout),
-            Self::Owned(HostArray { memory: Memory::Pool(bytes), layout, .. }) => {
-                (elements_mut(bytes), layout)
-            }
-            Self::Owned(HostArray { memory: Memory::Words(words), layout, .. }) => {
-                (&mut bytemuck::cast_slice_mut(words)[..layout.len()], layout)
-            }
-            Self::Owned(_) => unreachable!("a result owns its memory"),
+            Self::Tracked { bytes, layout, .. } => (bytes, layout),
+            Self::Owned(host) => host.parts_mut().expect("a result owns its memory"),
         }
     }
 
@@ -122,7 +121,7 @@ impl Output<'_> {
         if with_dtype!(self.dtype(), T => TypeId::of::<T>() == TypeId::of::<W>()) {
             return write(self.slice());
         }
-        let layout = with_dtype!(self.dtype(), T => self.parts::<T>().1.clone());
+        let layout = self.untyped().1.clone();
         let memory = Memory::Pool(cx.recycled(byte_len(W::DTYPE, layout.len())?)?.into());
         let mut working = HostArray { dtype: W::DTYPE, layout, memory };
         write(Output::Owned(&mut working).slice())?;

@@ -10,6 +10,7 @@ mod builder;
 mod invocation;
 mod io;
 mod operand;
+mod out;
 mod request;
 mod sparse;
 
@@ -19,6 +20,7 @@ pub(crate) use invocation::check_device;
 pub use invocation::{HostResults, Invocation};
 pub(crate) use io::{Input, Inputs, Output};
 pub use operand::{IntoOperand, Operand};
+pub use out::Out;
 pub(crate) use request::{Argument, Request, launch};
 pub use sparse::SparseSlots;
 pub(crate) use sparse::{SparseArgument, not_dense, take_apart};

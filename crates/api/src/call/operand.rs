@@ -18,7 +18,7 @@ pub enum Operand<'a> {
 
 impl Operand<'_> {
     /// The element type. A number's is the one that it has alone.
-    #[inline]
+    #[inline(always)]
     pub fn dtype(&self) -> DType {
         match self {
             Self::Array(array) => array.dtype(),
@@ -28,7 +28,7 @@ impl Operand<'_> {
     }
 
     /// Where its elements lie.
-    #[inline]
+    #[inline(always)]
     pub fn layout(&self) -> &Layout {
         static SCALAR: Layout = Layout::scalar();
         match self {
@@ -58,9 +58,13 @@ pub trait IntoOperand<'a>: Sized {
 
     /// Makes it an argument of `call`. A sparse matrix becomes several.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     fn bind(self, call: &mut Invocation<'a>, name: &str) -> Result<()> {
-        call.set_input(name, self.into_operand()?)
+        call.fill_input(
+            call.input_position(name)?,
+            #[inline(always)]
+            || self.into_operand(),
+        )
     }
 }
 
@@ -93,9 +97,9 @@ into_operand! {
     [] &'a Array: |array| Operand::Array(Cow::Borrowed(array));
     [] Array: |array| Operand::Array(Cow::Owned(array));
     [] HostArray<'a>: |host| Operand::Host(host);
-    [] &'a HostArray<'_>: |host| Operand::Host(host.with_layout(host.layout().clone()));
+    [] &'a HostArray<'_>: |host| Operand::Host(host.view());
     [T: Into<Number>] T: |number| Operand::Number(number.into());
-    [T: Scalar] &'a [T]: |data| Operand::Host(HostArray::new(data, &[data.len()])?);
+    [T: Scalar] &'a [T]: |data| Operand::Host(HostArray::of_slice(data));
     [T: Scalar] &'a Vec<T>: |data| data.as_slice().into_operand()?;
     [T: Scalar, const N: usize] &'a [T; N]: |data| data.as_slice().into_operand()?;
     [T: Scalar, const N: usize] &'a [[T; N]]: |rows| Operand::Host(HostArray::new(rows.as_flattened(), &[rows.len(), N])?);

@@ -1,5 +1,6 @@
 //! What a built-in function validates, and how its body then gets to run.
 
+mod block;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod submit;
@@ -10,9 +11,9 @@ use quernel_kernels::{Dims, Layout};
 use smallvec::SmallVec;
 
 use super::arrays::Outputs;
-use super::invocation::check_device;
-use super::{Arrays, HostResults, Input, Inputs, Invocation, Operand, Output};
-use crate::registry::{self, Entry, Params, Signature};
+use super::out::{Filling, Out};
+use super::{Arrays, HostResults, Inputs, Invocation, Operand, Output};
+use crate::registry::{self, Params, Signature};
 use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result};
 
 /// An input as validation sees it: everything but the values.
@@ -42,9 +43,16 @@ enum Declared {
     FirstInput,
 }
 
-enum Road<'a> {
-    Submit { outputs: &'a mut Outputs, event: &'a mut Event },
-    Block { interrupt: Option<&'a dyn Fn() -> bool>, results: &'a mut HostResults },
+pub(super) enum Road<'a> {
+    Submit {
+        outputs: &'a mut Outputs,
+        event: &'a mut Event,
+    },
+    Block {
+        interrupt: Option<&'a dyn Fn() -> bool>,
+        results: &'a mut HostResults,
+        out: Option<Out<'a>>,
+    },
 }
 
 /// One call of a built-in function. Its body declares each result in order, then calls [`run`](Self::run).
@@ -92,23 +100,22 @@ pub(crate) fn launch(
 }
 
 impl<'a> Request<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn blocking(
-        entry: &Entry,
+        (signature, result_dtype): (&'static Signature, DType),
         queue: &'a Queue,
         call: &'a Invocation<'_>,
-        interrupt: Option<&'a dyn Fn() -> bool>,
-        results: &'a mut HostResults,
+        road: Road<'a>,
     ) -> Self {
         Self {
-            signature: entry.signature(),
-            result_dtype: entry.result_dtype(),
+            signature,
+            result_dtype,
             queue,
             depends: call.depends,
             inputs: call.inputs.as_slice(),
             params: &call.params,
             declared: Vec::new(),
-            road: Road::Block { interrupt, results },
+            road,
         }
     }
 
@@ -130,7 +137,7 @@ impl<'a> Request<'a> {
     }
 
     /// An input that may be absent, by its place in the signature.
-    #[inline]
+    #[inline(always)]
     pub fn optional(&self, position: usize) -> Option<Argument<'a>> {
         let operand = self.inputs.get(position)?.as_ref()?;
         Some(Argument {
@@ -141,23 +148,29 @@ impl<'a> Request<'a> {
     }
 
     /// A required input, by its place in the signature.
-    #[inline]
+    #[inline(always)]
     pub fn input(&self, position: usize) -> Result<Argument<'a>> {
-        self.optional(position).ok_or_else(|| registry::missing(self.signature.inputs[position]))
+        match self.optional(position) {
+            Some(argument) => Ok(argument),
+            None => Err(registry::missing(self.signature.inputs[position])),
+        }
     }
 
     /// The element type of the call's `out`, if it has one.
     #[inline]
     pub fn out_dtype(&self) -> Option<DType> {
-        let Road::Submit { outputs, .. } = &self.road else { return None };
-        outputs.out.as_ref().map(Array::dtype)
+        match &self.road {
+            Road::Submit { outputs, .. } => outputs.out.as_ref().map(Array::dtype),
+            Road::Block { out, .. } => out.as_ref().map(|out| out.dtype),
+        }
     }
 
     /// Lets an integer result wrap into a narrower `out`, which is otherwise refused.
     #[inline]
     pub fn allow_wrapping(&mut self) {
-        if let Road::Submit { outputs, .. } = &mut self.road {
-            outputs.may_wrap = true;
+        match &mut self.road {
+            Road::Submit { outputs, .. } => outputs.may_wrap = true,
+            Road::Block { out, .. } => out.iter_mut().for_each(|out| out.may_wrap = true),
         }
     }
 
@@ -165,8 +178,8 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
         match &mut self.road {
-            Road::Block { results, .. } if shape.is_empty() => {
-                results.push(HostArray::recycled(self.queue.device(), dtype, &[])?);
+            Road::Block { results, out: None, .. } if shape.is_empty() => {
+                block::add_result(results, dtype);
                 Ok(())
             }
             _ => self.shaped_output(dtype, shape),
@@ -175,8 +188,13 @@ impl<'a> Request<'a> {
 
     fn shaped_output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
         match &mut self.road {
-            Road::Block { results, .. } => {
-                results.push(HostArray::recycled(self.queue.device(), dtype, shape)?)
+            Road::Block { results, out, .. } => {
+                let first_out = out.as_mut().filter(|_| results.is_empty());
+                let in_place = first_out.map_or(Ok(false), |out| out.accept(dtype, shape))?;
+                let result = block::add_result(results, dtype);
+                if !in_place {
+                    result.allocate(self.queue.device(), shape)?;
+                }
             }
             Road::Submit { .. } => {
                 self.declared.push(Declared::Shaped(dtype, Layout::row_major(shape)?))
@@ -188,15 +206,15 @@ impl<'a> Request<'a> {
     /// As [`output`](Self::output), but column-major unless the call has an `out`. The body writes
     /// through the result's layout.
     pub fn output_by_columns(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        if self.out_dtype().is_some() {
+            return self.output(dtype, shape);
+        }
         let reversed: Dims = shape.iter().rev().copied().collect();
         match &mut self.road {
             Road::Block { results, .. } => {
                 let mut result = HostArray::recycled(self.queue.device(), dtype, &reversed)?;
                 result.layout = result.layout.transposed();
                 results.push(result);
-            }
-            Road::Submit { outputs, .. } if outputs.out.is_some() => {
-                return self.output(dtype, shape);
             }
             Road::Submit { .. } => self
                 .declared
@@ -217,6 +235,11 @@ impl<'a> Request<'a> {
     ///
     /// `whole` promises that it writes every element and reads none.
     pub fn target(&mut self, whole: bool) -> Result<(DType, Dims)> {
+        if let Road::Block { results, out: Some(out), .. } = &mut self.road {
+            out.filling = Some(if whole { Filling::Whole } else { Filling::Update });
+            block::add_result(results, out.dtype);
+            return Ok((out.dtype, out.layout.shape().into()));
+        }
         let Road::Submit { outputs: Outputs { out: Some(out), .. }, .. } = &self.road else {
             return Err(registry::missing("out"));
         };
@@ -254,55 +277,6 @@ impl<'a> Request<'a> {
             Road::Block { .. } => self.block(&body),
         }
     }
-
-    fn block(&mut self, body: &Body<'_>) -> Result<()> {
-        let Road::Block { interrupt, results } = &mut self.road else { unreachable!() };
-        let operands = self.inputs;
-        let untracked = operands.iter().flatten().all(|operand| operand.array().is_none());
-        if untracked && self.depends.is_empty() && self.queue.allows_direct() {
-            return self
-                .queue
-                .direct(*interrupt, |cx| run_on_host(cx, body, operands, &[], results));
-        }
-        let mut reads = SmallVec::<[_; 4]>::new();
-        for (name, operand) in self.signature.inputs.iter().zip(operands) {
-            if let Some(array) = operand.as_ref().and_then(Operand::array) {
-                check_device(name, array, self.queue)?;
-                reads.push(array.memory().read());
-            }
-        }
-        let command = self.queue.run().after(self.depends).named(self.signature.name);
-        command
-            .builtin_once(reads, |cx, tracked| run_on_host(cx, body, operands, &tracked, results))
-    }
 }
 
 type Body<'a> = dyn Fn(&Cx<'_>, &Inputs<'_>, &mut [Output<'_>]) -> Result<()> + Send + Sync + 'a;
-
-/// Runs a blocking call's body. `tracked` is the memory of the operands that are arrays.
-#[inline(always)]
-fn run_on_host(
-    cx: &Cx<'_>,
-    body: &Body<'_>,
-    operands: &[Option<Operand<'_>>],
-    tracked: &[&[u8]],
-    results: &mut HostResults,
-) -> Result<()> {
-    let (mut tracked, mut inputs) = (tracked.iter(), Inputs::default());
-    for operand in operands {
-        inputs.0.push(operand.as_ref().map(|operand| match operand {
-            Operand::Host(host) => host.into(),
-            _ => Input {
-                dtype: operand.dtype(),
-                layout: operand.layout(),
-                bytes: tracked.next().expect("one read an array"),
-            },
-        }));
-    }
-    match results.as_mut_slice() {
-        [only] => body(cx, &inputs, &mut [Output::Owned(only)]),
-        results => {
-            body(cx, &inputs, &mut results.iter_mut().map(Output::Owned).collect::<Vec<_>>())
-        }
-    }
-}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::dtype::listed;
-use crate::{DType, Fault, Number, Result};
+use crate::{DType, Error, Fault, Number, Result};
 
 /// The value of one parameter.
 #[derive(Clone, Debug)]
@@ -65,10 +65,17 @@ impl Params {
     }
 
     /// One parameter, if given. A value of the wrong type is an error that names it.
-    #[inline]
+    #[inline(always)]
     pub fn get<'a, T: FromValue<'a>>(&'a self, name: &'static str) -> Result<Option<T>> {
-        let given = self.0.iter().find(|(given, _)| *given == name);
-        given.map(|(_, value)| T::from_value(name, value)).transpose()
+        match self.value(name) {
+            Some(value) => T::from_value(name, value).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    #[inline(always)]
+    fn value(&self, name: &str) -> Option<&Value> {
+        self.0.iter().find(|(given, _)| *given == name).map(|(_, value)| value)
     }
 
     /// One parameter, which must be given.
@@ -78,7 +85,7 @@ impl Params {
     }
 
     /// A boolean that is false unless given.
-    #[inline]
+    #[inline(always)]
     pub fn flag(&self, name: &'static str) -> Result<bool> {
         Ok(self.get(name)?.unwrap_or(false))
     }
@@ -102,6 +109,11 @@ pub trait FromValue<'a>: Sized {
     fn from_value(name: &'static str, value: &'a Value) -> Result<Self>;
 }
 
+#[cold]
+fn mistyped(name: &'static str, expected: &str, value: &Value) -> Error {
+    Fault::Type.of(name, format!("expected {expected}, got {value}"))
+}
+
 macro_rules! from_value {
     ($($ty:ty, $expected:literal: $($pattern:pat => $result:expr),+;)*) => {$(
         impl<'a> FromValue<'a> for $ty {
@@ -109,7 +121,7 @@ macro_rules! from_value {
             fn from_value(name: &'static str, value: &'a Value) -> Result<Self> {
                 match value {
                     $($pattern => Ok($result),)+
-                    _ => Err(Fault::Type.of(name, format!("expected {}, got {value}", $expected))),
+                    _ => Err(mistyped(name, $expected, value)),
                 }
             }
         }
@@ -147,7 +159,7 @@ impl FromValue<'_> for DType {
         match value {
             Value::DType(dtype) => Ok(*dtype),
             Value::Text(text) => text.parse(),
-            _ => Err(Fault::Type.of(name, format!("expected an element type, got {value}"))),
+            _ => Err(mistyped(name, "an element type", value)),
         }
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Integers<'a> {
     /// Reads `view`, whose elements are integers or booleans.
     #[inline]
     pub fn new<T: Element>(view: View<'a, T>) -> Self {
-        let unsigned = matches!(T::default().widen(), Cast::Unsigned(_));
+        let unsigned = matches!(T::default().to_cast(), Cast::Unsigned(_));
         Self { rounded: Source::new(view), wrapped: Source::new(view), unsigned }
     }
 

@@ -26,7 +26,7 @@ impl Edge {
     /// The value of an element, or its real part.
     #[inline]
     pub fn of(value: impl Element) -> Self {
-        match value.widen() {
+        match value.to_cast() {
             Cast::Signed(value) => Self::Whole(value.into()),
             Cast::Unsigned(value) => Self::Whole(value.into()),
             real => Self::Real(f64::narrow(real)),

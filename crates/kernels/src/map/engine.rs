@@ -6,10 +6,11 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result, Scratch};
 use smallvec::SmallVec;
 
-use super::plan::{Block, MAX_INPUTS, Plan, dense_strides, is_dense};
+use super::plan::{Block, MAX_INPUTS, Plan};
 use super::small;
 use super::strided::{Side, copy_box};
 use super::tile::Tile;
+use crate::layout::{is_dense, row_major_strides};
 use crate::view::Untyped;
 use crate::{Dims, Element, Layout, Strides};
 
@@ -29,7 +30,13 @@ impl<'a> Dest<'a> {
     /// The places of `data` that `layout` names, which [is distinct](Layout::is_distinct).
     #[inline]
     pub fn new<T: Element>(data: &'a mut [T], layout: &'a Layout) -> Self {
-        Self { bytes: bytemuck::cast_slice_mut(data), size: size_of::<T>(), layout, is_read: false }
+        Self::of_size(bytemuck::cast_slice_mut(data), size_of::<T>(), layout)
+    }
+
+    /// As [`new`](Self::new), for aligned elements of `size` bytes.
+    #[inline]
+    pub fn of_size(bytes: &'a mut [u8], size: usize, layout: &'a Layout) -> Self {
+        Self { bytes, size, layout, is_read: false }
     }
 
     /// Has [`apply`](super::apply) take the elements that are there as its first input.
@@ -42,7 +49,7 @@ impl<'a> Dest<'a> {
 /// Stores `body` of the inputs, which broadcast to the destination's shape. With no body, copies the first.
 pub fn run(
     cx: &Cx<'_>,
-    inputs: &[Untyped<'_>],
+    inputs: &[&Untyped<'_>],
     body: Option<Body<'_>>,
     dest: Dest<'_>,
 ) -> Result<()> {
@@ -56,6 +63,16 @@ pub fn run(
     if small::applies(inputs, &dest) {
         return small::run(cx, inputs, body, dest);
     }
+    run_planned(cx, inputs, body, dest)
+}
+
+#[inline(never)]
+fn run_planned(
+    cx: &Cx<'_>,
+    inputs: &[&Untyped<'_>],
+    body: Option<Body<'_>>,
+    dest: Dest<'_>,
+) -> Result<()> {
     let size = dest.size;
     let widest = inputs.iter().fold(size, |size, input| size.max(input.stored).max(input.working));
     let layouts = [dest.layout].into_iter().chain(inputs.iter().map(|input| input.layout));
@@ -158,7 +175,7 @@ struct Buffers {
 struct Map<'a> {
     cx: &'a Cx<'a>,
     plan: &'a Plan,
-    inputs: &'a [Untyped<'a>],
+    inputs: &'a [&'a Untyped<'a>],
     /// The axis that changes places with the last while a tile is read and computed.
     turned: Option<usize>,
     input_strides: [Strides; MAX_INPUTS],
@@ -186,7 +203,7 @@ impl Map<'_> {
                 }
                 let memory = &mut self.room(staging)?[..bytes];
                 body(Tile { level, inputs: runs, out: memory })?;
-                let steps = turn(self.turned, &dense_strides(&read.shape));
+                let steps = turn(self.turned, &row_major_strides(&read.shape));
                 let from = Side { memory: &*memory, start: 0, steps: Some(&steps[..]) };
                 copy_box(
                     level,
@@ -243,7 +260,7 @@ impl Map<'_> {
 
     /// A tile of an input as it is stored, if it is dense there.
     fn in_place(&self, input: usize, tile: &Block) -> Option<&[u8]> {
-        let Untyped { bytes, stored, .. } = self.inputs[input];
+        let Untyped { bytes, stored, .. } = *self.inputs[input];
         is_dense(&tile.shape, &self.input_strides[input])
             .then(|| &bytes[tile.starts[input + 1] * stored..][..tile.len() * stored])
     }

@@ -6,7 +6,7 @@ use quernel_queue::{Fault, Result, dispatch};
 
 use super::op::{Arithmetic, Op, equality, ordered};
 use super::tile::Tile;
-use crate::convert::{SMALL_LIMIT, floor_small, small_to_real};
+use crate::convert::{SMALL_LIMIT, floor_short, floor_small, small_to_real};
 use crate::{Bool, Element};
 
 impl Arithmetic for Bool {
@@ -45,12 +45,12 @@ impl Arithmetic for Bool {
 }
 
 macro_rules! integers {
-    ($($unsigned:ty, $signed:ty, $divided_as:ty;)*) => {$(
+    ($($unsigned:ty, $signed:ty, $divide:ident;)*) => {$(
         impl Arithmetic for $unsigned {
             fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
                 match op {
                     Op::Abs => tile.copy(),
-                    Op::FloorDivide | Op::Remainder => divide_as::<Self, $divided_as>(op, tile)?,
+                    Op::FloorDivide | Op::Remainder => $divide::<Self>(op == Op::FloorDivide, tile),
                     _ => signless::<Self>(op, tile, ordered::<Self>)?,
                 }
                 Ok(())
@@ -61,7 +61,7 @@ macro_rules! integers {
             fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
                 match op {
                     Op::Abs => tile.unary(Self::wrapping_abs),
-                    Op::FloorDivide | Op::Remainder => divide_as::<Self, i64>(op, tile)?,
+                    Op::FloorDivide | Op::Remainder => $divide::<Self>(op == Op::FloorDivide, tile),
                     Op::Power if tile.input(1).iter().fold(0, |all: Self, &n: &Self| all | n) < 0 => {
                         let cause = "integers to negative integer powers are not allowed";
                         return Err(Fault::Value.of("x2", cause));
@@ -75,10 +75,10 @@ macro_rules! integers {
 }
 
 integers! {
-    u8, i8, i64;
-    u16, i16, i64;
-    u32, i32, i64;
-    u64, i64, u64;
+    u8, i8, divide_narrow;
+    u16, i16, divide_narrow;
+    u32, i32, divide_narrow;
+    u64, i64, divide_wide;
 }
 
 /// The functions whose bits do not depend on signedness. `others` has the rest.
@@ -138,11 +138,36 @@ fn square_and_multiply<T: PrimInt + WrappingMul>(
     }
 }
 
-fn divide_as<T: Element, W: Divide>(op: Op, tile: Tile<'_>) -> Result<()> {
-    if const { size_of::<T>() == size_of::<W>() } {
-        return W::divide(op, tile);
-    }
-    tile.widened::<T, W>(false, &|tile| W::divide(op, tile))
+/// The quotient rounded down, or else what it leaves. A divisor of 0 gives 0.
+///
+/// Integers have no vector division. In a float with bits to spare, a quotient never rounds up to
+/// a whole number.
+fn divide_narrow<T: Element + PrimInt + WrappingMul + WrappingSub>(quotient: bool, tile: Tile<'_>) {
+    tile.binary(move |a: T, b: T| {
+        let floor: T = match size_of::<T>() {
+            4 => floor_small(a.cast::<f64>() / b.cast::<f64>()).cast(),
+            _ => floor_short(a.cast::<f32>() / b.cast::<f32>()).cast(),
+        };
+        let result = if quotient { floor } else { a.wrapping_sub(&floor.wrapping_mul(&b)) };
+        if b.is_zero() { T::zero() } else { result }
+    });
+}
+
+/// As [`divide_narrow`], for integers of which only some fit a float.
+fn divide_wide<T: Divide>(quotient: bool, tile: Tile<'_>) {
+    tile.guarded(
+        |a: T, b| a.is_small() & b.is_small(),
+        move |a, b| {
+            let (a, b): (i64, i64) = (bytemuck::cast(a), bytemuck::cast(b));
+            let floor = floor_small(small_to_real(a) / small_to_real(b));
+            let result = if quotient { floor } else { a.wrapping_sub(floor.wrapping_mul(b)) };
+            bytemuck::cast(if b == 0 { 0 } else { result })
+        },
+        move |a, b| {
+            let (floor, remainder) = a.quotient_and_remainder(b);
+            if quotient { floor } else { remainder }
+        },
+    );
 }
 
 /// Division that rounds down, and gives 0 for a divisor of 0.
@@ -151,26 +176,6 @@ trait Divide: Element {
     fn is_small(self) -> bool;
 
     fn quotient_and_remainder(self, divisor: Self) -> (Self, Self);
-
-    /// `FloorDivide` and `Remainder`.
-    fn divide(op: Op, tile: Tile<'_>) -> Result<()> {
-        let quotient = op == Op::FloorDivide;
-        tile.guarded(
-            |a: Self, b| a.is_small() & b.is_small(),
-            move |a, b| {
-                // Integers have no vector division. A small quotient never rounds up to a whole number.
-                let (a, b): (i64, i64) = (bytemuck::cast(a), bytemuck::cast(b));
-                let floor = floor_small(small_to_real(a) / small_to_real(b));
-                let result = if quotient { floor } else { a.wrapping_sub(floor.wrapping_mul(b)) };
-                bytemuck::cast(if b == 0 { 0 } else { result })
-            },
-            move |a, b| {
-                let (floor, remainder) = a.quotient_and_remainder(b);
-                if quotient { floor } else { remainder }
-            },
-        );
-        Ok(())
-    }
 }
 
 impl Divide for u64 {

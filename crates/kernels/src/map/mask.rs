@@ -93,7 +93,7 @@ impl<'a> Selection<'a> {
         axis: usize,
         out: &mut [T],
     ) -> Result<()> {
-        self.compress_bytes(cx, Source::<T>::new(x).untyped(), axis, cast_slice_mut(out))
+        self.compress_bytes(cx, *Source::<T>::new(x).untyped(), axis, cast_slice_mut(out))
     }
 
     fn compress_bytes(

@@ -96,14 +96,15 @@ pub fn apply<W: Arithmetic>(
     inputs: &[Source<'_, W>],
     dest: Dest<'_>,
 ) -> Result<()> {
-    let mut untyped: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(Source::untyped).collect();
+    let mut untyped = SmallVec::<[_; MAX_INPUTS]>::new();
+    inputs.iter().for_each(|input| untyped.push(input.untyped()));
     let mut op = op;
     if let (Op::Power, [.., exponent]) = (op, inputs)
         && exponent.layout().span().len() == 1
     {
         let mut only = [W::default()];
         exponent.gather(cx.simd(), exponent.layout().offset(), 1, &mut only);
-        if let Some(simpler) = simple_power(only[0].widen()) {
+        if let Some(simpler) = simple_power(only[0].to_cast()) {
             op = simpler;
             untyped.pop();
         }
@@ -126,7 +127,7 @@ fn run(
     cx: &Cx<'_>,
     op: Op,
     compute: fn(Op, Tile<'_>) -> Result<()>,
-    inputs: &[Untyped<'_>],
+    inputs: &[&Untyped<'_>],
     dest: Dest<'_>,
 ) -> Result<()> {
     let compute = |tile: Tile<'_>| compute(op, tile);

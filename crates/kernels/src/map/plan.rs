@@ -166,22 +166,3 @@ fn grow(piece: &mut [usize], shape: &[usize], elements: usize) {
         }
     }
 }
-
-/// The strides that put the elements of `shape` side by side in row-major order.
-pub fn dense_strides(shape: &[usize]) -> Strides {
-    let mut strides = Strides::from_elem(1, shape.len());
-    for axis in (1..shape.len()).rev() {
-        strides[axis - 1] = strides[axis] * shape[axis] as isize;
-    }
-    strides
-}
-
-/// Whether `strides` put the elements of `shape` side by side in row-major order.
-pub fn is_dense(shape: &[usize], strides: &[isize]) -> bool {
-    let mut expected = 1;
-    shape.iter().rev().zip(strides.iter().rev()).all(|(&len, &stride)| {
-        let fits = len == 1 || stride == expected;
-        expected *= len as isize;
-        fits
-    })
-}

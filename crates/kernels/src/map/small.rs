@@ -1,64 +1,130 @@
-//! The short cut for one task of dense arrays and single values, which costs less than its plan.
+//! The short cut for one task whose result is dense, which costs less than its plan.
 
 use bytemuck::cast_slice_mut;
+use fearless_simd::Level;
 use quernel_queue::{Cx, Result};
 
 use super::engine::{Body, Dest};
 use super::plan::{MAX_INPUTS, TASK_BYTES};
 use super::tile::{STAGED_WORDS, Tile};
+use crate::Layout;
 use crate::view::Untyped;
 
-#[inline]
-pub fn applies(inputs: &[Untyped<'_>], dest: &Dest<'_>) -> bool {
-    let len = dest.layout.len();
-    let is_ready = |input: &Untyped<'_>| match input.layout.len() {
-        1 => true,
-        own => {
-            let is_dense = own == len && input.convert.is_none() && input.layout.is_row_major();
-            is_dense && len * input.stored <= TASK_BYTES
-        }
-    };
-    len.saturating_mul(dest.size) <= TASK_BYTES
-        && dest.layout.is_row_major()
-        && inputs.iter().all(is_ready)
+/// The most elements of an input that is gathered or converted.
+const GATHERED: usize = 2048;
+
+#[inline(always)]
+fn is_single(input: &Untyped<'_>) -> bool {
+    input.layout.len() == 1
 }
 
+/// Whether an input can be read in place, in the order of the dense `dest`.
+#[inline(always)]
+fn is_ready(input: &Untyped<'_>, dest: &Layout) -> bool {
+    let own = input.layout;
+    let in_order = match dest.is_row_major() {
+        true => own.is_row_major(),
+        false => own.strides().iter().eq(dest.strides()),
+    };
+    own.len() == dest.len() && in_order && input.convert.is_none()
+}
+
+#[inline(always)]
+pub fn applies(inputs: &[&Untyped<'_>], dest: &Dest<'_>) -> bool {
+    let (layout, len) = (dest.layout, dest.layout.len());
+    let can_gather = layout.is_row_major() && len <= GATHERED;
+    let suits = |input: &&Untyped<'_>| {
+        can_gather
+            || is_single(input)
+            || is_ready(input, layout) && len * input.stored <= TASK_BYTES
+    };
+    // Distinct places that fill their span are dense, in some order.
+    len.saturating_mul(dest.size) <= TASK_BYTES
+        && layout.span() == (layout.offset()..layout.offset() + len)
+        && inputs.iter().all(suits)
+}
+
+#[inline(always)]
 pub fn run(
     cx: &Cx<'_>,
-    inputs: &[Untyped<'_>],
+    inputs: &[&Untyped<'_>],
     body: Option<Body<'_>>,
     dest: Dest<'_>,
 ) -> Result<()> {
-    let (level, len, size) = (cx.simd(), dest.layout.len(), dest.size);
-    let out = &mut dest.bytes[dest.layout.offset() * size..][..len * size];
-    let is_single = |input: &Untyped<'_>| input.layout.len() == 1;
-    let Some(body) = body else {
-        inputs[0].gather(level, inputs[0].layout.offset(), (!is_single(&inputs[0])).into(), out);
-        return Ok(());
-    };
-    let widest_single =
-        inputs.iter().filter(|input| is_single(input)).map(|input| input.working).max();
-    let step = widest_single.map_or(len, |widest| len.min(8 * STAGED_WORDS / widest));
-    let mut repeated = [const { None }; MAX_INPUTS];
-    for (input, repeated) in inputs.iter().zip(&mut repeated).filter(|(input, _)| is_single(input))
-    {
-        let room: &mut [u8] = cast_slice_mut(repeated.insert([0_u64; STAGED_WORDS]));
-        input.gather(level, input.layout.offset(), 0, &mut room[..step * input.working]);
-    }
-    let (mut out, mut first) = (out, 0);
-    while first < len {
-        let count = step.min(len - first);
-        let mut runs: [&[u8]; MAX_INPUTS] = Default::default();
-        for ((run, input), repeated) in runs.iter_mut().zip(inputs).zip(&repeated) {
-            let bytes = match repeated {
-                Some(words) => bytemuck::cast_slice(words),
-                None => &input.bytes[(input.layout.offset() + first) * input.stored..],
-            };
-            *run = &bytes[..count * input.working];
+    let Dest { bytes, size, layout, .. } = dest;
+    let out = &mut bytes[layout.offset() * size..][..layout.len() * size];
+    let mut tile = Tile { level: cx.simd(), inputs: Default::default(), out };
+    let mut all_ready = true;
+    for (run, input) in tile.inputs.iter_mut().zip(inputs) {
+        let start = input.layout.offset() * input.stored;
+        match is_ready(input, layout) {
+            true => *run = &input.bytes[start..][..layout.len() * input.stored],
+            false => all_ready = false,
         }
-        let (piece, rest) = out.split_at_mut(count * size);
+    }
+    match body {
+        Some(body) if all_ready => return body(tile),
+        Some(body) => return run_staged(inputs, body, (layout, size), tile),
+        None if all_ready => tile.copy(),
+        None => gather(tile.level, inputs[0], layout, 0, tile.out)?,
+    }
+    Ok(())
+}
+
+/// Fills `out` with the elements of `input`, broadcast to `dest`, that are numbered from `first`.
+fn gather(
+    level: Level,
+    input: &Untyped<'_>,
+    dest: &Layout,
+    first: usize,
+    out: &mut [u8],
+) -> Result<()> {
+    if is_single(input) {
+        input.gather(level, input.layout.offset(), 0, out);
+    } else if input.layout.len() == dest.len() {
+        input.gather_flat(level, first, out);
+    } else {
+        let layout = &input.layout.broadcast("out", dest.shape())?;
+        Untyped { layout, ..*input }.gather_flat(level, first, out);
+    }
+    Ok(())
+}
+
+/// Runs `body` in pieces. The inputs that `whole` lacks pass through the stack.
+#[inline(never)]
+fn run_staged(
+    inputs: &[&Untyped<'_>],
+    body: Body<'_>,
+    (dest, size): (&Layout, usize),
+    whole: Tile<'_>,
+) -> Result<()> {
+    let Tile { level, inputs: ready, mut out } = whole;
+    let staged = inputs.iter().zip(ready).filter(|(_, run)| run.is_empty());
+    let bytes = staged.map(|(input, _)| input.working).sum::<usize>().next_power_of_two();
+    let mut words = [0_u64; 2 * STAGED_WORDS];
+    // A multiple of 8, which keeps each input's room aligned.
+    let (step, mut first) = (size_of_val(&words) >> bytes.ilog2(), 0);
+    while first < dest.len() {
+        let count = step.min(dest.len() - first);
+        let mut rest: &mut [u8] = cast_slice_mut(&mut words);
+        let mut runs: [&[u8]; MAX_INPUTS] = Default::default();
+        for ((run, input), ready) in runs.iter_mut().zip(inputs).zip(ready) {
+            if !ready.is_empty() {
+                *run = &ready[first * input.stored..][..count * input.stored];
+                continue;
+            }
+            let room;
+            (room, rest) = rest.split_at_mut(step * input.working);
+            let room = &mut room[..count * input.working];
+            if first == 0 || !is_single(input) {
+                gather(level, input, dest, first, room)?;
+            }
+            *run = room;
+        }
+        let piece;
+        (piece, out) = out.split_at_mut(count * size);
         body(Tile { level, inputs: runs, out: piece })?;
-        (out, first) = (rest, first + count);
+        first += count;
     }
     Ok(())
 }

@@ -1,19 +1,24 @@
 //! Moves a small box of elements between any two sets of strides. Only their size matters.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use fearless_simd::Level;
-use quernel_queue::{baseline_simd, dispatch};
+use quernel_queue::baseline_simd;
 
-use super::plan::dense_strides;
 use super::sized::with_sized_type;
 use super::transpose;
-use crate::simd::prefetch;
+use crate::layout::row_major_strides;
+use crate::simd::*;
 use crate::{Dims, Offsets};
 
 /// Rows shorter than this are not worth a loop of their own.
 const SHORT_ROW: usize = 12;
+/// The bytes in the widest vector.
+const VECTOR: usize = 64;
+/// Rows of more bytes than this are worth a call to `memcpy`.
+const LONG_ROW: usize = 1024;
 /// How far ahead the starts of rows are prefetched. The hardware follows once a row is under way.
 const ROWS_AHEAD: usize = 8;
+/// How far ahead of a line's spaced values memory is asked for.
+const BYTES_AHEAD: isize = 8192;
 
 /// One side of a move: memory, the position of the first element, and the steps from it.
 #[derive(Clone, Copy)]
@@ -23,10 +28,12 @@ pub struct Side<Memory, Steps> {
     pub steps: Steps,
 }
 
-/// Starts loading `bytes`.
+/// Starts loading as much memory as `bytes`, `ahead` bytes further on.
 #[inline(always)]
-fn request(bytes: &[u8]) {
-    (0..bytes.len()).step_by(64).for_each(|at| prefetch(baseline_simd(), bytes, at));
+pub fn request(bytes: &[u8], ahead: usize) {
+    for at in (0..bytes.len() + 63).step_by(64) {
+        prefetch(baseline_simd(), bytes, at.wrapping_add(ahead));
+    }
 }
 
 /// Copies a box of elements of `size` bytes. A side with no steps is dense and row-major.
@@ -37,7 +44,7 @@ pub fn copy_box(
     from: Side<&[u8], Option<&[isize]>>,
     to: Side<&mut [u8], Option<&[isize]>>,
 ) {
-    let dense = dense_strides(shape);
+    let dense = row_major_strides(shape);
     let (from_steps, to_steps) = (from.steps.unwrap_or(&dense), to.steps.unwrap_or(&dense));
 
     // Two axes make a plane, and an odometer runs over the others.
@@ -60,6 +67,37 @@ pub fn copy_box(
         let from = Side { memory: from.memory, start: from_start, steps: [from_row, from_column] };
         let to = Side { memory: &mut *to.memory, start: to_start, steps: [to_row, to_column] };
         copy_plane(level, size, [rows, columns], from, to);
+    }
+}
+
+/// Fills `out` with the elements of a box that are numbered from `first`, many rows at a time.
+pub fn copy_flat(
+    level: Level,
+    size: usize,
+    shape: &[usize],
+    from: Side<&[u8], &[isize]>,
+    first: usize,
+    mut out: &mut [u8],
+) {
+    let (outer, last) = (shape.len().saturating_sub(2), shape.len() - 1);
+    let (height, width) = (if outer < last { shape[outer] } else { 1 }, shape[last]);
+    let (steps, area) = ([from.steps[outer], from.steps[last]], height * width);
+    let planes = first / area..(first + (out.len() >> size.ilog2())).div_ceil(area);
+    let (mut row, mut column) = (first % area / width, first % width);
+    for start in Offsets::new(&shape[..outer], &from.steps[..outer], from.start, planes) {
+        let plane = Side { memory: from.memory, start, steps };
+        while row < height && !out.is_empty() {
+            let left = out.len() >> size.ilog2();
+            let piece = if column == 0 && left >= width {
+                [(left / width).min(height - row), width]
+            } else {
+                [1, left.min(width - column)]
+            };
+            let to = Side { memory: &mut *out, start: 0, steps: [piece[1] as isize, 1] };
+            copy_plane(level, size, piece, Side { start: plane.at(row, column), ..plane }, to);
+            (out, row, column) = (&mut out[piece[0] * piece[1] * size..], row + piece[0], 0);
+        }
+        row = 0;
     }
 }
 
@@ -107,14 +145,28 @@ fn plane<T: Pod>(
 ) {
     let mut from = Side { memory: cast_slice(from.memory), start: from.start, steps: from.steps };
     let mut to = Side { memory: cast_slice_mut(to.memory), start: to.start, steps: to.steps };
-    if columns == 0 {
+    if rows == 0 || columns == 0 {
         return;
     }
+    if [from.steps, to.steps]
+        .iter()
+        .all(|[down, along]| *down == along.wrapping_mul(columns as isize))
+    {
+        (rows, columns) = (1, rows * columns);
+    }
+    let bytes = columns * size_of::<T>();
+    let by_vectors = match from.steps[1] {
+        -1 => size_of::<T>() <= 8,
+        step => step == 1 && bytes <= LONG_ROW,
+    };
+    if by_vectors && to.steps[1] == 1 && bytes >= VECTOR {
+        return dispatch!(level, simd => whole_rows(simd, [rows, columns], from, to));
+    }
     if rows > 1 && to.steps == [columns as isize, 1] && matches!(from.steps[1], 0 | 1) {
-        let done = match columns * size_of::<T>() {
+        let done = match bytes {
             ..=16 => short_rows::<T, 16>([rows, columns], from, to.reborrow()),
             17..=32 => short_rows::<T, 32>([rows, columns], from, to.reborrow()),
-            33..=64 => short_rows::<T, 64>([rows, columns], from, to.reborrow()),
+            33..=VECTOR => short_rows::<T, VECTOR>([rows, columns], from, to.reborrow()),
             _ => 0,
         };
         (from.start, to.start, rows) = (from.at(done, 0), to.at(done, 0), rows - done);
@@ -127,9 +179,8 @@ fn plane<T: Pod>(
     for row in 0..rows {
         let (first, start) = (from.at(row, 0), to.at(row, 0));
         if from.steps[1] == 1 && row + ROWS_AHEAD < rows {
-            request(cast_slice(
-                &from.memory[from.at(row + ROWS_AHEAD, 0)..][..columns.min(256 / size_of::<T>())],
-            ));
+            let later = &from.memory[from.at(row + ROWS_AHEAD, 0)..];
+            request(cast_slice(&later[..columns.min(192 / size_of::<T>())]), 0);
         }
         if to.steps[1] == 1 {
             line(level, from.memory, first, from.steps[1], &mut to.memory[start..][..columns]);
@@ -142,6 +193,48 @@ fn plane<T: Pod>(
                 columns,
             );
         }
+    }
+}
+
+/// Copies dense rows, forwards or reversed, a vector at a time. The last overlaps the one before.
+#[inline(always)]
+fn whole_rows<S: Simd, T: Pod>(
+    simd: S,
+    [rows, columns]: [usize; 2],
+    from: Side<&[T], [isize; 2]>,
+    to: Side<&mut [T], [isize; 2]>,
+) {
+    let (size, width, reversed) = (size_of::<T>(), S::u8s::LEN, from.steps[1] < 0);
+    let ahead = match rows {
+        1 => from.steps[1] * BYTES_AHEAD,
+        _ => from.steps[0]
+            .wrapping_mul((size * (1 + BYTES_AHEAD as usize / size / columns)) as isize),
+    };
+    for row in 0..rows {
+        let lowest = from.at(row, if reversed { columns - 1 } else { 0 });
+        let values: &[u8] = cast_slice(&from.memory[lowest..][..columns]);
+        let start = to.at(row, 0);
+        let out: &mut [u8] = cast_slice_mut(&mut to.memory[start..][..columns]);
+        let last = out.len() - width;
+        for at in (0..out.len()).step_by(width) {
+            let at = at.min(last);
+            let place = if reversed { last - at } else { at };
+            prefetch(simd, values, place.wrapping_add_signed(ahead));
+            let bytes = S::u8s::from_slice(simd, &values[place..][..width]);
+            if reversed { reverse::<S>(bytes, size) } else { bytes }
+                .store_slice(&mut out[at..][..width]);
+        }
+    }
+}
+
+/// The elements of `size` bytes in the opposite order.
+#[inline(always)]
+fn reverse<S: Simd>(bytes: S::u8s, size: usize) -> S::u8s {
+    match size {
+        1 => bytes.reverse(),
+        2 => S::u16s::from_bytes(bytes).reverse().to_bytes(),
+        4 => S::u32s::from_bytes(bytes).reverse().to_bytes(),
+        _ => S::u64s::from_bytes(bytes).reverse().to_bytes(),
     }
 }
 
@@ -171,26 +264,40 @@ fn short_rows<T: Pod, const BYTES: usize>(
 
 /// Fills `out` with the values from `first` on, `step` apart.
 #[inline(always)]
-fn line<T: Copy>(level: Level, values: &[T], first: usize, step: isize, out: &mut [T]) {
+fn line<T: Pod>(level: Level, values: &[T], first: usize, step: isize, out: &mut [T]) {
     match step {
         0 => {
             let value = values[first];
             dispatch!(level, _ => out.fill(value));
         }
         1 => out.copy_from_slice(&values[first..][..out.len()]),
-        -1 => {
-            let pairs = values[first + 1 - out.len()..=first].iter().rev().zip(out);
-            dispatch!(level, _ => pairs.for_each(|(&value, out)| *out = value));
+        3 if size_of::<T>() <= 4 => every_third(level, &values[first..], out),
+        2 | 4 if size_of::<T>() <= 8 => {
+            let (from, to) = (cast_slice(&values[first..]), cast_slice_mut(out));
+            let done =
+                dispatch!(level, simd => thin_out(simd, size_of::<T>(), step == 4, from, to));
+            let done = done / size_of::<T>();
+            spaced(values, first + done * step as usize, step, &mut out[done..]);
         }
-        2 if size_of::<T>() <= 4 => every::<T, 2>(level, &values[first..], out),
-        3 if size_of::<T>() <= 4 => every::<T, 3>(level, &values[first..], out),
-        4 if size_of::<T>() <= 4 => every::<T, 4>(level, &values[first..], out),
-        _ => {
-            for (i, out) in out.iter_mut().enumerate() {
-                *out = values[first.wrapping_add_signed(i as isize * step)];
-            }
-        }
+        _ => spaced(values, first, step, out),
     }
+}
+
+/// As [`line`], one value at a time.
+#[inline(never)]
+fn spaced<T: Pod>(values: &[T], mut at: usize, step: isize, out: &mut [T]) {
+    let apart = step.wrapping_mul(size_of::<T>() as isize);
+    let ahead = apart.wrapping_mul((BYTES_AHEAD >> apart.unsigned_abs().max(1).ilog2()).max(16));
+    let mut next = || {
+        let place = at.wrapping_mul(size_of::<T>()).wrapping_add_signed(ahead);
+        prefetch(baseline_simd(), cast_slice(values), place);
+        let value = values[at];
+        at = at.wrapping_add_signed(step);
+        value
+    };
+    let (groups, rest) = out.as_chunks_mut::<4>();
+    groups.iter_mut().for_each(|group| group.fill_with(&mut next));
+    rest.fill_with(next);
 }
 
 /// Copies `len` values from one start and step to another.
@@ -208,10 +315,46 @@ fn scatter_line<T: Copy>(
     }
 }
 
-/// Fills `out` with every `STEP`th value. A small constant step compiles to shuffles.
-fn every<T: Copy, const STEP: usize>(level: Level, values: &[T], out: &mut [T]) {
+/// Fills `out` with every third value. A small constant step compiles to shuffles.
+fn every_third<T: Copy>(level: Level, values: &[T], out: &mut [T]) {
     let Some((last, out)) = out.split_last_mut() else { return };
-    *last = values[out.len() * STEP];
-    let groups = values.as_chunks::<STEP>().0;
+    let groups = values.as_chunks::<3>().0;
     dispatch!(level, _ => out.iter_mut().zip(groups).for_each(|(out, group)| *out = group[0]));
+    *last = values[out.len() * 3];
+}
+
+/// Fills whole vectors of `out` with every second or `fourth` element, and returns their bytes.
+#[inline(always)]
+fn thin_out<S: Simd>(simd: S, size: usize, fourth: bool, from: &[u8], out: &mut [u8]) -> usize {
+    let (width, mut done) = (S::u8s::LEN, 0);
+    let groups = from.chunks_exact(if fourth { 4 * width } else { 2 * width });
+    for (group, out) in groups.zip(out.chunks_exact_mut(width)) {
+        let mut kept = every_second(simd, size, group);
+        if fourth {
+            kept = evens::<S>(size, kept, every_second(simd, size, &group[2 * width..]));
+        }
+        kept.store_slice(out);
+        done += width;
+    }
+    done
+}
+
+/// The even elements of the first two vectors in `bytes`.
+#[inline(always)]
+fn every_second<S: Simd>(simd: S, size: usize, bytes: &[u8]) -> S::u8s {
+    let (a, b) = bytes[..2 * S::u8s::LEN].split_at(S::u8s::LEN);
+    prefetch(simd, a, BYTES_AHEAD as usize);
+    prefetch(simd, b, BYTES_AHEAD as usize);
+    evens::<S>(size, S::u8s::from_slice(simd, a), S::u8s::from_slice(simd, b))
+}
+
+/// The even elements of `size` bytes of `a`, and then those of `b`.
+#[inline(always)]
+fn evens<S: Simd>(size: usize, a: S::u8s, b: S::u8s) -> S::u8s {
+    match size {
+        1 => a.unzip_low(b),
+        2 => S::u16s::from_bytes(a).unzip_low(S::u16s::from_bytes(b)).to_bytes(),
+        4 => S::u32s::from_bytes(a).unzip_low(S::u32s::from_bytes(b)).to_bytes(),
+        _ => S::u64s::from_bytes(a).unzip_low(S::u64s::from_bytes(b)).to_bytes(),
+    }
 }

@@ -31,7 +31,7 @@ pub fn take<T: Element>(
     indices: Indices<'_>,
     out: &mut [T],
 ) -> Result<()> {
-    take_bytes(cx, Source::<T>::new(x).untyped(), axes, indices, cast_slice_mut(out))
+    take_bytes(cx, *Source::<T>::new(x).untyped(), axes, indices, cast_slice_mut(out))
 }
 
 pub(super) fn take_bytes(
@@ -50,7 +50,7 @@ pub(super) fn take_bytes(
         return for_large_cells(cx, layout, axes, indices, &mut |number, from| {
             let bytes = &mut out[number * cell.len() * size..];
             let dest = Dest { bytes, size, layout: &cell, is_read: false };
-            engine::run(cx, &[Untyped { layout: from, ..x }], None, dest)
+            engine::run(cx, &[&Untyped { layout: from, ..x }], None, dest)
         });
     }
     let picks = Picks::new(level, layout, axes, layout.ndim(), indices)?;
@@ -80,7 +80,7 @@ pub fn put<T: Element>(
     indices: Indices<'_>,
     values: Source<'_, T>,
 ) -> Result<()> {
-    put_bytes(cx, dest, axes, indices, values.untyped())
+    put_bytes(cx, dest, axes, indices, *values.untyped())
 }
 
 fn put_bytes(
@@ -104,7 +104,7 @@ fn put_bytes(
         return for_large_cells(cx, layout, axes, indices, &mut |_, layout| {
             let from = Layout::new(cell, inner, starts.next().expect("each cell has its values"))?;
             let dest = Dest { bytes, size, layout, is_read: false };
-            engine::run(cx, &[Untyped { layout: &from, ..values }], None, dest)
+            engine::run(cx, &[&Untyped { layout: &from, ..values }], None, dest)
         });
     }
     // Repeated indices make the order of the writes matter, so one thread makes them.

@@ -2,12 +2,12 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Level;
-use quernel_queue::{Result, baseline_simd, dispatch};
+use quernel_queue::{Result, dispatch};
 
 use super::plan::MAX_INPUTS;
+use super::strided::request;
 use crate::Element;
 use crate::convert::convert;
-use crate::simd::prefetch;
 
 /// The room on the stack for a piece of a run.
 pub const STAGED_WORDS: usize = 256;
@@ -97,7 +97,7 @@ impl<'a> Tile<'a> {
             let out;
             (out, rest) = rest.split_at_mut(staged.len().min(rest.len()));
             // Memory would otherwise stand idle while this piece is computed.
-            (0..staged.len()).step_by(64).for_each(|at| prefetch(baseline_simd(), rest, at));
+            request(out, out.len());
             let range = block * staged.len()..block * staged.len() + out.len();
             let [second, third, _] = self.inputs.map(|run| run.get(range.clone()).unwrap_or(&[]));
             let first = &mut staged[..out.len()];

@@ -4,6 +4,7 @@ use fearless_simd::{Bytes, Level, Simd, SimdBase, u8x16, u16x8, u32x4, u32x16, u
 use quernel_queue::dispatch;
 
 use super::strided::Side;
+use crate::simd::shuffle;
 
 /// Copies the whole squares of a plane that is dense down `from`'s columns and along `to`'s rows.
 ///
@@ -44,13 +45,7 @@ fn of<S: Simd, V: SimdBase<S>, const N: usize>(
                 let bytes = &from.memory[from.at(row, column + i) * size..][..N * size];
                 *vector = V::ByteVector::from_slice(simd, bytes).bitcast();
             }
-            // Each perfect shuffle moves one bit of the lane number into the vector number.
-            for _ in 0..N.ilog2() {
-                let before = square;
-                for i in 0..N / 2 {
-                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + N / 2]);
-                }
-            }
+            shuffle::transpose(&mut square, N, N);
             for (i, vector) in square.iter().enumerate() {
                 let start = to.at(row + i, column) * size;
                 vector.to_bytes().store_slice(&mut to.memory[start..][..N * size]);

@@ -36,7 +36,7 @@ impl Axes {
     }
 
     /// The shape that reducing `shape` leaves. With `keepdims`, reduced axes stay with length 1.
-    #[inline]
+    #[inline(always)]
     pub fn result_shape(self, shape: &[usize], keepdims: bool) -> Dims {
         let mut result = Dims::new();
         for (axis, &len) in shape.iter().enumerate() {

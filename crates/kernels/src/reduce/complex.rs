@@ -1,9 +1,7 @@
 //! Complex values, reduced as real ones with one more axis: that of their two parts.
 
-use num_complex::Complex;
 use quernel_queue::{Fault, Result};
 
-use super::stored::mark_numbers;
 use super::{Reduction, Results, Values};
 use crate::{Dims, Layout, Strides};
 
@@ -31,11 +29,6 @@ impl Reduction<'_> {
         };
         let (parts, whole) = (with_parts(layout, 1)?, with_parts(layout, 0)?);
         let (mask, weights) = (shared(self.mask)?, shared(self.weights)?);
-        let mark = if storage.part().size == 4 {
-            mark_numbers::<Complex<f32>>
-        } else {
-            mark_numbers::<Complex<f64>>
-        };
         reduce(&Reduction {
             values: Values { bytes, layout: &parts, storage: storage.part() },
             axes: self.axes.without(layout.ndim()),
@@ -45,9 +38,7 @@ impl Reduction<'_> {
                 .zip(weights.as_ref())
                 .map(|(values, layout)| Values { layout, ..values }),
             skip_nan: self.skip_nan,
-            whole: self
-                .skip_nan
-                .then(|| Values { layout: &whole, ..self.values }.converted(1, mark)),
+            whole: self.skip_nan.then(|| Values { layout: &whole, ..self.values }.as_marks()),
         })
     }
 }

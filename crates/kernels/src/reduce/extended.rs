@@ -77,7 +77,7 @@ impl Extended {
         if self.exponent == other.exponent {
             return self.high > other.high;
         }
-        self.add_rescaled(-other).is_positive()
+        self.rarely(-other, Self::add_rescaled).is_positive()
     }
 
     #[inline(always)]
@@ -128,6 +128,27 @@ impl Extended {
         Self { high, low, exponent: self.exponent }
     }
 
+    /// Gives what the seldom needed `rare` does. Passing it each field as a number of its own lets
+    /// the usual path stay in registers.
+    #[inline(always)]
+    fn rarely(self, other: Self, rare: fn(Self, Self) -> Self) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn call(
+            rare: fn(Extended, Extended) -> Extended,
+            a: (f64, f64),
+            b: (f64, f64),
+            exponents: (f64, f64),
+        ) -> [f64; 3] {
+            let join = |(high, low), exponent| Extended { high, low, exponent };
+            bytemuck::cast(rare(join(a, exponents.0), join(b, exponents.1)))
+        }
+        let exponents = (self.exponent, other.exponent);
+        let [high, low, exponent] =
+            call(rare, (self.high, self.low), (other.high, other.low), exponents);
+        Self { high, low, exponent }
+    }
+
     #[cold]
     fn add_rescaled(self, other: Self) -> Self {
         if !self.is_finite() || !other.is_finite() {
@@ -141,23 +162,23 @@ impl Extended {
         a.at(exponent).add_aligned(b.at(exponent)).plain()
     }
 
-    /// The product, or with `power` -1 the quotient, where `f64` alone gave the doubtful `rough`.
-    #[cold]
-    fn multiply_rescaled(self, other: Self, power: f64, rough: f64) -> Self {
+    /// The product, or else the quotient, where `f64` alone gave a doubtful one.
+    fn multiply_rescaled<const PRODUCT: bool>(self, other: Self) -> Self {
+        let rough = |a: Self, b: Self| if PRODUCT { a.high * b.high } else { a.high / b.high };
         if self.is_special() || other.is_special() {
-            return Self::from(rough);
+            return Self::from(rough(self, other));
         }
         let (a, b) = (self.normalised(), other.normalised());
-        let high = if power > 0.0 { a.high * b.high } else { a.high / b.high };
-        Self { high, low: 0.0, exponent: a.exponent + power * b.exponent }.plain()
+        let exponent = if PRODUCT { a.exponent + b.exponent } else { a.exponent - b.exponent };
+        Self { high: rough(a, b), low: 0.0, exponent }.plain()
     }
 
     #[inline(always)]
-    fn multiplied(self, other: Self, power: f64, high: f64) -> Self {
+    fn multiplied<const PRODUCT: bool>(self, other: Self, high: f64) -> Self {
         if is_roomy(high) && self.exponent == 0.0 && other.exponent == 0.0 {
             return Self::from(high);
         }
-        self.multiply_rescaled(other, power, high)
+        self.rarely(other, Self::multiply_rescaled::<PRODUCT>)
     }
 }
 
@@ -175,7 +196,7 @@ impl Add for Extended {
         if self.exponent == other.exponent && sum.is_finite() {
             sum
         } else {
-            self.add_rescaled(other)
+            self.rarely(other, Self::add_rescaled)
         }
     }
 }
@@ -194,7 +215,7 @@ impl Mul for Extended {
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        self.multiplied(other, 1.0, self.high * other.high)
+        self.multiplied::<true>(other, self.high * other.high)
     }
 }
 
@@ -203,6 +224,6 @@ impl Div for Extended {
 
     #[inline(always)]
     fn div(self, other: Self) -> Self {
-        self.multiplied(other, -1.0, self.high / other.high)
+        self.multiplied::<false>(other, self.high / other.high)
     }
 }

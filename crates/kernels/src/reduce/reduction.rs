@@ -15,7 +15,7 @@ pub struct Reduction<'a> {
     pub axes: Axes,
     /// Booleans in the values' shape that say which of them count.
     pub mask: Option<Values<'a>>,
-    /// Real weights in the values' shape, for means and variances. They rule out `skip_nan`.
+    /// Real weights in the values' shape, for means and variances.
     pub weights: Option<Values<'a>>,
     /// Whether NaNs are left out.
     pub skip_nan: bool,
@@ -39,13 +39,8 @@ impl<'a> Reduction<'a> {
 
     /// The job of reducing `values`, which are these values as some working type.
     #[inline(always)]
-    pub(super) fn job(&self, values: Untyped<'a>) -> Job<'a> {
-        Job {
-            values,
-            weights: None,
-            masks: [self.mask.map(|mask| mask.as_stored()), self.whole],
-            axes: self.axes,
-        }
+    pub(super) fn job(&self, values: Untyped<'a>) -> Job<'_> {
+        Job { values, is_weighted: false, reduction: self }
     }
 
     /// How a mean or a variance counts its values. A mask acts as weights of 0 and 1.
@@ -57,9 +52,8 @@ impl<'a> Reduction<'a> {
 
     /// As [`job`](Self::job), with any weights that `counting` calls for.
     #[inline(always)]
-    pub(super) fn counted_job(&self, values: Untyped<'a>, counting: Counting) -> Job<'a> {
-        let weights = self.weights.or(self.mask).filter(|_| counting == Counting::Weighted);
-        Job { weights: weights.map(|weights| weights.as_f64()), ..self.job(values) }
+    pub(super) fn counted_job(&self, values: Untyped<'a>, counting: Counting) -> Job<'_> {
+        Job { values, is_weighted: counting == Counting::Weighted, reduction: self }
     }
 
     /// The values as floats that are precise enough for results of type `result`.

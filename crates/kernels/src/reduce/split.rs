@@ -79,6 +79,13 @@ impl<const N: usize> Group<N> {
         self.strides[array][self.shape.len() - 1]
     }
 
+    /// How many lines are evenly spaced, and the step between them in the array numbered `array`.
+    #[inline]
+    pub(super) fn tables(&self, array: usize) -> (usize, isize) {
+        let axis = self.shape.len().checked_sub(2);
+        axis.map_or((1, 0), |axis| (self.shape[axis], self.strides[array][axis]))
+    }
+
     /// Whether the elements numbered `range` are all in one line.
     #[inline]
     pub fn is_one_line(&self, range: &Range<usize>) -> bool {

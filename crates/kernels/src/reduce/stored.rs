@@ -4,9 +4,9 @@ use half::f16;
 use num_complex::Complex;
 
 use crate::convert::convert;
-use crate::simd::Level;
+use crate::simd::{Level, dispatch};
 use crate::view::{Convert, Untyped};
-use crate::{Bool, Cast, Element, Layout, View};
+use crate::{Bool, Element, Layout, View};
 
 /// How an element's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,10 +87,11 @@ stored! {
 }
 
 /// Converts to booleans that say which elements have no NaN in them.
-pub(super) fn mark_numbers<T: Element>(_: Level, from: &[u8], to: &mut [u8]) {
-    for (mark, value) in to.iter_mut().zip(bytemuck::cast_slice::<_, T>(from)) {
-        *mark = u8::from(!matches!(value.widen(), Cast::Complex(value) if value.is_nan()));
-    }
+fn mark_numbers<T: Element>(level: Level, from: &[u8], to: &mut [u8]) {
+    let values: &[T] = bytemuck::cast_slice(from);
+    dispatch!(level, _ => for (mark, &value) in to.iter_mut().zip(values) {
+        *mark = u8::from(!value.cast::<Complex<f64>>().is_nan());
+    });
 }
 
 /// A strided input of any element type.
@@ -109,6 +110,14 @@ impl<'a, T: Stored> From<View<'a, T>> for Values<'a> {
 }
 
 impl<'a> Values<'a> {
+    /// The aligned elements in `bytes`, of the type that `storage` describes.
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8], layout: &'a Layout, storage: &'static Storage) -> Self {
+        // Empty memory may have any address.
+        let bytes = if bytes.is_empty() { bytemuck::cast_slice::<u64, _>(&[]) } else { bytes };
+        Self { bytes, layout, storage }
+    }
+
     /// Read as they are stored.
     #[inline(always)]
     pub(super) fn as_stored(&self) -> Untyped<'a> {
@@ -126,6 +135,18 @@ impl<'a> Values<'a> {
     #[inline(always)]
     pub(super) fn converted(&self, working: usize, convert: Convert) -> Untyped<'a> {
         Untyped { working, convert: Some(convert), ..self.as_stored() }
+    }
+
+    /// Floats or complex numbers, read as bytes that are 0 where there is a NaN.
+    pub(super) fn as_marks(&self) -> Untyped<'a> {
+        let mark = match (self.storage.class, self.storage.size) {
+            (Class::Complex, 8) => mark_numbers::<Complex<f32>>,
+            (Class::Complex, _) => mark_numbers::<Complex<f64>>,
+            (_, 2) => mark_numbers::<f16>,
+            (_, 4) => mark_numbers::<f32>,
+            _ => mark_numbers::<f64>,
+        };
+        self.converted(1, mark)
     }
 
     /// Read as they are stored, except that `f16` becomes `f32`.
@@ -154,7 +175,16 @@ pub struct Results<'a> {
     pub(super) storage: &'static Storage,
 }
 
-impl Results<'_> {
+impl<'a> Results<'a> {
+    /// The aligned elements in `bytes`, of the type that `storage` describes.
+    #[inline(always)]
+    pub fn new(bytes: &'a mut [u8], storage: &'static Storage) -> Self {
+        // Empty memory may have any address.
+        let bytes =
+            if bytes.is_empty() { bytemuck::cast_slice_mut::<u64, _>(&mut []) } else { bytes };
+        Self { bytes, storage }
+    }
+
     pub(super) fn count(&self) -> usize {
         self.bytes.len() / self.storage.size
     }

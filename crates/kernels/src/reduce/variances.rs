@@ -30,17 +30,21 @@ pub struct Variance<'a> {
     pub whole_centres: Option<Source<'a, i64>>,
 }
 
-impl<'a> Reduction<'a> {
+impl Reduction<'_> {
     /// The variance, which is real. It is NaN where no degree of freedom is left.
     ///
     /// Weights count as frequencies. It is an error if one is negative or not finite, or all are zero.
     pub fn var(&self, cx: &Cx<'_>, variance: &Variance<'_>, out: Results<'_>) -> Result<()> {
-        if let Some(centres) = &variance.centres {
-            return self.var_about(cx, variance, centres, out);
+        if variance.centres.is_some() {
+            return self.var_from_moments(cx, variance, out);
         }
         if self.values.storage.class == Class::Complex {
             let mut parts = cx.recycled::<f64>(2 * out.count())?;
             self.by_parts(|real| real.var(cx, variance, (&mut *parts).into()))?;
+            // A subnormal part has been rounded once too often.
+            if parts.iter().any(|part| part.is_subnormal()) {
+                return self.var_from_moments(cx, variance, out);
+            }
             let join = if variance.root { join_deviations } else { |re, im| re + im };
             return fill(cx, out.storage.from_f64, out, &|results| {
                 Ok(results.map(|i| join(parts[2 * i], parts[2 * i + 1]).to_bits()).collect())
@@ -103,7 +107,7 @@ impl<'a> Reduction<'a> {
     }
 
     #[inline(always)]
-    fn samples(&self, result: &Storage) -> (Samples, Job<'a>) {
+    fn samples(&self, result: &Storage) -> (Samples, Job<'_>) {
         let (storage, counting) = (self.values.storage, self.counting());
         // Narrower integers are exact as floats. These are centred first.
         let (samples, values) = if storage.is_integral() && storage.size == 8 {
@@ -115,11 +119,11 @@ impl<'a> Reduction<'a> {
         (samples, self.counted_job(values, counting))
     }
 
-    fn var_about(
+    /// The variance about the centres that are given, or else about the means.
+    fn var_from_moments(
         &self,
         cx: &Cx<'_>,
         variance: &Variance<'_>,
-        centres: &Source<'_, Complex<f64>>,
         out: Results<'_>,
     ) -> Result<()> {
         let parts = 1 + usize::from(self.values.storage.class == Class::Complex);
@@ -127,7 +131,9 @@ impl<'a> Reduction<'a> {
         self.moments(cx, &mut moments)?;
         fill(cx, out.storage.from_f64, out, &|results| {
             let mut own = vec![Complex::ZERO; results.len()];
-            centres.gather_flat(cx.simd(), results.start, &mut own);
+            if let Some(centres) = &variance.centres {
+                centres.gather_flat(cx.simd(), results.start, &mut own);
+            }
             let mut dropped = vec![0; results.len()];
             if let Some(whole) = &variance.whole_centres {
                 whole.gather_flat(cx.simd(), results.start, &mut dropped);
@@ -138,7 +144,7 @@ impl<'a> Reduction<'a> {
             let each = moments[results.start * parts..].chunks_exact(parts).zip(own).zip(dropped);
             each.map(|((parts, centre), dropped)| {
                 let centre = [Extended::sum_of(centre.re, dropped as f64), centre.im.into()];
-                let whole = Moments::about(parts, centre);
+                let whole = Moments::about(parts, variance.centres.is_some().then_some(centre));
                 Spread::result(&whole, variance.ddof, variance.root, self.weights.is_some())
                     .map(f64::to_bits)
             })

@@ -24,7 +24,7 @@ pub type Merge<'a, E> = dyn Fn(&[E]) -> Option<E> + Sync + 'a;
 pub fn sum<E: Element>(values: &[E]) -> Option<E> {
     let (mut whole, mut real, mut lost) = (0, Complex::<f64>::ZERO, Complex::<f64>::ZERO);
     for value in values {
-        whole += match value.widen() {
+        whole += match value.to_cast() {
             Cast::Signed(value) => value.into(),
             Cast::Unsigned(value) => value.into(),
             _ => 0_i128,
@@ -38,11 +38,11 @@ pub fn sum<E: Element>(values: &[E]) -> Option<E> {
         let [re, im] = [lost.re, lost.im].map(|lost| if lost.is_finite() { lost } else { 0.0 });
         return Some((real + Complex::new(re, im)).cast());
     }
-    let wide = match E::default().widen() {
+    let wide = match E::default().to_cast() {
         Cast::Signed(_) => Cast::Signed(whole.try_into().ok()?),
         _ => Cast::Unsigned(whole.try_into().ok()?),
     };
-    Some(E::narrow(wide)).filter(|sum| E::INTEGER_RANGE.is_none() || sum.widen() == wide)
+    Some(E::narrow(wide)).filter(|sum| E::INTEGER_RANGE.is_none() || sum.to_cast() == wide)
 }
 
 /// A sparse matrix in canonical form. It may store zeros.

@@ -132,12 +132,10 @@ fn run_tracked<'a>(
     let (mut reads, mut writes) = (reads.iter(), writes.into_iter());
     let mut input =
         |(dtype, layout)| Input { dtype, layout, bytes: reads.next().expect("one read an input") };
-    let inputs = Inputs(
-        described
-            .iter()
-            .map(|found| found.as_ref().map(|(dtype, layout)| input((*dtype, layout))))
-            .collect(),
-    );
+    let inputs: SmallVec<[_; 4]> = described
+        .iter()
+        .map(|found| found.as_ref().map(|(dtype, layout)| input((*dtype, layout))))
+        .collect();
     let unshaped = |place: &Place| match place {
         Place::Tracked(..) => None,
         Place::Later { dtype, .. } => Some(HostArray::empty(*dtype)),
@@ -152,7 +150,7 @@ fn run_tracked<'a>(
         },
         Place::Later { .. } => Output::Owned(spare.next().expect("one was made for each")),
     });
-    body(cx, &inputs, &mut outputs.collect::<SmallVec<[_; 2]>>())?;
+    body(cx, &Inputs(&inputs), &mut outputs.collect::<SmallVec<[_; 2]>>())?;
     let later = places.iter().filter(|place| matches!(place, Place::Later { .. }));
     later.zip(owned).try_for_each(|(place, result)| {
         place.deliver(|queue, kind| Array::from_host(queue, kind, result))

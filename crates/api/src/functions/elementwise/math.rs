@@ -18,7 +18,8 @@ const BITS: Rule = |dtype| (!dtype.is_inexact()).then_some(dtype);
 const NUMERIC: Rule = |dtype| Some(if dtype == DType::Bool { DType::I8 } else { dtype });
 const REAL: Rule = |dtype| NUMERIC(dtype).filter(|dtype| !dtype.is_complex());
 const QUOTIENT: Rule = |dtype| Some(if dtype.is_inexact() { dtype } else { DType::F64 });
-const INEXACT: Rule = |dtype| Some(dtype.promote(DType::F16));
+const INEXACT: Rule =
+    |dtype| Some(if dtype.is_inexact() { dtype } else { dtype.promote(DType::F16) });
 
 fn result_dtype(op: Op, working: DType) -> DType {
     match op {

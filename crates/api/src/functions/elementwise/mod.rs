@@ -5,12 +5,13 @@ mod math;
 mod operators;
 mod selecting;
 
+use std::borrow::Cow;
+
 pub use indexing::*;
 pub use math::*;
+use quernel_kernels::broadcast_shapes;
 use quernel_kernels::map::{self, Arithmetic, Dest, Op};
-use quernel_kernels::{Dims, broadcast_shapes};
 pub use selecting::*;
-use smallvec::SmallVec;
 
 use crate::call::{Input, Output, Request};
 use crate::dtype::with_dtype;
@@ -40,21 +41,31 @@ fn ordered_output(request: &mut Request<'_>, dtype: DType, shape: &[usize]) -> R
     }
 }
 
-fn common_shape(request: &Request<'_>) -> Result<Dims> {
-    let mut shape = Dims::from_slice(request.input(0)?.shape());
+#[inline(always)]
+fn common_shape<'a>(request: &Request<'a>) -> Result<Cow<'a, [usize]>> {
+    let mut shape = Cow::Borrowed(request.input(0)?.shape());
     for input in (1..3).filter_map(|position| request.optional(position)) {
-        if input.shape() != shape.as_slice() {
-            shape = broadcast_shapes(input.name, &shape, input.shape())?;
+        let own = input.shape();
+        // Most calls have one shape, or one that ends with the other.
+        let ends = |long: &[usize], short: &[usize]| {
+            long.len() >= short.len()
+                && long.iter().rev().zip(short.iter().rev()).all(|(a, b)| a == b)
+        };
+        if !ends(&shape, own) {
+            shape = match ends(own, &shape) {
+                true => own.into(),
+                false => broadcast_shapes(input.name, &shape, own)?.into_vec().into(),
+            };
         }
     }
     Ok(shape)
 }
 
+#[inline(always)]
 fn dest<'a>(output: &'a mut Output<'_>) -> Dest<'a> {
-    with_dtype!(output.dtype(), T => {
-        let (data, layout) = output.parts::<T>();
-        Dest::new(data, layout)
-    })
+    let size = output.dtype().size();
+    let (bytes, layout) = output.untyped();
+    Dest::of_size(bytes, size, layout)
 }
 
 /// Stores `op` of the inputs, converted to `working`.
@@ -65,9 +76,13 @@ fn apply(cx: &Cx<'_>, op: Op, working: DType, inputs: &[Input<'_>], dest: Dest<'
         inputs: &[Input<'_>],
         dest: Dest<'_>,
     ) -> Result<()> {
-        let mut sources = SmallVec::<[_; 3]>::new();
-        inputs.iter().for_each(|input| sources.push(input.source::<W>()));
-        map::apply(cx, op, &sources, dest)
+        let sources: &[_] = match inputs {
+            [] => &[],
+            [x] => &[x.source::<W>()],
+            [a, b] => &[a.source(), b.source()],
+            [a, b, c, ..] => &[a.source(), b.source(), c.source()],
+        };
+        map::apply(cx, op, sources, dest)
     }
     with_dtype!(working, W => typed::<W>(cx, op, inputs, dest))
 }

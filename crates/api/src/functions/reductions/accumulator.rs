@@ -45,7 +45,7 @@ impl Moments {
         Self { axes: Some(axes.to_vec()), ..Self::default() }
     }
 
-    /// Leaves out NaN from now on. Such an accumulator takes no weights.
+    /// Leaves out NaN from now on.
     #[must_use]
     pub fn skip_nan(self, skip_nan: bool) -> Self {
         Self { skip_nan, ..self }
@@ -155,9 +155,6 @@ pub(crate) const MOMENTS: Builtin = builtin(
     |a, weights| (!a.is_complex() && !weights.is_some_and(DType::is_complex)).then_some(DType::F64),
     |request| {
         let skip_nan = request.params().flag("skip_nan")?;
-        if skip_nan && request.optional(1).is_some() {
-            return Err(Fault::Unsupported.of("weights", "they cannot be combined with skip_nan"));
-        }
         let checked = Checked::new(request, WEIGHTED, skip_nan)?;
         let mut shape = checked.result_shape(request)?;
         shape.push(State::WORDS);

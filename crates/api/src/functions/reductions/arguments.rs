@@ -1,13 +1,13 @@
 //! The arguments that the reductions share, checked once and handed to the kernels.
 
-use quernel_kernels::reduce::{Axes, Reduction, Results, Values};
-use quernel_kernels::{Cast, Dims, Layout, Strides, View, wrap_axis};
+use quernel_kernels::reduce::{Axes, Reduction, Results, Storage, Stored, Values};
+use quernel_kernels::{Cast, Dims, Layout, Strides, wrap_axis};
 use smallvec::SmallVec;
 
 use crate::call::{Argument, Input, Inputs, Output, Request};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
-use crate::host_array::{byte_len, elements_mut};
+use crate::host_array::byte_len;
 use crate::registry::{FromValue, Signature, Value};
 use crate::{Cx, DType, Fault, Kind, Number, Result};
 
@@ -62,51 +62,20 @@ pub(super) struct Checked {
 impl Checked {
     #[inline(always)]
     pub fn new(request: &Request<'_>, takes: Takes, skip_nan: bool) -> Result<Self> {
-        let (a, params) = (request.input(0)?, request.params());
-        let mut checked = Self {
-            axes: Axes::ALL,
-            keepdims: params.flag("keepdims")?,
-            skip_nan,
-            companions: None,
-        };
-        let axis = params.get::<&Value>("axis")?;
-        let mask = takes.mask.and_then(|place| Some((place, request.optional(place)?)));
-        let weights = request.optional(1).filter(|_| takes.weighted);
-        if axis.is_some() || mask.is_some() || weights.is_some() {
-            checked.check_options(a, axis, mask, weights)?;
-        }
-        Ok(checked)
-    }
-
-    fn check_options(
-        &mut self,
-        a: Argument<'_>,
-        axis: Option<&Value>,
-        mask: Option<(usize, Argument<'_>)>,
-        weights: Option<Argument<'_>>,
-    ) -> Result<()> {
-        let listed = axis.map(listed_axes).transpose()?;
-        self.axes = match listed.as_deref() {
+        let params = request.params();
+        let (keepdims, axis) = (params.flag("keepdims")?, params.get::<&Value>("axis")?);
+        let axes = match axis {
+            Some(axis) => reduced_axes(axis, request.input(0)?.layout.ndim())?,
             None => Axes::ALL,
-            // NumPy lets a lone number be reduced along the axis that it would have as a list.
-            Some([0 | -1]) if a.shape().is_empty() && !matches!(axis, Some(Value::List(_))) => {
-                Axes::ALL
-            }
-            Some(listed) => Axes::new(listed, a.shape().len())?,
         };
-        let mask = mask
-            .map(|(place, mask)| mask_layout(a, mask).map(|layout| (place, layout)))
-            .transpose()?;
-        let weights = weights
-            .map(|weights| weights_layout(a, weights, listed.as_deref()).map(|layout| (1, layout)))
-            .transpose()?;
-        if mask.is_some() || weights.is_some() {
-            self.companions = Some(Box::new([mask, weights]));
-        }
-        Ok(())
+        let masked = takes.mask.is_some_and(|place| request.optional(place).is_some());
+        let companions = match masked || takes.weighted && request.optional(1).is_some() {
+            true => Some(companions(request, takes)?),
+            false => None,
+        };
+        Ok(Self { axes, keepdims, skip_nan, companions })
     }
 
-    #[inline(always)]
     pub fn result_shape(&self, request: &Request<'_>) -> Result<Dims> {
         Ok(self.axes.result_shape(request.input(0)?.shape(), self.keepdims))
     }
@@ -117,14 +86,15 @@ impl Checked {
         if self.axes == Axes::ALL && !self.keepdims {
             return request.output(dtype, &[]);
         }
-        request.output(dtype, &self.result_shape(request)?)
+        declare_shaped(request, dtype, self.axes, self.keepdims)
     }
 
     /// Refuses to find an extreme among no values.
     #[inline(always)]
     pub fn require_values(&self, request: &Request<'_>, name: &str) -> Result<()> {
-        let shape = request.input(0)?.shape();
-        if self.axes.reduced_len(shape) == 0 {
+        let layout = request.input(0)?.layout;
+        let shape = layout.shape();
+        if layout.is_empty() && self.axes.reduced_len(shape) == 0 {
             let cause = format!(
                 "attempt to get {name} of an empty sequence (a zero-size array, of shape {shape:?})"
             );
@@ -162,6 +132,36 @@ impl Checked {
             statistic(cx, &reduction, inputs, outputs)
         })
     }
+}
+
+fn declare_shaped(request: &mut Request<'_>, dtype: DType, axes: Axes, keep: bool) -> Result<()> {
+    request.output(dtype, &axes.result_shape(request.input(0)?.shape(), keep))
+}
+
+/// The axes that the `axis` parameter names among `ndim`.
+fn reduced_axes(axis: &Value, ndim: usize) -> Result<Axes> {
+    if let Value::List(_) = axis {
+        return Axes::new(&listed_axes(axis)?, ndim);
+    }
+    match isize::from_value("axis", axis)? {
+        // NumPy lets a lone number be reduced along the axis that it would have as a list.
+        0 | -1 if ndim == 0 => Ok(Axes::ALL),
+        axis => Axes::new(&[axis], ndim),
+    }
+}
+
+/// The mask and the weights.
+fn companions(request: &Request<'_>, takes: Takes) -> Result<Box<[Option<Companion>; 2]>> {
+    let a = request.input(0)?;
+    let listed = request.params().get("axis")?.map(listed_axes).transpose()?;
+    let mask = takes.mask.and_then(|place| {
+        request.optional(place).map(|mask| mask_layout(a, mask).map(|layout| (place, layout)))
+    });
+    let weights = request
+        .optional(1)
+        .filter(|_| takes.weighted)
+        .map(|weights| weights_layout(a, weights, listed.as_deref()).map(|layout| (1, layout)));
+    Ok(Box::new([mask.transpose()?, weights.transpose()?]))
 }
 
 /// The `axis` parameter, which is one axis or several.
@@ -234,19 +234,25 @@ pub(super) fn result_dtype(request: &Request<'_>, least: Kind) -> Result<DType> 
 pub(super) fn initial(request: &Request<'_>, dtype: DType) -> Result<Option<Cast>> {
     fn converted(initial: Number, dtype: DType) -> Result<Cast> {
         initial.check("initial", dtype)?;
-        Ok(with_dtype!(dtype, T => quernel_kernels::Element::widen(initial.cast::<T>())))
+        Ok(with_dtype!(dtype, T => quernel_kernels::Element::to_cast(initial.cast::<T>())))
     }
     request.params().get("initial")?.map(|initial| converted(initial, dtype)).transpose()
 }
 
-#[inline]
-pub(in crate::functions) fn values<'a>(input: &Input<'a>, layout: &'a Layout) -> Values<'a> {
-    with_dtype!(input.dtype, T => View { layout, ..input.view::<T>() }.into())
+#[inline(always)]
+fn storage(dtype: DType) -> &'static Storage {
+    with_dtype!(dtype, T => T::storage())
 }
 
-#[inline]
+#[inline(always)]
+pub(in crate::functions) fn values<'a>(input: &Input<'a>, layout: &'a Layout) -> Values<'a> {
+    Values::new(input.bytes, layout, storage(input.dtype))
+}
+
+#[inline(always)]
 pub(in crate::functions) fn results<'a>(output: &'a mut Output<'_>) -> Results<'a> {
-    with_dtype!(output.dtype(), T => output.slice::<T>().into())
+    let storage = storage(output.dtype());
+    Results::new(output.untyped().0, storage)
 }
 
 /// Refuses the integer `dtype` unless it can hold each real that `compute` gives, as `computed`.
@@ -259,9 +265,9 @@ pub(super) fn check_range(
     (computed, dtype): (DType, DType),
     compute: &dyn Fn(Results<'_>) -> Result<()>,
 ) -> Result<()> {
-    let count = with_dtype!(output.dtype(), T => output.slice::<T>().len());
+    let count = output.untyped().1.len();
     let mut reals = cx.scratch::<u8>(byte_len(computed, count)?)?;
-    compute(with_dtype!(computed, T => elements_mut::<T>(&mut reals).into()))?;
+    compute(Results::new(&mut reals, storage(computed)))?;
     reals
         .chunks(computed.size())
         .try_for_each(|real| Number::read(computed, real).check("dtype", dtype))

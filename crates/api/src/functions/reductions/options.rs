@@ -33,10 +33,8 @@ markers! {
     MeanOptions: AlongAxes, Maskable, Typed;
     /// The options of [`average`](crate::average).
     AverageOptions: AlongAxes, Weighable;
-    /// The options of [`var`](crate::var) and [`std`](crate::std()).
+    /// The options of [`var`](crate::var), [`std`](crate::std()) and their `nan` forms.
     VarOptions: AlongAxes, Maskable, Typed, Weighable, Dispersed;
-    /// The options of [`nanvar`](crate::nanvar) and [`nanstd`](crate::nanstd).
-    NanvarOptions: AlongAxes, Maskable, Typed, Dispersed;
     /// The options of [`describe`](crate::describe).
     DescribeOptions: AlongAxes, Dispersed;
     /// The options of [`min`](crate::min), [`max`](crate::max) and their `nan` forms.

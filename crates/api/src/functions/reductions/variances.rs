@@ -6,14 +6,13 @@ use quernel_kernels::reduce::Variance;
 use super::arguments::{
     Checked, PLAIN, Takes, builtin, mean_dtype, real_results, result_dtype, results,
 };
-use super::{DescribeOptions, NanvarOptions, VarOptions, reduction};
+use super::{DescribeOptions, VarOptions, reduction};
 use crate::call::{Argument, Request, exactly, on_gpu};
 use crate::functions::Builtin;
 use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Result, Results};
 
 const WEIGHTED: Takes =
     Takes { names: &["a", "weights", "where", "mean"], weighted: true, mask: Some(2) };
-const SKIPPING: Takes = Takes { names: &["a", "where", "mean"], weighted: false, mask: Some(1) };
 const PARAMS: &[&str] = &["axis", "keepdims", "dtype", "ddof", "correction"];
 
 reduction! {
@@ -27,13 +26,13 @@ reduction! {
     /// assert_eq!(quernel::var(&[0.0, 4.0]).weights(&[3, 1]).ddof(1).item::<f64>()?, 4.0);
     /// # Ok(()) }
     /// ```
-    var, Var, VAR: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, WEIGHTED, false);
+    var, Var, VAR: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, false, false);
     /// The square root of [`var`], even where that overflows or underflows.
-    std, Std, STD: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, WEIGHTED, true);
-    /// As [`var`], leaving out NaN.
-    nanvar, Nanvar, NANVAR: NanvarOptions = SKIPPING, PARAMS, var_dtype, |request| variance(request, SKIPPING, false);
-    /// As [`std()`], leaving out NaN.
-    nanstd, Nanstd, NANSTD: NanvarOptions = SKIPPING, PARAMS, var_dtype, |request| variance(request, SKIPPING, true);
+    std, Std, STD: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, false, true);
+    /// As [`var`], leaving out NaN and its weight.
+    nanvar, Nanvar, NANVAR: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, true, false);
+    /// As [`std()`], leaving out NaN and its weight.
+    nanstd, Nanstd, NANSTD: VarOptions = WEIGHTED, PARAMS, var_dtype, |request| variance(request, true, true);
 }
 
 fn var_dtype(a: DType, weights: Option<DType>) -> Option<DType> {
@@ -56,12 +55,10 @@ pub(super) fn ddof(request: &Request<'_>) -> Result<f64> {
     }
 }
 
-fn variance(request: &mut Request<'_>, takes: Takes, root: bool) -> Result<()> {
-    // The forms that leave out NaN are the ones with no weights.
-    let skip_nan = !takes.weighted;
+fn variance(request: &mut Request<'_>, skip_nan: bool, root: bool) -> Result<()> {
     let (a, ddof) = (request.input(0)?, ddof(request)?);
-    let checked = Checked::new(request, takes, skip_nan)?;
-    let place = takes.names.len() - 1;
+    let checked = Checked::new(request, WEIGHTED, skip_nan)?;
+    let place = WEIGHTED.names.len() - 1;
     let centres =
         request.optional(place).map(|mean| centres_layout(&checked, a, mean)).transpose()?;
     let least = if skip_nan && a.dtype.is_inexact() { Kind::Float } else { Kind::Bool };

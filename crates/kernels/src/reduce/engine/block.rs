@@ -8,6 +8,9 @@ pub const VECTOR: usize = 64;
 /// The most bytes in a row of a tile.
 pub const WIDE: usize = 2048;
 
+/// How far ahead of a run that is read in place its memory is asked for, in bytes.
+pub const AHEAD: usize = 8192;
+
 /// Values that lie end to end and all go into one result.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
@@ -16,9 +19,17 @@ pub struct Run<'a> {
     pub weights: &'a [u8],
     /// The number of the first value among those of its result.
     pub first: usize,
+    /// As [`Plane::ahead`], or 0 where the values to come are likely to be in a near cache.
+    pub ahead: usize,
 }
 
 impl<'a> Run<'a> {
+    /// All the values of a result, unweighted.
+    #[inline(always)]
+    pub fn of(values: &'a [u8]) -> Self {
+        Self { values, weights: &[], first: 0, ahead: 0 }
+    }
+
     #[inline(always)]
     pub fn values<T: Pod>(&self) -> &'a [T] {
         bytemuck::cast_slice(self.values)
@@ -30,29 +41,62 @@ impl<'a> Run<'a> {
     }
 }
 
+/// Narrow tables that stand for one wide one. Each has `width` bytes in a row, and starts `step`
+/// bytes after the one before. At least [`VECTOR`] can be read of each.
+#[derive(Clone, Copy)]
+pub struct Tables {
+    pub width: usize,
+    pub step: usize,
+}
+
 /// Rows that start anywhere in some memory.
 #[derive(Clone, Copy, Default)]
 pub struct Plane<'a> {
     pub bytes: &'a [u8],
     /// Where each row starts, in bytes.
     pub rows: &'a [usize],
+    /// The bytes from each row to the next, if they are always the same.
+    pub pitch: Option<usize>,
+    /// How a row is broken up, if it is.
+    pub tables: Option<Tables>,
     /// What to add to an address in here to get one that will soon be read. It may wrap.
     pub ahead: usize,
 }
 
 impl<'a> Plane<'a> {
+    /// Rows that start every `pitch` of `bytes`. `table` holds nothing but such lists of them.
+    pub fn even(bytes: &'a [u8], table: &'a mut Vec<usize>, pitch: usize, height: usize) -> Self {
+        if table.len() < height || table.get(1).is_some_and(|&second| second != pitch) {
+            table.clear();
+            table.extend((0..height).map(|row| row * pitch));
+        }
+        Self { bytes, rows: &table[..height], pitch: Some(pitch), ..Self::default() }
+    }
+
+    /// One row.
+    pub fn line(bytes: &'a [u8], ahead: usize) -> Self {
+        Self { bytes, rows: &[0], ahead, ..Self::default() }
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize, width: usize) -> &'a [u8] {
         &self.bytes[self.rows[row]..][..width]
     }
 
+    /// How far into a row a column of values of `size` bytes lies.
+    fn place(&self, column: usize, size: usize) -> usize {
+        let at = column * size;
+        self.tables.map_or(at, |Tables { width, step }| at / width * step + at % width)
+    }
+
     fn copy_column(&self, column: usize, size: usize, out: &mut [u8]) {
-        fn copy<const N: usize>(plane: &Plane<'_>, column: usize, out: &mut [u8]) {
+        fn copy<const N: usize>(plane: &Plane<'_>, at: usize, out: &mut [u8]) {
             for (row, element) in plane.rows.iter().zip(out.as_chunks_mut::<N>().0) {
-                element.copy_from_slice(&plane.bytes[row + column * N..][..N]);
+                element.copy_from_slice(&plane.bytes[row + at..][..N]);
             }
         }
-        if size == 4 { copy::<4>(self, column, out) } else { copy::<8>(self, column, out) }
+        let at = self.place(column, size);
+        if size == 4 { copy::<4>(self, at, out) } else { copy::<8>(self, at, out) }
     }
 }
 
@@ -107,7 +151,7 @@ impl<'a> Runs<'a> {
     #[inline(always)]
     pub fn get(&self, run: usize) -> Run<'a> {
         let start = self.start.wrapping_add_signed(run as isize * self.step);
-        Run { values: &self.bytes[start..][..self.len], weights: &[], first: 0 }
+        Run { ahead: AHEAD, ..Run::of(&self.bytes[start..][..self.len]) }
     }
 }
 
@@ -136,7 +180,8 @@ impl<'a> Whole<'a> {
         };
         match self {
             Self::Columns(tile) => {
-                tile.values.rows.iter().any(|row| is_nan(&tile.values.bytes[row + result * size..]))
+                let at = tile.values.place(result, size);
+                tile.values.rows.iter().any(|row| is_nan(&tile.values.bytes[row + at..]))
             }
             Self::Runs(runs) => runs.get(result).values.chunks_exact(size).any(is_nan),
         }
@@ -157,6 +202,6 @@ impl<'a> Whole<'a> {
         let values = &mut values[..height * size];
         tile.values.copy_column(result, size, values);
         tile.weights.copy_column(result, size, weights);
-        Run { values, weights, first: 0 }
+        Run { weights, ..Run::of(values) }
     }
 }

@@ -2,7 +2,7 @@
 
 use quernel_queue::{Cx, Result};
 
-use super::block::{Run, VECTOR};
+use super::block::{AHEAD, Run, VECTOR};
 use super::plan::CHUNK;
 use super::reducer::AnyReducer;
 
@@ -24,6 +24,7 @@ pub fn reduce(
     run: usize,
 ) -> Result<AnyState> {
     let (level, state_size) = (cx.simd(), reducer.state_size());
+    let ahead = if values.len() <= SERIAL { 0 } else { AHEAD };
     let take = move |start: usize, len: usize| {
         let mut state = AnyState::default();
         let bytes = &mut bytemuck::bytes_of_mut(&mut state)[..state_size];
@@ -31,7 +32,11 @@ pub fn reduce(
         let mut runs =
             values[start..values.len().min(start + len)].chunks(run).zip((start..).step_by(run));
         let settled = runs.any(|(values, at)| {
-            reducer.take_run(level, Run { values, weights: &[], first: at / size }, bytes)
+            reducer.take_run(
+                level,
+                Run { first: at >> size.ilog2(), ahead, ..Run::of(values) },
+                bytes,
+            )
         });
         (state, settled)
     };

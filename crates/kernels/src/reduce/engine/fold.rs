@@ -1,15 +1,14 @@
 //! The hot loops, along runs and across tiles, that every statistic shares.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
-use super::block::{Plane, Run, Runs, Tile, VECTOR};
+use super::block::{AHEAD, Plane, Run, Runs, Tables, Tile, VECTOR};
 use crate::simd::*;
 
 /// The vectors that an accumulator takes in one step.
 const BAND: usize = 8;
-
-/// How far ahead of a run its memory is asked for, in bytes.
-const AHEAD: usize = 8192;
 
 /// An accumulator with one lane for each element of a vector.
 pub trait Fold<S: Simd>: Copy {
@@ -45,10 +44,12 @@ pub fn along<S: Simd, F: Fold<S>>(simd: S, run: Run<'_>, padding: S::u8s, mut fo
     let weights = if F::WEIGHTED { &run.weights[..values.len()] } else { values };
     for (values, weights) in values.chunks_exact(BAND * len).zip(weights.chunks_exact(BAND * len)) {
         let mut band = ([zero; BAND], [zero; BAND]);
-        for i in 0..BAND {
-            if i * len % VECTOR == 0 {
-                prefetch(simd, values, i * len + AHEAD);
+        if run.ahead != 0 {
+            for line in 0..BAND * len / VECTOR {
+                prefetch(simd, values, run.ahead.wrapping_add(line * VECTOR));
             }
+        }
+        for i in 0..BAND {
             (band.0[i], band.1[i]) = (load(simd, values, i * len), load(simd, weights, i * len));
         }
         fold.take(band.0, band.1);
@@ -150,8 +151,8 @@ const SWEEP: usize = 32;
 
 /// Takes each vector-wide strip of a tile into an accumulator of its own.
 ///
-/// `start` and `finish` are given the strip's place in a row, in bytes. The last strip may overlap
-/// the one before, or reach past a narrow tile.
+/// `start` is given the strip's place in a row, and `finish` its place among the results, in bytes.
+/// The last strip of a table may overlap the one before, or reach past it: later ones overwrite that.
 #[inline(always)]
 pub fn across<S: Simd, F: Fold<S>>(
     simd: S,
@@ -160,69 +161,82 @@ pub fn across<S: Simd, F: Fold<S>>(
     mut finish: impl FnMut(usize, &F),
 ) {
     let len = S::u8s::LEN;
-    let weights = if F::WEIGHTED { tile.weights } else { tile.values };
-    let last = tile.width.max(len) - len;
-    if tile.height() < 2 * BAND {
-        // So few rows are read side by side anyway, and each accumulator can stay in registers.
-        for left in (0..tile.width).step_by(len) {
-            let at = left.min(last);
-            let mut fold = start(at);
-            for (&row, &weight_row) in tile.values.rows.iter().zip(weights.rows) {
-                prefetch(simd, tile.values.bytes, (row + at).wrapping_add(tile.values.ahead));
-                let values = load(simd, tile.values.bytes, row + at);
-                fold.take(
-                    [values],
-                    [if F::WEIGHTED { load(simd, weights.bytes, weight_row + at) } else { values }],
-                );
-            }
-            finish(at, &fold);
-        }
-        return;
-    }
+    let weights = if F::WEIGHTED { &tile.weights } else { &tile.values };
+    let Tables { width, step } =
+        tile.values.tables.unwrap_or(Tables { width: tile.width, step: 0 });
     let mut folds = SmallVec::<[F; SWEEP]>::new();
-    let mut left = 0;
-    while left < tile.width {
-        let strips = (tile.width - left).div_ceil(len).min(SWEEP);
-        folds.clear();
-        for strip in 0..strips {
-            folds.push(start((left + strip * len).min(last)));
+    let (mut table, mut done) = (0, 0);
+    while done < tile.width {
+        let (mut left, last) = (table, table + width.max(len) - len);
+        while left < table + width {
+            if tile.height() < 2 * BAND {
+                // So few rows are read side by side anyway, and the accumulator can stay in registers.
+                let (at, bytes) = (left.min(last), tile.values.bytes);
+                let mut fold = start(at);
+                for (&row, &weight_row) in tile.values.rows.iter().zip(weights.rows) {
+                    prefetch(simd, bytes, (row + at).wrapping_add(tile.values.ahead));
+                    let values = load(simd, bytes, row + at);
+                    let weights = if F::WEIGHTED {
+                        load(simd, weights.bytes, weight_row + at)
+                    } else {
+                        values
+                    };
+                    fold.take([values], [weights]);
+                }
+                finish(done + at - table, &fold);
+                left += len;
+                continue;
+            }
+            let strips = (table + width - left).div_ceil(len).min(SWEEP);
+            folds.clear();
+            for strip in 0..strips {
+                folds.push(start((left + strip * len).min(last)));
+            }
+            let (planes, banded) = ([&tile.values, weights], tile.height() / BAND * BAND);
+            take_rows::<S, F, BAND>(simd, planes, 0..banded, [left, last], &mut folds);
+            take_rows::<S, F, 1>(simd, planes, banded..tile.height(), [left, last], &mut folds);
+            for (strip, fold) in folds.iter().enumerate() {
+                finish(done + (left + strip * len).min(last) - table, fold);
+            }
+            left += strips * len;
         }
-        let banded = tile.height() / BAND * BAND;
-        for top in (0..banded).step_by(BAND) {
-            take_rows::<S, F, BAND>(simd, [tile.values, weights], top, left, last, &mut folds);
-        }
-        for top in banded..tile.height() {
-            take_rows::<S, F, 1>(simd, [tile.values, weights], top, left, last, &mut folds);
-        }
-        for (strip, fold) in folds.iter().enumerate() {
-            finish((left + strip * len).min(last), fold);
-        }
-        left += strips * len;
+        (table, done) = (table + step, done + width);
     }
 }
 
+/// Takes some rows, `N` at a time, into the accumulators of the strips from `left` on.
 #[inline(always)]
 fn take_rows<S: Simd, F: Fold<S>, const N: usize>(
     simd: S,
-    [values, weights]: [Plane<'_>; 2],
-    top: usize,
-    left: usize,
-    last: usize,
+    [values, weights]: [&Plane<'_>; 2],
+    rows: Range<usize>,
+    [left, last]: [usize; 2],
     folds: &mut [F],
 ) {
     let (len, zero) = (S::u8s::LEN, S::u8s::splat(simd, 0));
-    let mut rows: [(&[u8], &[u8]); N] = [(&[], &[]); N];
-    for (i, row) in rows.iter_mut().enumerate() {
-        *row = (values.row(top + i, last + len), weights.row(top + i, last + len));
-    }
-    for (strip, fold) in folds.iter_mut().enumerate() {
-        let at = (left + strip * len).min(last);
-        let mut band = ([zero; N], [zero; N]);
-        for (i, row) in rows.iter().enumerate() {
-            prefetch(simd, row.0, at.wrapping_add(values.ahead));
-            (band.0[i], band.1[i]) = (load(simd, row.0, at), load(simd, row.1, at));
+    // Evenly spaced bands are all read through one set of views, with one check of their bounds.
+    let pitch = values.pitch.filter(|_| !F::WEIGHTED || weights.pitch == values.pitch);
+    let (bands, step) = pitch.map_or((1, 0), |pitch| (rows.len() / N, N * pitch));
+    let mut top = rows.start;
+    while top < rows.end {
+        let span = (bands - 1) * step + last + len;
+        let mut views: [[&[u8]; 2]; N] = [[&[]; 2]; N];
+        for (i, views) in views.iter_mut().enumerate() {
+            let own = values.row(top + i, span);
+            *views = [own, if F::WEIGHTED { weights.row(top + i, span) } else { own }];
         }
-        fold.take(band.0, band.1);
+        for band in 0..bands {
+            for (strip, fold) in folds.iter_mut().enumerate() {
+                let at = band * step + (left + strip * len).min(last);
+                let mut band = ([zero; N], [zero; N]);
+                for (i, &[own, weights]) in views.iter().enumerate() {
+                    prefetch(simd, own, at.wrapping_add(values.ahead));
+                    (band.0[i], band.1[i]) = (load(simd, own, at), load(simd, weights, at));
+                }
+                fold.take(band.0, band.1);
+            }
+        }
+        top += bands * N;
     }
 }
 

@@ -2,22 +2,25 @@
 
 use std::ops::Range;
 
-use quernel_queue::{Cx, Result, baseline_simd};
+use quernel_queue::{Cx, Result};
 
-use super::block::{Plane, VECTOR};
+use super::block::{self, Plane, Tables, VECTOR};
 use super::buffer::Buffer;
-use super::copy::{gather_pieces, gather_tile};
-use super::region::{Region, Window, dense_rows, fill_offsets};
-use super::transpose::{SQUARE, ShortRows};
+use super::gather::{Patch, Pieces, gather_tile};
+use super::region::{Region, Window, fill_offsets};
+use super::transpose::SQUARE;
 use super::{ARRAYS, Group, Task};
-use crate::simd::prefetch;
+use crate::map::strided::{Side, copy_flat, request};
 use crate::view::Untyped;
 
 /// How far ahead of a tile's row memory is asked for: at least this many rows, and bytes.
 const AHEAD: [usize; 2] = [8, 8192];
 
-/// How many bytes of short lines are asked for ahead of one that is copied.
-const LINES_AHEAD: usize = 2048;
+/// Tables that start up to this many bytes apart are asked for whole tables ahead.
+const NEAR_TABLE: usize = 64 << 10;
+
+/// Patches of fewer elements than this cost more than a table of their positions.
+const SMALLEST_PATCH: usize = 32;
 
 /// A part of the input, and the shape that it is wanted in.
 #[derive(Clone, Copy)]
@@ -40,19 +43,13 @@ pub fn pitch(columns: usize, size: usize) -> usize {
     columns.next_multiple_of(SQUARE.max(VECTOR / size))
 }
 
-/// Asks for as much memory as `bytes`, `ahead` bytes further on.
-fn request(bytes: &[u8], ahead: usize) {
-    for at in (0..bytes.len() + VECTOR - 1).step_by(VECTOR) {
-        prefetch(baseline_simd(), bytes, at.wrapping_add(ahead));
-    }
-}
-
 /// The buffers of one input array.
 #[derive(Default)]
 pub struct Loader {
     rows: Vec<usize>,
     columns: Vec<usize>,
-    pieces: Vec<(usize, usize)>,
+    even_rows: Vec<usize>,
+    pieces: Vec<Pieces>,
     gathered: Buffer,
     converted: Buffer,
 }
@@ -69,9 +66,7 @@ impl Loader {
         Ok(Some(match part {
             Part::Run { result, first, len } => {
                 let base = task.split.kept.position(array, task.split.origins[array], result);
-                let bytes =
-                    self.run(cx, operand, &task.split.reduced, (array, base), first..first + len)?;
-                Plane { bytes, rows: &[0], ahead: 0 }
+                self.run(cx, operand, &task.split.reduced, (array, base), first..first + len)?
             }
             Part::Tile(window) => {
                 self.tile(cx, operand, &Region::new(&task.split, array, window))?
@@ -88,22 +83,34 @@ impl Loader {
         group: &Group<ARRAYS>,
         (array, base): (usize, usize),
         range: Range<usize>,
-    ) -> Result<&'a [u8]> {
+    ) -> Result<Plane<'a>> {
         let (len, size) = (range.len(), operand.stored);
-        let stored = if group.line_stride(array) == 1 && group.is_one_line(&range) {
-            &operand.bytes[group.position(array, base, range.start) * size..][..len * size]
+        if group.line_stride(array) == 1 && group.is_one_line(&range) {
+            let start = group.position(array, base, range.start) * size;
+            let (stored, next) = operand.bytes[start..].split_at(len * size);
+            let bytes = self.converted.convert(cx, operand, stored, len * operand.working)?;
+            let ahead =
+                if operand.convert.is_some() { distance(bytes, next) } else { block::AHEAD };
+            return Ok(Plane::line(bytes, ahead));
+        }
+        let out = self.gathered.get(cx, len * size)?;
+        if group.shape().iter().rev().take(2).product::<usize>() < SQUARE {
+            self.columns.clear();
+            fill_offsets(&mut self.columns, group, array, 0, range);
+            gather_tile(size, operand.bytes, &[base], &self.columns, len, out);
         } else {
-            let out = self.gathered.get(cx, len * size)?;
-            if group.line_len() < SQUARE {
-                self.columns.clear();
-                fill_offsets(&mut self.columns, group, array, 0, range);
-                gather_tile(size, operand.bytes, &[base], &self.columns, 0..len, out);
-            } else {
-                copy_lines(cx, operand, group, (array, base), range, out);
-            }
-            out
-        };
-        self.converted.convert(cx, operand, stored, len * operand.working)
+            let (shape, strides) = (group.shape(), group.strides(array));
+            copy_flat(
+                cx.simd(),
+                size,
+                shape,
+                Side { memory: operand.bytes, start: base, steps: strides },
+                range.start,
+                out,
+            );
+        }
+        let bytes = self.converted.convert(cx, operand, out, len * operand.working)?;
+        Ok(Plane::line(bytes, 0))
     }
 
     fn tile<'a>(
@@ -115,15 +122,28 @@ impl Loader {
         let (Untyped { bytes, stored, working, convert, .. }, Region { width, height, .. }) =
             (*operand, *region);
         let dense = region.column_step == Some(1) && width * working >= VECTOR;
+        let tables = region.tables(stored).filter(|tables| {
+            // The vectors of the very last table could reach past the input.
+            let last = (width * stored / tables.width - 1) * tables.step;
+            region.furthest_row() * stored + last + tables.width.max(VECTOR) <= bytes.len()
+        });
         let (mut pitch, mut next) = (pitch(width, working), None);
         let staged = match convert {
-            None if dense => {
-                region.list_rows(stored, &mut self.rows);
-                return Ok(Plane {
-                    bytes,
-                    rows: &self.rows,
-                    ahead: ahead(&self.rows, width * stored),
-                });
+            None if dense || tables.is_some() => {
+                let plane = if let Some(step @ 0..) = region.row_step {
+                    let bytes = &bytes[region.corner() * stored..];
+                    Plane::even(bytes, &mut self.even_rows, step as usize * stored, height)
+                } else {
+                    region.list_rows(stored, &mut self.rows);
+                    Plane { bytes, rows: &self.rows, ..Plane::default() }
+                };
+                let ahead = match tables {
+                    Some(Tables { step: step @ 1..=NEAR_TABLE, .. }) => {
+                        AHEAD[1].next_multiple_of(step)
+                    }
+                    _ => ahead(plane.rows, width * stored),
+                };
+                return Ok(Plane { ahead, tables, ..plane });
             }
             Some(_) if dense && region.row_step == Some(width as isize) => {
                 let (whole, rest) =
@@ -144,45 +164,46 @@ impl Loader {
                 }
                 out
             }
-            _ if region.piece_step() == 1 && region.piece_len() > 2 => {
-                // Room for the last piece's move to overshoot.
-                pitch += SQUARE.max(VECTOR / stored.min(working));
-                region.list_rows(stored, &mut self.rows);
-                self.pieces.clear();
-                region.for_pieces(|start, len| {
-                    self.pieces.push((start.wrapping_mul(stored), len * stored))
-                });
+            _ if region.patch_area() < SMALLEST_PATCH => {
+                region.list_rows(1, &mut self.rows);
+                region.list_columns(&mut self.columns);
                 let out = self.gathered.get(cx, height * pitch * stored)?;
-                gather_pieces(bytes, &self.rows, &self.pieces, pitch * stored, out);
+                gather_tile(stored, bytes, &self.rows, &self.columns, pitch, out);
                 self.converted.convert(cx, operand, out, height * pitch * working)?
             }
             _ => {
-                let (out, mut done) = (self.gathered.get(cx, height * pitch * stored)?, 0);
-                if let (Some(1), Some(step @ 1..), 2..) =
-                    (region.row_step, region.column_step, height)
-                {
-                    let (bytes, step) = (&bytes[region.corner() * stored..], step as usize);
-                    done = ShortRows { bytes, size: stored, count: width, len: height, step }
-                        .transpose(cx.simd(), out);
-                    next = bytes.get(width * step * stored..);
+                region.list_pieces(&mut self.pieces);
+                let down = region.row_step.unwrap_or(0);
+                let first = Patch { bytes, size: stored, pieces: self.pieces[0], height, down };
+                if self.pieces.len() > 1 || !first.fits(pitch * stored) {
+                    // Room for the last move to overshoot.
+                    pitch += SQUARE.max(VECTOR / stored.min(working));
+                } else if first.transposes() {
+                    let Pieces { count, step, .. } = first.pieces;
+                    next = bytes.get((region.corner() + count * step as usize) * stored..);
                 }
-                if done < width {
-                    region.list_rows(1, &mut self.rows);
-                    region.list_columns(&mut self.columns);
-                    gather_tile(stored, bytes, &self.rows, &self.columns[done..], done..pitch, out);
-                }
+                let (out, mut top) = (self.gathered.get(cx, height * pitch * stored)?, 0);
+                region.for_lines(|start, height, down| {
+                    let mut place = top * pitch;
+                    for &pieces in &self.pieces {
+                        let pieces = Pieces { start: start.wrapping_add(pieces.start), ..pieces };
+                        let patch = Patch { pieces, height, down, ..first };
+                        patch.write(cx.simd(), &mut out[place * stored..], pitch * stored);
+                        place += pieces.count * pieces.len;
+                    }
+                    top += height;
+                });
                 self.converted.convert(cx, operand, out, height * pitch * working)?
             }
         };
-        // While a staged tile is reduced, the memory of the next one is asked for.
-        let ahead =
-            next.map_or(0, |next: &[u8]| next.as_ptr().addr().wrapping_sub(staged.as_ptr().addr()));
-        Ok(Plane {
-            bytes: staged,
-            rows: dense_rows(&mut self.rows, pitch * working, height),
-            ahead,
-        })
+        let ahead = next.map_or(0, |next| distance(staged, next));
+        Ok(Plane { ahead, ..Plane::even(staged, &mut self.even_rows, pitch * working, height) })
     }
+}
+
+/// From staged values to the memory that follows theirs, which is asked for while they are reduced.
+fn distance(staged: &[u8], next: &[u8]) -> usize {
+    next.as_ptr().addr().wrapping_sub(staged.as_ptr().addr())
 }
 
 /// From a place in rows of `width` bytes to one that is read soon: lower down, or in the next tile.
@@ -192,30 +213,4 @@ fn ahead(rows: &[usize], width: usize) -> usize {
     }
     let apart = rows[1].wrapping_sub(rows[0]);
     AHEAD[0].max(AHEAD[1] / rows[1].abs_diff(rows[0]).max(1)).wrapping_mul(apart)
-}
-
-/// Fills `out` with the stored elements numbered `range`, a line at a time.
-fn copy_lines(
-    cx: &Cx<'_>,
-    operand: &Untyped<'_>,
-    group: &Group<ARRAYS>,
-    (array, base): (usize, usize),
-    range: Range<usize>,
-    mut out: &mut [u8],
-) {
-    let (size, stride) = (operand.stored, group.line_stride(array));
-    let raw = Untyped { working: size, convert: None, ..*operand };
-    // The hardware does not follow a jump from one short line to the next.
-    let jump = group.strides(array).iter().rev().nth(1).filter(|_| stride == 1);
-    let ahead = jump.map(|&jump| {
-        (jump as usize).wrapping_mul(size * (1 + LINES_AHEAD / size / group.line_len()))
-    });
-    for (start, len) in group.lines(array, base, range) {
-        if let Some(ahead) = ahead {
-            request(&operand.bytes[start * size..][..len * size], ahead);
-        }
-        let (line, rest) = out.split_at_mut(len * size);
-        raw.gather(cx.simd(), start, stride, line);
-        out = rest;
-    }
 }

@@ -7,16 +7,18 @@
 //! A chunk is a *strip* of the results and a *part* of their values. Both are cut by shape alone,
 //! and parts are merged in order, so results do not depend on the threads.
 
+mod blend;
 mod block;
 mod buffer;
-mod copy;
 mod dense;
 pub(super) mod fold;
+mod gather;
 mod loader;
 mod plan;
 mod reducer;
 mod region;
 mod sink;
+mod small;
 mod stage;
 mod transpose;
 mod worker;
@@ -33,7 +35,8 @@ use self::reducer::AnyReducer;
 pub(super) use self::reducer::{Needs, Reducer};
 pub(super) use self::sink::Sink;
 use self::worker::Worker;
-use super::{Axes, Group, Split};
+use super::stored::Class;
+use super::{Group, Reduction, Split};
 use crate::simd::*;
 use crate::view::Untyped;
 
@@ -43,31 +46,31 @@ const ARRAYS: usize = 4;
 /// Below this many values, the order in which memory is read does not matter.
 const CACHED: usize = 4096;
 
-/// What to reduce. Every operand has the shape of the values.
+/// What to reduce.
 pub(super) struct Job<'a> {
+    /// The reduction's values, as some working type.
     pub values: Untyped<'a>,
-    /// Read as `f64`.
-    pub weights: Option<Untyped<'a>>,
-    /// Read as bytes. A value counts where none of them is 0.
-    pub masks: [Option<Untyped<'a>>; 2],
-    pub axes: Axes,
+    /// Whether its weights count, or else its mask as weights of 0 and 1.
+    pub is_weighted: bool,
+    pub reduction: &'a Reduction<'a>,
 }
 
 impl<'a> Job<'a> {
-    /// The values' bytes, if they lie end to end, need no staging, and all go into one result.
+    /// The values, any weights as `f64`, and any masks as bytes. A value counts where none is 0.
+    fn operands(&self) -> [Option<Untyped<'a>>; ARRAYS] {
+        let Reduction { values, mask, weights, skip_nan, whole, .. } = *self.reduction;
+        // The weighted loops do not look for NaN, so it is masked.
+        let masks_nan = skip_nan && self.is_weighted && values.storage.class == Class::Float;
+        let whole = whole.or_else(|| masks_nan.then(|| values.as_marks()));
+        let weights = weights.or(mask).filter(|_| self.is_weighted).map(|weights| weights.as_f64());
+        [Some(self.values), weights, mask.map(|mask| mask.as_stored()), whole]
+    }
+
+    /// Whether there are values, and no other operand.
     #[inline(always)]
-    fn single_run(&self) -> Option<&'a [u8]> {
-        let Self { values, weights: None, masks: [None, None], axes } = self else { return None };
-        let layout = values.layout;
-        let (mut len, mut simple) = (1, values.convert.is_none());
-        for (axis, (&extent, &stride)) in
-            layout.shape().iter().zip(layout.strides()).enumerate().rev()
-        {
-            simple &= extent == 1 || (stride == len as isize && axes.contains(axis));
-            len *= extent;
-        }
-        (simple && len > 0)
-            .then(|| &values.bytes[layout.offset() * values.stored..][..len * values.stored])
+    fn is_plain(&self) -> bool {
+        let Reduction { mask, whole, .. } = self.reduction;
+        !self.is_weighted && mask.is_none() && whole.is_none() && !self.values.layout.is_empty()
     }
 }
 
@@ -95,14 +98,16 @@ pub(super) fn reduce<R: Reducer>(
     job: Job<'_>,
     mut sink: Sink<'_>,
 ) -> Result<()> {
-    let (level, needs) = (cx.simd(), reducer.needs());
     // One dense run needs no plan and no buffers.
-    let Some(values) = job.single_run() else {
-        return reduce_planned(cx, reducer, needs, R::ORDERED, job, sink);
-    };
+    let Untyped { bytes, layout, stored, convert, .. } = job.values;
+    if !(sink.is_single() && layout.is_row_major() && convert.is_none() && job.is_plain()) {
+        return reduce_planned(cx, reducer, job, sink);
+    }
+    let (level, needs) = (cx.simd(), reducer.needs());
+    let values = &bytes[layout.offset() * stored..][..layout.len() * stored];
     let (mut state, run) = (reducer.empty(), needs.depth * vector_size(level));
     if values.len() <= run {
-        reducer.along(level, Run { values, weights: &[], first: 0 }, &mut state);
+        reducer.along(level, Run::of(values), &mut state);
     } else {
         const { assert!(size_of::<R::State>() <= size_of::<dense::AnyState>()) };
         let found = dense::reduce(cx, reducer, values, needs.size, run)?;
@@ -123,15 +128,19 @@ struct Task<'a> {
 fn reduce_planned(
     cx: &Cx<'_>,
     reducer: &dyn AnyReducer,
-    needs: Needs,
-    ordered: bool,
     job: Job<'_>,
-    sink: Sink<'_>,
+    mut sink: Sink<'_>,
 ) -> Result<()> {
-    let operands = [Some(job.values), job.weights, job.masks[0], job.masks[1]];
-    let layouts = operands.map(|operand| operand.unwrap_or(job.values).layout);
-    let split =
-        if ordered { Split::in_order(layouts, job.axes) } else { Split::new(layouts, job.axes) };
+    let (needs, axes) = (reducer.wants(), job.reduction.axes);
+    if job.is_plain() && small::reduce(cx, reducer, &job.values, axes, &mut sink)? {
+        return Ok(());
+    }
+    let operands = job.operands();
+    let layouts = operands.each_ref().map(|operand| operand.as_ref().unwrap_or(&job.values).layout);
+    let split = match reducer.is_ordered() {
+        true => Split::in_order(layouts, axes),
+        false => Split::new(layouts, axes),
+    };
     assert_eq!(sink.count(), split.kept.count(), "the output has the result's length");
     let mut task = Task { reducer, needs, operands, split };
     if sink.count() == 0 {

@@ -14,8 +14,12 @@ const PENDING: usize = 8 << 20;
 const FOLDED: usize = 256;
 /// Results with up to this many bytes of values are too short to vectorise along.
 const SHORT: usize = 1024;
+/// The least and the most bytes of a run that is taken with no stage between.
+const BARE_RUN: [usize; 2] = [512, 16 << 10];
+/// Narrow tables with this many rows are folded one by one. Lower ones are taken several at a time.
+const TALL: usize = 512;
 /// The bytes of a staged tile that stays in the first-level cache, and in the second-level.
-const STAGED: [usize; 2] = [16 << 10, 256 << 10];
+const STAGED: [usize; 2] = [32 << 10, 256 << 10];
 /// The most bytes of a staged run.
 const STAGED_RUN: usize = 16 << 10;
 
@@ -24,8 +28,10 @@ const STAGED_RUN: usize = 16 << 10;
 pub enum Walk {
     /// A vector holds values of one result.
     Along,
-    /// The same, for results so short that the lanes of several are merged together.
+    /// The same, for evenly spaced results that are each one run in place.
     AlongEach,
+    /// The same, for runs so short that the lanes of several are merged together.
+    AlongSeveral,
     /// A vector holds one value each of several results, from this many rows side by side.
     Across { fold: usize },
 }
@@ -40,7 +46,7 @@ pub struct Costs {
     pub run: usize,
     /// Whether values are copied even where they lie end to end.
     pub staged: bool,
-    /// Whether the statistic can walk [`Walk::AlongEach`].
+    /// Whether the statistic can walk [`Walk::AlongSeveral`].
     pub takes_runs: bool,
 }
 
@@ -48,8 +54,10 @@ pub struct Plan {
     pub walk: Walk,
     /// The most results that advance together.
     pub batch: usize,
-    /// Whether a batch stops at the end of a line of results.
-    pub cut_results: bool,
+    /// What a batch stops at each multiple of: the results in a line, or in a line of tables.
+    pub cut_results: Option<usize>,
+    /// Whether a batch is several narrow tables, each a line of results, that are read in place.
+    pub in_tables: bool,
     /// The most values of a result in one run or tile.
     pub block: usize,
     /// Whether a block stops at the end of a line of values.
@@ -67,14 +75,26 @@ impl Plan {
         let results_closer = split.results_lie_closer();
         let short = values <= SHORT / costs.size && results >= SQUARE / 2;
         let (kept, reduced) = (&split.kept, &split.reduced);
-        let even_runs = reduced.line_len() == values
+        let even_runs = !costs.staged
+            && reduced.line_len() == values
             && reduced.line_stride(0) == 1
             && kept.line_len() >= SQUARE;
         let whole_runs =
             (VECTOR / costs.size..=(WIDE / costs.size).min(costs.run / 8)).contains(&values);
-        let mut plan = if costs.takes_runs && !costs.staged && even_runs && whole_runs {
+        let bare_runs =
+            (BARE_RUN[0] / costs.size..=costs.run.min(BARE_RUN[1] / costs.size)).contains(&values);
+        let mut plan = if costs.takes_runs && even_runs && whole_runs {
             let batch = (CHUNK[0] / costs.size / values).next_multiple_of(VECTOR);
-            Self { cut_results: true, ..Self::whole(split, Walk::AlongEach, batch, values) }
+            Self {
+                cut_results: Some(kept.line_len()),
+                ..Self::whole(split, Walk::AlongSeveral, batch, values)
+            }
+        } else if even_runs && bare_runs {
+            let batch = 2 * BARE_RUN[1] / costs.size / values;
+            Self {
+                cut_results: Some(kept.line_len()),
+                ..Self::whole(split, Walk::AlongEach, batch, values)
+            }
         } else if results > 1 && (results_closer || short) {
             Self::across(split, costs, results_closer)
         } else {
@@ -89,7 +109,8 @@ impl Plan {
         Self {
             walk,
             batch: batch.min(strip),
-            cut_results: false,
+            cut_results: None,
+            in_tables: false,
             block,
             cut_values: false,
             strip,
@@ -110,7 +131,11 @@ impl Plan {
         let Split { kept, reduced, .. } = split;
         let (size, line, values) = (costs.size, kept.line_len(), reduced.count());
         let dense_results = kept.line_stride(0) == 1;
-        let dense_table = dense_results && reduced.line_stride(0) == line as isize;
+        let alone = kept.count() <= line.max(VECTOR / size) || reduced.line_len() >= TALL;
+        let dense_table = dense_results && reduced.line_stride(0) == line as isize && alone;
+        if !dense_table && let Some(plan) = Self::in_tables(split, costs) {
+            return plan;
+        }
         let narrow = if dense_table { line } else { kept.count() };
         let fold = fold(narrow, reduced.line_len(), size);
         let (batch, cut_results, in_place) = if fold > 1 {
@@ -119,14 +144,33 @@ impl Plan {
             let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 4 } else { WIDE };
             (even_share(line, widest / size, VECTOR / size), true, !costs.staged)
         } else {
-            let least = if results_closer { FOLDED } else { VECTOR };
+            let whole_lines = dense_results && line * size <= FOLDED;
+            let least = if results_closer && !whole_lines { FOLDED } else { VECTOR };
             let batch = (STAGED[0] / values).clamp(least, WIDE) / size;
-            (batch.next_multiple_of(SQUARE.max(VECTOR / size)), false, false)
+            (whole_pieces(batch, if whole_lines { line } else { 1 }, size), false, false)
         };
         let rows =
             if in_place { costs.depth } else { costs.depth.min(STAGED[1] / (batch * fold * size)) };
         let plan = Self::whole(split, Walk::Across { fold }, batch, rows * fold);
-        Self { cut_results, cut_values: fold > 1, ..plan }
+        Self { cut_results: cut_results.then_some(line), cut_values: fold > 1, ..plan }
+    }
+
+    /// Reads narrow tables in place, one after the other. Idle lanes cost less than a copy.
+    fn in_tables(split: &Split<ARRAYS>, costs: &Costs) -> Option<Self> {
+        let Split { kept, reduced, .. } = split;
+        let (size, line, values) = (costs.size, kept.line_len(), reduced.count());
+        let (tables, step) = kept.tables(0);
+        // Tables that share their rows' cache lines would each fetch them again.
+        let apart =
+            step >= reduced.line_stride(0).abs() && (reduced.line_len() == values || values <= 64);
+        // The narrowest rows are single elements to a transposition.
+        let narrow = kept.line_stride(0) == 1 && (9..FOLDED).contains(&(line * size));
+        (narrow && !costs.staged && (kept.count() == line || apart)).then(|| {
+            let batch = (CHUNK[0] / 2 / values).min(WIDE / 2) / size / line;
+            let plan =
+                Self::whole(split, Walk::Across { fold: 1 }, batch.max(1) * line, costs.depth);
+            Self { cut_results: Some(tables * line), in_tables: true, ..plan }
+        })
     }
 
     /// Cuts the results into strips and, where those are too few or too long, the values into parts.
@@ -140,7 +184,7 @@ impl Plan {
         }
         let chunk = (total / 64).clamp(CHUNK[0] / costs.size, CHUNK[1] / costs.size);
         let batches = chunk / per_result / self.batch;
-        if batches > 0 || self.walk == Walk::AlongEach {
+        if batches > 0 || matches!(self.walk, Walk::AlongEach | Walk::AlongSeveral) {
             self.strip = batches.max(1) * self.batch;
             return;
         }
@@ -158,13 +202,21 @@ fn even_share(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil(most)).next_multiple_of(unit).min(len)
 }
 
+/// About `batch` results: whole lines of `line`, and whole vectors too if that takes few more.
+fn whole_pieces(batch: usize, line: usize, size: usize) -> usize {
+    let lanes = SQUARE.max(VECTOR / size);
+    let both = line * (lanes >> line.trailing_zeros().min(lanes.ilog2()));
+    let unit = if both <= batch.max(2 * FOLDED / size) { both } else { line };
+    batch.next_multiple_of(unit).min(WIDE / size / unit * unit)
+}
+
 /// How many rows of a table of `width` columns and `height` rows to lay side by side.
 fn fold(width: usize, height: usize, size: usize) -> usize {
     if width >= FOLDED / size || width * height < 2048 {
         return 1;
     }
     // Each column of the folded table has a state to merge, which this many rows pay for.
-    let most = (height / 64).max((VECTOR / size).div_ceil(width));
+    let most = (height / 256).max((VECTOR / size).div_ceil(width));
     let whole_vectors = (VECTOR / size) >> width.trailing_zeros().min((VECTOR / size).ilog2());
     let enough = (FOLDED / size).div_ceil(width);
     let aligned = enough.next_multiple_of(whole_vectors);

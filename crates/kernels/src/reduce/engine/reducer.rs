@@ -1,9 +1,10 @@
 //! What a statistic gives the engine, with its types and then without them.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut, from_bytes_mut};
-use quernel_queue::Result;
+use quernel_queue::{Cx, Result};
 
 use super::block::{Run, Tile, Whole};
+use super::buffer::Buffer;
 use crate::simd::Level;
 
 /// How a statistic wants its values.
@@ -55,6 +56,8 @@ pub trait Reducer: Sync {
 
 /// A [`Reducer`] whose states and outputs are slices of bytes, so that the engine is compiled once.
 pub trait AnyReducer: Sync {
+    fn wants(&self) -> Needs;
+    fn is_ordered(&self) -> bool;
     fn state_size(&self) -> usize;
     fn output_size(&self) -> usize;
     fn clear(&self, states: &mut [u8]);
@@ -67,6 +70,14 @@ pub trait AnyReducer: Sync {
 }
 
 impl<R: Reducer> AnyReducer for R {
+    fn wants(&self) -> Needs {
+        self.needs()
+    }
+
+    fn is_ordered(&self) -> bool {
+        R::ORDERED
+    }
+
     fn state_size(&self) -> usize {
         size_of::<R::State>()
     }
@@ -104,5 +115,23 @@ impl<R: Reducer> AnyReducer for R {
             *output = self.finish(state)?;
         }
         Ok(())
+    }
+}
+
+impl dyn AnyReducer + '_ {
+    /// Fills `outputs` from a tile that holds all of their values.
+    pub fn finish_tile(
+        &self,
+        cx: &Cx<'_>,
+        tile: &Tile<'_>,
+        states: &mut Buffer,
+        outputs: &mut [u8],
+    ) -> Result<()> {
+        if self.whole_outputs(cx.simd(), Whole::Columns(tile), outputs)? {
+            return Ok(());
+        }
+        let states = states.get(cx, tile.numbering.results * self.state_size())?;
+        self.tile_states(cx.simd(), tile, states);
+        self.finish_all(states, outputs)
     }
 }

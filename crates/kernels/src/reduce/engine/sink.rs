@@ -62,6 +62,11 @@ impl<'a> Sink<'a> {
         self.bytes.len() / self.size
     }
 
+    #[inline(always)]
+    pub(super) fn is_single(&self) -> bool {
+        self.bytes.len() == self.size
+    }
+
     pub(super) fn part(&mut self, range: Range<usize>) -> Sink<'_> {
         Sink { bytes: &mut self.bytes[range.start * self.size..range.end * self.size], ..*self }
     }
@@ -89,7 +94,11 @@ impl<'a> Sink<'a> {
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let Some(convert) = self.convert else { return fill(self.bytes) };
-        let outputs = buffer.get(cx, self.count() * reducer.output_size())?;
+        let (len, mut few) = (self.count() * reducer.output_size(), [0_u64; 32]);
+        let outputs = match cast_slice_mut(&mut few).get_mut(..len) {
+            Some(outputs) => outputs,
+            None => buffer.get(cx, len)?,
+        };
         fill(outputs)?;
         convert(cx.simd(), outputs, self.bytes);
         Ok(())

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result};
 
+use super::blend::Blend;
 use super::block::{Numbering, Plane, Run, Tile};
 use super::buffer::Buffer;
-use super::copy::Blend;
 use super::loader::{Loader, Part, pitch};
-use super::region::{Window, dense_rows};
+use super::region::Window;
 use super::{ARRAYS, Task};
 
 /// The buffers of one mask, and of the values and weights that have passed it.
@@ -37,10 +37,12 @@ impl Stage {
         rows: Range<usize>,
     ) -> Result<Run<'a>> {
         let part = Part::Run { result, first: rows.start, len: rows.len() };
-        let [values, weights] = self.planes(cx, task, part)?.map(|plane| {
+        let planes = self.planes(cx, task, part)?;
+        let [values, weights] = planes.map(|plane| {
             plane.map_or(&[][..], |plane| &plane.bytes[..rows.len() * task.needs.size])
         });
-        Ok(Run { values, weights, first: rows.start })
+        let ahead = planes[0].map_or(0, |plane| plane.ahead);
+        Ok(Run { values, weights, first: rows.start, ahead })
     }
 
     pub fn tile<'a>(
@@ -92,14 +94,14 @@ impl Sieve {
         let Some(mask) = self.mask.load(cx, task, array, part)? else { return Ok(()) };
         let (size, columns, height) = (task.needs.size, part.columns(), mask.rows.len());
         let pitch = pitch(columns, size);
-        let rows = dense_rows(&mut self.rows, pitch * size, height);
+        let rows = Plane::even(&[], &mut self.rows, pitch * size, height);
         for ((plane, buffer), gap) in
             planes.iter_mut().zip(&mut self.passed).zip([task.needs.gap, 0])
         {
             if let Some(values) = plane {
                 let out = buffer.get(cx, height * pitch * size)?;
                 Blend { values: *values, mask, columns, gap }.write(cx.simd(), size, pitch, out);
-                *values = Plane { bytes: out, rows, ahead: 0 };
+                *values = Plane { bytes: out, ..rows };
             }
         }
         Ok(())

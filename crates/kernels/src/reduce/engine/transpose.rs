@@ -7,7 +7,7 @@ use crate::simd::*;
 /// The most rows in a square, which is what is transposed at once.
 pub const SQUARE: usize = 16;
 
-/// Rows of `len` elements of `size` bytes that start every `step` elements of `bytes`.
+/// Rows of `len` elements of `size` bytes that start every `step` of `bytes`.
 pub struct ShortRows<'a> {
     pub bytes: &'a [u8],
     pub size: usize,
@@ -16,12 +16,17 @@ pub struct ShortRows<'a> {
     pub step: usize,
 }
 
+/// Memory, and the bytes from one of its rows to the next.
+type Rows<'a> = (&'a mut [u8], usize);
+
 impl ShortRows<'_> {
-    /// Makes each row a column of `out`, whose `len` rows have a multiple of [`SQUARE`] elements.
+    /// Makes each row a column of `out`, whose rows of `pitch` bytes have room for whole squares.
     ///
     /// Returns how many it did: it stops where a vector would reach past `bytes`.
-    pub fn transpose(&self, level: Level, out: &mut [u8]) -> usize {
-        let dense = self.step == self.len && self.len <= 4;
+    pub fn transpose(&self, level: Level, out: &mut [u8], pitch: usize) -> usize {
+        let dense = self.step == self.len * self.size && self.len <= 4;
+        let end = out.len().min(self.len * pitch);
+        let out = (&mut out[..end], pitch);
         match (self.size, dense) {
             (1, true) => dispatch!(level, simd => self.separate::<_, u8>(simd, out)),
             (2, true) => dispatch!(level, simd => self.separate::<_, u16>(simd, out)),
@@ -36,7 +41,7 @@ impl ShortRows<'_> {
     }
 
     #[inline(always)]
-    fn separate<S: Simd, T: SimdIntElement>(&self, simd: S, out: &mut [u8]) -> usize {
+    fn separate<S: Simd, T: SimdIntElement>(&self, simd: S, out: Rows<'_>) -> usize {
         match self.len {
             3 => self.separate_vectors::<S, T::Native<S>, 6>(simd, out),
             4 => self.separate_vectors::<S, T::Native<S>, 8>(simd, out),
@@ -50,10 +55,9 @@ impl ShortRows<'_> {
     fn separate_vectors<S: Simd, V: SimdBase<S>, const N: usize>(
         &self,
         simd: S,
-        out: &mut [u8],
+        (out, pitch): Rows<'_>,
     ) -> usize {
-        let (width, pitch) = (V::ByteVector::LEN, out.len() / (N / 2));
-        let mut done = 0;
+        let (width, mut done) = (V::ByteVector::LEN, 0);
         for group in self.bytes.chunks_exact(N * width).take(self.count / (2 * V::LEN)) {
             let mut vectors = [V::splat(simd, V::Element::default()); N];
             for (vector, bytes) in vectors.iter_mut().zip(group.chunks_exact(width)) {
@@ -70,15 +74,14 @@ impl ShortRows<'_> {
     }
 
     #[inline(always)]
-    fn by_native_squares<S: Simd, T: SimdIntElement>(&self, simd: S, out: &mut [u8]) -> usize {
+    fn by_native_squares<S: Simd, T: SimdIntElement>(&self, simd: S, out: Rows<'_>) -> usize {
         self.by_squares::<S, T::Native<S>>(simd, out)
     }
 
     #[inline(always)]
-    fn by_squares<S: Simd, V: SimdBase<S>>(&self, simd: S, out: &mut [u8]) -> usize {
+    fn by_squares<S: Simd, V: SimdBase<S>>(&self, simd: S, (out, pitch): Rows<'_>) -> usize {
         let (size, side, width) = (size_of::<V::Element>(), V::LEN, V::ByteVector::LEN);
-        let (step, pitch) = (self.step * size, out.len() / self.len);
-        let reach = self.len.next_multiple_of(side) * size;
+        let (step, reach) = (self.step, self.len.next_multiple_of(side) * size);
         let (Some(room), Some(last_in), Some(last_out)) = (
             self.bytes.len().checked_sub(reach),
             self.bytes.len().checked_sub(width),

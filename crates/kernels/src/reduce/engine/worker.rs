@@ -39,6 +39,18 @@ struct Folder {
     stage: Stage,
     columns: Buffer,
     fresh: Buffer,
+    /// The values that have been taken since the last check for cancellation.
+    unchecked: usize,
+}
+
+/// Checks for cancellation once many values have been taken, as that may read the clock.
+fn check_now_and_then(cx: &Cx<'_>, unchecked: &mut usize, values: usize) -> Result<()> {
+    *unchecked += values;
+    if *unchecked < 1 << 16 {
+        return Ok(());
+    }
+    *unchecked = 0;
+    cx.check()
 }
 
 impl<'a> Worker<'a> {
@@ -53,8 +65,7 @@ impl<'a> Worker<'a> {
     }
 
     fn batches(&self, results: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-        let line = self.plan.cut_results.then(|| self.task.split.kept.line_len());
-        pieces(results, self.plan.batch, line)
+        pieces(results, self.plan.batch, self.plan.cut_results)
     }
 
     /// Fills `sink` with the results numbered from `first`.
@@ -65,18 +76,27 @@ impl<'a> Worker<'a> {
         for results in self.batches(first..first + sink.count()) {
             let mut sink = sink.part(results.start - first..results.end - first);
             sink.write(cx, reducer, &mut self.outputs, &mut |outputs| {
-                if plan.walk == Walk::AlongEach {
+                if one_tile {
+                    let window = Window {
+                        results: results.clone(),
+                        rows: values.clone(),
+                        fold: 1,
+                        in_tables: plan.in_tables,
+                    };
+                    let tile = self.folder.stage.tile(cx, task, &window)?;
+                    return reducer.finish_tile(cx, &tile, &mut self.states, outputs);
+                }
+                if plan.walk == Walk::AlongSeveral {
                     let runs = task.runs(results.clone());
                     return reducer.whole_outputs(cx.simd(), Whole::Runs(&runs), outputs).map(drop);
                 }
                 let states = self.states.get(cx, results.len() * reducer.state_size())?;
-                if one_tile {
-                    let window = Window { results: results.clone(), rows: values.clone(), fold: 1 };
-                    let tile = self.folder.stage.tile(cx, task, &window)?;
-                    if reducer.whole_outputs(cx.simd(), Whole::Columns(&tile), outputs)? {
-                        return Ok(());
+                if plan.walk == Walk::AlongEach {
+                    let runs = task.runs(results.clone());
+                    reducer.clear(states);
+                    for (run, state) in states.chunks_exact_mut(reducer.state_size()).enumerate() {
+                        reducer.take_run(cx.simd(), runs.get(run), state);
                     }
-                    reducer.tile_states(cx.simd(), &tile, states);
                 } else {
                     self.folder.fold(cx, task, plan, results.clone(), values.clone(), states)?;
                 }
@@ -124,7 +144,7 @@ impl Folder {
             reducer.clear(states);
             for (result, state) in results.zip(states.chunks_exact_mut(reducer.state_size())) {
                 for rows in blocks() {
-                    cx.check()?;
+                    check_now_and_then(cx, &mut self.unchecked, rows.len())?;
                     if reducer.take_run(cx.simd(), self.stage.run(cx, task, result, rows)?, state) {
                         break;
                     }
@@ -136,7 +156,7 @@ impl Folder {
             if fold == 1 { &mut *states } else { self.columns.get(cx, states.len() * fold)? };
         let mut started = false;
         for block in blocks() {
-            cx.check()?;
+            check_now_and_then(cx, &mut self.unchecked, block.len() * results.len())?;
             // Rows too few for one more folded row make a last, shorter one.
             let folded = block.end - block.len() % fold;
             for (rows, fold) in
@@ -146,8 +166,11 @@ impl Folder {
                     continue;
                 }
                 let len = results.len() * fold * reducer.state_size();
-                let tile =
-                    self.stage.tile(cx, task, &Window { results: results.clone(), rows, fold })?;
+                let tile = self.stage.tile(
+                    cx,
+                    task,
+                    &Window { results: results.clone(), rows, fold, in_tables: plan.in_tables },
+                )?;
                 if started {
                     let fresh = self.fresh.get(cx, len)?;
                     reducer.tile_states(cx.simd(), &tile, fresh);

@@ -42,8 +42,7 @@ pub fn rescaled(values: &[f64], fast: &dyn Fn(Run<'_>) -> Moments) -> Option<Mom
     }
     let shift = -exponent.clamp(-1000, 1000);
     let scaled: Vec<f64> = values.iter().map(|value| value * power_of_two(shift)).collect();
-    let Moments { weight, mean, squares } =
-        fast(Run { values: bytemuck::cast_slice(&scaled), weights: &[], first: 0 });
+    let Moments { weight, mean, squares } = fast(Run::of(bytemuck::cast_slice(&scaled)));
     Some(Moments { weight, mean: mean.scaled(-shift), squares: squares.scaled(-2 * shift) })
 }
 

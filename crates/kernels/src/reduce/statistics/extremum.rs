@@ -170,10 +170,9 @@ impl<S: Simd, T: Lane> Fold<S> for Lanes<S, T> {
             let key = T::Vector::<S>::from_bytes(bytes ^ self.flip);
             if T::IS_FLOAT {
                 squares = T::add_square::<S>(squares, key);
-                best = key.simd_gt(best).select(key, best);
-            } else {
-                best = best.max(key);
             }
+            // Where there is a NaN, x86's plain maximum gives its second operand.
+            best = if cfg!(target_arch = "x86_64") { key.max(best) } else { key.max_precise(best) };
         }
         self.best = if N == 1 { best } else { self.best.max(best) };
         if T::IS_FLOAT {

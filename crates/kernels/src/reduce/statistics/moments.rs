@@ -63,11 +63,11 @@ impl Moments {
         self.variance(ddof).sqrt()
     }
 
-    /// The weight, and the squares about `centre`, of real values or of complex ones' two parts.
-    pub(in crate::reduce) fn about(parts: &[Self], centre: [Extended; 2]) -> Self {
+    /// The weight, and the squares about `centre` or the mean, of real values or of complex ones' two parts.
+    pub(in crate::reduce) fn about(parts: &[Self], centre: Option<[Extended; 2]>) -> Self {
         let mut whole = Self { weight: parts[0].weight, ..Self::default() };
-        for (part, centre) in parts.iter().zip(centre) {
-            let gap = part.mean + -centre;
+        for (number, part) in parts.iter().enumerate() {
+            let gap = centre.map_or(Extended::default(), |centre| part.mean + -centre[number]);
             whole.squares = whole.squares + part.squares + gap * gap * part.weight;
         }
         whole

@@ -5,9 +5,15 @@ use quernel_queue::{Fault, Result};
 
 use super::Extremum;
 use super::lane::Lane;
-use crate::reduce::engine::fold::{Fold, across};
-use crate::reduce::engine::{Needs, Reducer, Run, Tile};
+use crate::reduce::engine::fold::{Fold, across, store};
+use crate::reduce::engine::{Needs, Reducer, Run, Tile, WIDE, Whole};
 use crate::simd::*;
+
+/// The words that hold a row of a tile.
+const WORDS: usize = WIDE / size_of::<u64>();
+
+/// The vectors that are searched for a value in one go.
+const SEARCHED: usize = 32;
 
 /// The number of the first value that is an extremum.
 pub struct Position<T>(pub Extremum<T>);
@@ -21,6 +27,27 @@ pub struct Found {
 }
 
 impl<T: Lane> Position<T> {
+    /// Each column's best key, and the number of its row as the bits of a lane.
+    #[inline(never)]
+    fn best_rows<'a>(
+        &self,
+        level: Level,
+        tile: &Tile<'_>,
+        room: &'a mut [[u64; WORDS]; 2],
+    ) -> [&'a [T]; 2] {
+        let [keys, rows] = room.each_mut().map(|words| bytemuck::cast_slice_mut(words));
+        dispatch!(level, simd => across(
+            simd,
+            tile,
+            #[inline(always)] |_| Lanes::new(simd, &self.0),
+            #[inline(always)] |at, lanes| {
+                store(lanes.best, keys, at / size_of::<T>());
+                store(lanes.best_row, rows, at / size_of::<T>());
+            },
+        ));
+        [keys, rows]
+    }
+
     #[inline(always)]
     fn improves(&self, new: &Found, old: &Found) -> bool {
         let (key, best) = (T::with_bits(new.key), T::with_bits(old.key));
@@ -54,14 +81,22 @@ impl<T: Lane> Reducer for Position<T> {
     }
 
     fn across(&self, level: Level, tile: &Tile<'_>, states: &mut [Found]) {
-        dispatch!(level, simd => across(
-            simd,
-            tile,
-            #[inline(always)] |_| Lanes::new(simd, &self.0),
-            #[inline(always)] |at, lanes| {
-                put_states(states, at / size_of::<T>(), tile, lanes.best.as_slice(), lanes.best_row.as_slice());
-            },
-        ));
+        let mut room = [[0; WORDS]; 2];
+        let [keys, rows] = self.best_rows(level, tile, &mut room);
+        for (column, ((state, key), row)) in states.iter_mut().zip(keys).zip(rows).enumerate() {
+            let index = tile.numbering.of(row.bits() as usize, column) as u64;
+            *state = Found { key: key.bits(), index };
+        }
+    }
+
+    fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [u64]) -> Result<bool> {
+        let Whole::Columns(tile) = whole else { return Ok(false) };
+        let mut room = [[0; WORDS]; 2];
+        let [keys, rows] = self.best_rows(level, tile, &mut room);
+        dispatch!(level, _ => for (output, row) in outputs.iter_mut().zip(rows) {
+            *output = row.bits();
+        });
+        Ok(!(self.0.skip_nan && keys[..outputs.len()].iter().any(|key| key.is_nan())))
     }
 
     #[inline(always)]
@@ -87,32 +122,30 @@ impl<T: Lane> Reducer for Position<T> {
 /// Where `wanted` first is among `values`, which hold it. Any NaN stands for any other.
 #[inline(always)]
 fn find<S: Simd, T: Lane>(simd: S, values: &[T], wanted: T) -> usize {
-    let (len, mut at) = (T::Vector::<S>::LEN, 0);
-    while !wanted.is_nan() && at + len <= values.len() {
-        let equal = T::Vector::<S>::from_slice(simd, &values[at..at + len]).simd_eq(wanted);
-        if equal.any_true() {
-            return at + equal.to_bitmask().trailing_zeros() as usize;
+    let len = T::Vector::<S>::LEN;
+    if wanted.is_nan() || values.len() < len {
+        let is_wanted = |&value: &T| value == wanted || value.is_nan() && wanted.is_nan();
+        return values.iter().position(is_wanted).unwrap_or(0);
+    }
+    // Each stretch is searched whole and backwards, as a branch on each vector would be mispredicted.
+    let (mut start, mut first) = (0, usize::MAX);
+    while first == usize::MAX && start < values.len() {
+        let mut end = values.len().min(start + SEARCHED * len);
+        let next = end;
+        while end > start {
+            end = end.saturating_sub(len);
+            let equal = T::Vector::<S>::from_slice(simd, &values[end..][..len])
+                .simd_eq(wanted)
+                .to_bitmask();
+            first = std::hint::select_unpredictable(
+                equal != 0,
+                end + equal.trailing_zeros() as usize,
+                first,
+            );
         }
-        at += len;
+        start = next;
     }
-    at + values[at..]
-        .iter()
-        .take_while(|&&value| value != wanted && !(value.is_nan() && wanted.is_nan()))
-        .count()
-}
-
-#[inline(never)]
-fn put_states<T: Lane>(
-    states: &mut [Found],
-    first: usize,
-    tile: &Tile<'_>,
-    keys: &[T],
-    rows: &[T],
-) {
-    for (lane, ((state, key), row)) in states[first..].iter_mut().zip(keys).zip(rows).enumerate() {
-        let row = if T::IS_FLOAT { row.real() as i32 as usize } else { row.bits() as usize };
-        *state = Found { key: key.bits(), index: tile.numbering.of(row, first + lane) as u64 };
-    }
+    first
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +153,8 @@ struct Lanes<S: Simd, T: Lane> {
     flip: S::u8s,
     best: T::Vector<S>,
     best_row: T::Vector<S>,
-    row: T::Vector<S>,
+    /// The next row's number, in the low byte of each lane.
+    row: S::u8s,
     skip_nan: bool,
 }
 
@@ -133,7 +167,7 @@ impl<S: Simd, T: Lane> Lanes<S, T> {
             flip: T::repeat(simd, extremum.flip),
             best,
             best_row: zero,
-            row: zero,
+            row: zero.to_bytes(),
             skip_nan: extremum.skip_nan,
         }
     }
@@ -151,8 +185,8 @@ impl<S: Simd, T: Lane> Fold<S> for Lanes<S, T> {
                 beats &= number.simd_eq(number);
             }
             self.best = beats.select(key, self.best);
-            self.best_row = beats.select(self.row, self.best_row);
-            self.row += T::from(true);
+            self.best_row = beats.select(T::Vector::<S>::from_bytes(self.row), self.best_row);
+            self.row += T::repeat(self.row.token(), 1);
         }
     }
 }
