@@ -82,8 +82,8 @@ kde = Function(
     rust_peers=("ndarray", "faer"),
     rows={"sklearn": 10},
 )
-#: For a billion pairs, which take every peer seconds and JAX gigabytes.
-sampled = replace(kde, rows=dict.fromkeys([*kde.peers, *kde.rust_peers], 500) | {"sklearn": 50})
+#: For a billion pairs, which take the peers seconds. The Rust ones cannot be timed on a part.
+sampled = replace(kde, rust_peers=(), rows=dict.fromkeys(kde.peers, 500) | {"sklearn": 50})
 
 
 def whitened(x: Array, data: Array) -> tuple[Array, Array, float]:
