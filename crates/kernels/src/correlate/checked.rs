@@ -116,14 +116,8 @@ impl<W: Float> Sums<'_, W> {
             self.add_non_finite_terms(cx, values)?;
         }
         let (scale, trusted) = (Scale::new(estimate.exponent), estimate.error / tolerance::<W>());
-        let mut any = 0;
-        dispatch!(cx.simd(), _ => {
-            for ((out, doubt), value) in block.out.iter_mut().zip(&mut *block.doubts).zip(values) {
-                (*out, *doubt) = (scale.apply(*value).cast(), u8::from(value.abs() < trusted));
-                any |= *doubt;
-            }
-        });
-        if any != 0 {
+        if dispatch!(cx.simd(), _ => write_checked(values, scale, trusted, block.out, block.doubts))
+        {
             for (strip, doubts) in block.doubts.chunks(STRIP).enumerate() {
                 let count: u8 = doubts.iter().sum();
                 if count > 0 {
@@ -165,12 +159,35 @@ impl<W: Float> Sums<'_, W> {
 fn clear_doubts<W: Float>(cx: &Cx<'_>, block: &mut Block<'_, W>, magnitudes: &Estimate) {
     let trusted = magnitudes.error / tolerance::<W>() + magnitudes.error;
     let all_zero = magnitudes.least_term * 0.99 - magnitudes.error;
-    let outputs = block.out.iter_mut().zip(&mut *block.doubts).zip(&*magnitudes.values);
-    dispatch!(cx.simd(), _ => for ((out, doubt), &sum) in outputs {
+    let (sums, bounds) = (&*magnitudes.values, [all_zero, trusted]);
+    dispatch!(cx.simd(), _ => clear(sums, bounds, block.out, block.doubts));
+}
+
+/// Writes the scaled `values`, doubts those under `trusted`, and says whether there were any.
+#[inline(always)]
+fn write_checked<W: Float>(
+    values: &[f64],
+    scale: Scale,
+    trusted: f64,
+    out: &mut [W],
+    doubts: &mut [u8],
+) -> bool {
+    let mut any = 0;
+    for ((out, doubt), &value) in out.iter_mut().zip(doubts).zip(values) {
+        let is_small = u8::from(value.abs() < trusted);
+        (*out, *doubt, any) = (scale.apply(value).cast(), is_small, any | is_small);
+    }
+    any != 0
+}
+
+/// Clears the doubts whose terms' magnitudes have `sums` that are zero, or large enough.
+#[inline(always)]
+fn clear<W: Float>(sums: &[f64], [all_zero, trusted]: [f64; 2], out: &mut [W], doubts: &mut [u8]) {
+    for ((out, doubt), &sum) in out.iter_mut().zip(doubts).zip(sums) {
         let is_zero = (*doubt != 0) & (sum < all_zero);
         *out = if is_zero { W::zero() } else { *out };
         *doubt &= u8::from(!is_zero & (sum < trusted));
-    });
+    }
 }
 
 /// The first run of doubts from `start` on.

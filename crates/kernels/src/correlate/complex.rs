@@ -120,14 +120,8 @@ fn by_transform<W: Float>(
         }
         let trusted = (real.error + imaginary.error) / tolerance::<W>();
         let mut doubts = cx.recycled::<u8>(out.len())?;
-        let (values, mut count) = (real.values.iter().zip(&*imaginary.values), 0);
-        dispatch!(cx.simd(), _ => {
-            for ((out, doubt), (&re, &im)) in out.iter_mut().zip(&mut *doubts).zip(values) {
-                *out = Complex::new(re.cast(), im.cast());
-                *doubt = u8::from((re.abs() < trusted) & (im.abs() < trusted));
-                count += usize::from(*doubt);
-            }
-        });
+        let values = [&*real.values, &*imaginary.values];
+        let count = dispatch!(cx.simd(), _ => write_checked(values, trusted, out, &mut doubts));
         if count > MOST_RUNS {
             // The real parts alone bound the terms' moduli from below.
             let sizes = plan.estimate(cx, blocks, &[spectrum(re.signal, true)?], &taps[4..])?;
@@ -142,6 +136,23 @@ fn by_transform<W: Float>(
         }
         runs.into_iter().try_for_each(|run| redo(first + run.start, &mut out[run]))
     })
+}
+
+/// Writes the two parts, and doubts and counts the outputs where both are under `trusted`.
+#[inline(always)]
+fn write_checked<W: Float>(
+    [re, im]: [&[f64]; 2],
+    trusted: f64,
+    out: &mut [Complex<W>],
+    doubts: &mut [u8],
+) -> usize {
+    let mut count = 0;
+    for ((out, doubt), (&re, &im)) in out.iter_mut().zip(doubts).zip(re.iter().zip(im)) {
+        let is_small = (re.abs() < trusted) & (im.abs() < trusted);
+        (*out, *doubt) = (Complex::new(re.cast(), im.cast()), is_small.into());
+        count += usize::from(is_small);
+    }
+    count
 }
 
 fn as_four_sums<W: Float>(

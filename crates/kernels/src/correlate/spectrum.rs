@@ -210,15 +210,20 @@ impl Plan {
             }
             sums.fill(Complex64::ZERO);
             for &(window, chunk, factor) in &terms {
-                let bins = window[first..].iter().zip(&chunk[first..]);
-                dispatch!(cx.simd(), _ => for (sum, (a, b)) in sums.iter_mut().zip(bins) {
-                    *sum += a * b.conj() * factor;
-                });
+                let (window, chunk) = (&window[first..], &chunk[first..]);
+                dispatch!(cx.simd(), _ => add_products(sums, window, chunk, factor));
             }
         }
         let mut scratch = cx.recycled(self.inverse.get_scratch_len())?;
         let done = self.inverse.process_with_scratch(&mut product, &mut values, &mut scratch);
         done.expect("the buffers have the plan's lengths, and the end bins are real");
         Ok(Estimate { values, exponent, error, least_term, complete })
+    }
+}
+
+#[inline(always)]
+fn add_products(sums: &mut [Complex64], window: &[Complex64], chunk: &[Complex64], factor: f64) {
+    for (sum, (a, b)) in sums.iter_mut().zip(window.iter().zip(chunk)) {
+        *sum += a * b.conj() * factor;
     }
 }
