@@ -224,6 +224,10 @@ fn every_cut_into_tiles_and_spans_is_right_and_the_same_on_any_threads() {
             );
         }
         let runs = [1, 2, 3, 8].map(|threads| on(&device_with_threads(threads)));
+        let by_columns: Vec<_> =
+            (0..values.len()).map(|at| f32::from(rows[at % variables][at / variables])).collect();
+        let transposed = cov(HostArray::new(&by_columns, &[len, variables])).rowvar(false);
+        assert_eq!(transposed.run().unwrap().to_vec::<f64>().unwrap(), runs[0]);
         assert!(runs.iter().all(|run| *run == runs[0]));
     }
 }

@@ -7,10 +7,13 @@ use num_complex::Complex;
 use quernel_queue::Result;
 
 use crate::simd::{Level, dispatch};
-use crate::{Layout, Source, View};
+use crate::{Element, Layout, Source, View};
 
 /// The most variables that are gathered at a time.
 pub(super) const GATHERED: usize = 32;
+
+/// The side of the squares that are transposed in registers.
+const SQUARE: usize = 16;
 
 /// A 2-D input whose rows are variables and whose columns are observations.
 #[derive(Clone, Copy)]
@@ -155,6 +158,23 @@ impl<'a> Variables<'a> {
                 }
                 let start = part.position(top, columns.first);
                 let layout = Layout::new(&[group.len(), columns.len], &strides, start)?;
+                if let Reader::Real(source) = part.reader
+                    && let Some(convert) = source.untyped().convert
+                    && source.untyped().stored < size_of::<f64>()
+                    && strides[0] == 1
+                    && group.len().min(columns.len) >= SQUARE
+                {
+                    // Converting on the way would leave too few rows in hand to transpose.
+                    let (line, rest) = staging.split_at_mut(columns.len);
+                    let stored = as_stored(level, source.with_layout(&layout), rest);
+                    for (row, values) in
+                        group.clone().zip(stored.chunks(stored.len() / group.len()))
+                    {
+                        convert(level, values, cast_slice_mut(line));
+                        visit(base + row, line);
+                    }
+                    continue;
+                }
                 let lines = &mut staging[..group.len() * columns.len];
                 match part.reader {
                     Reader::Real(source) => {
@@ -199,6 +219,22 @@ impl<'a> Samples<'a> {
             }
         }
     }
+}
+
+/// The elements of a type narrower than `f64`, unconverted and in row-major order.
+fn as_stored<'b>(level: Level, source: Source<'_, f64>, room: &'b mut [f64]) -> &'b [u8] {
+    fn gather<T: Element>(level: Level, bytes: &[u8], layout: &Layout, out: &mut [u8]) {
+        let source = Source::<T>::new(View::<T> { data: cast_slice(bytes), layout });
+        source.gather_flat(level, 0, cast_slice_mut(out));
+    }
+    let (bytes, size, layout) = (source.untyped().bytes, source.untyped().stored, source.layout());
+    let out = &mut cast_slice_mut(room)[..layout.len() * size];
+    match size {
+        1 => gather::<u8>(level, bytes, layout, out),
+        2 => gather::<u16>(level, bytes, layout, out),
+        _ => gather::<u32>(level, bytes, layout, out),
+    }
+    out
 }
 
 /// Replaces the bits of integers with their differences from `origin`, rounded once.
