@@ -2,6 +2,8 @@
 
 import dask
 import dask.array as da
+import dask.callbacks
+import dask.sizeof
 import numpy as np
 import pytest
 import scipy.sparse
@@ -122,6 +124,23 @@ def test_dtype_and_out():
     assert qd.mean(da.from_array(a, 2), 0, out=out) is out
     check(out, quernel.mean(a, 0, np.float64), 1e-13)
     check(qd.mean(3.0), np.float64(3))
+    expected = scipy.spatial.distance.cdist(a, a)
+    check(qd.cdist(da.from_array(a, 2), a, out=da.zeros((6, 6))), expected, 1e-12)
+
+
+def test_no_task_outgrows_the_chunk_size():
+    table = np.random.default_rng(0).random((600, 10))
+    columns, sizes = da.from_array(table, (-1, 1)), []
+
+    def measure(key, result, *_):
+        sizes.append(dask.sizeof.sizeof(result))
+
+    with dask.config.set({"array.chunk-size": 12_000}), dask.callbacks.Callback(posttask=measure):
+        check(qd.var(columns, axis=1), table.var(axis=1), 1e-13)
+        check(qd.cov(columns, rowvar=False), np.cov(table.T), atol=1e-14)
+        check(qd.cov(table[:, 0], columns.T), np.cov(table[:, 0], table.T), atol=1e-14)
+        check(qd.knn(table[:2], columns, 1)[1], np.array([[0], [1]]))
+    assert 0 < max(sizes) <= 13_000
 
 
 @few
@@ -215,6 +234,8 @@ def test_searches_take_sparse_chunks_and_estimated_spreads():
     check(qd.knn(queries, sparse, 3)[1], quernel.knn(data[:4], data, 3)[1])
     check(qd.cdist(sparse, data, "cityblock"), quernel.cdist(data, data, "cityblock"), 1e-12)
     for metric in ("seuclidean", "mahalanobis"):
+        with pytest.raises(NotImplementedError, match=r"^VI?: "):
+            qd.knn(None, sparse, 2, metric)
         check(
             qd.knn(None, cut(rng, data), 2, metric)[0], quernel.knn(None, data, 2, metric)[0], 1e-12
         )

@@ -30,6 +30,8 @@ def cov(
     if y is not None:
         # NumPy takes a single row for one variable whatever `rowvar` says.
         y = _by_rows("y", y, rowvar or y.shape == (1, m.shape[1]))
+        if y.shape[1] == m.shape[1] and y.npartitions > m.npartitions:
+            m = m.rechunk({1: y.chunks[1]})
         y = aligned("y", y, [y.chunks[0], m.chunks[1]]) if m.shape[0] else None
     fweights = aligned("fweights", as_dask("fweights", fweights), m.chunks[1:])
     aweights = aligned("aweights", as_dask("aweights", aweights), m.chunks[1:])

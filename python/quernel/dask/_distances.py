@@ -12,6 +12,7 @@ import numpy as np
 from dask.base import compute
 
 import quernel
+from quernel._convert import is_scipy_sparse
 from quernel._native import Queue, call
 from quernel.dask._covariance import comoments
 from quernel.dask._graph import Block, States, as_dask, delivered, whole
@@ -23,6 +24,8 @@ def cdist(
 ) -> da.Array:
     """As `quernel.cdist`, in the row chunks of `x` by those of `y`. `V` or `VI` is that of `y`."""
     x, y, [params] = _rows("x", x), _rows("y", y), compute(params)
+    if isinstance(out, da.Array) and out.dtype == np.float64 and x.dtype.kind == "f":
+        x = x.astype(np.float64)
     dtype = quernel.cdist(no_rows(x), no_rows(y), metric, **params).dtype
     states = States.of(quernel.cdist, x=(x, "ik"), y=(y, "jk"), **_metric(metric, params, y))
     return delivered(states.finished([x.chunks[0], y.chunks[0]], dtype), out)
@@ -76,6 +79,9 @@ def _metric(metric: str, params: dict[str, Any], data: Any) -> dict[str, tuple[A
     """A metric's arguments. A spread that is not given comes from all of `data`, not each block."""
     arguments: dict[str, tuple[Any, Iterable[str]]]
     arguments = {name: (value, "") for name, value in (params | {"metric": metric}).items()}
+    for spread in ("V", "VI"):
+        if _estimates(spread, metric, params) and is_scipy_sparse(data._meta):
+            raise NotImplementedError(f"{spread}: give it; it is not estimated from sparse chunks")
     if _estimates("V", metric, params):
         arguments["V"] = (var(data, axis=0, dtype=np.float64, ddof=1), "k")
     if _estimates("VI", metric, params):

@@ -9,13 +9,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import dask.array as da
+import dask.config
 import numpy as np
 import numpy.typing as npt
 from dask.array.core import handle_out
 from dask.base import is_dask_collection, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
-from dask.utils import funcname
+from dask.utils import funcname, parse_bytes
 
 from quernel._convert import as_numpy, is_scipy_sparse
 from quernel.dask._workers import task_queue
@@ -26,7 +27,7 @@ Block: TypeAlias = npt.NDArray[Any]
 #: What a task runs. Each is also given `queue=`.
 Step: TypeAlias = Callable[..., Any]
 
-_FAN_IN = 8
+FAN_IN = 8
 
 
 def as_dask(name: str, obj: Any) -> Any:
@@ -51,11 +52,25 @@ def _unknown(name: str, axis: int) -> ValueError:
     )
 
 
+def split(array: Any, axes: Sequence[int], cost: float) -> Any:
+    """Cuts chunks along `axes` to Dask's chunk size, at `cost` bytes for each place on them."""
+    room = parse_bytes(dask.config.get("array.chunk-size"))
+    for axis in axes:
+        excess = cost * math.prod(max(array.chunks[each]) for each in axes) / room
+        if excess > 1:
+            step = max(1, int(max(array.chunks[axis]) / excess))
+            cuts = [min(step, n - at) for n in array.chunks[axis] for at in range(0, n, step)]
+            array = array.rechunk({axis: tuple(cuts)})
+    return array
+
+
 def whole(name: str, array: Any, axis: int) -> Any:
-    """`array` with one chunk along `axis`."""
+    """The matrix `array` with one chunk along `axis`."""
     if math.isnan(array.shape[axis]):
         raise _unknown(name, axis)
-    return array.rechunk({axis: -1})
+    if array.numblocks[axis] == 1:
+        return array
+    return split(array, [1 - axis], array.shape[axis] * array.itemsize).rechunk({axis: -1})
 
 
 def aligned(name: str, array: Any, chunks: Sequence[Lengths], *, broadcast: bool = False) -> Any:
@@ -166,11 +181,11 @@ class States:
         for axis in map(self.labels.index, self.labels if labels is None else labels):
             while (count := grid.numblocks[axis]) > 1:
                 counts = list(grid.numblocks)
-                counts[axis] = math.ceil(count / _FAN_IN)
+                counts[axis] = math.ceil(count / FAN_IN)
                 inputs = [
                     [
                         (grid.name, *place[:axis], member, *place[axis + 1 :])
-                        for member in range(count)[place[axis] * _FAN_IN :][:_FAN_IN]
+                        for member in range(count)[place[axis] * FAN_IN :][:FAN_IN]
                     ]
                     for place in np.ndindex(*counts)
                 ]

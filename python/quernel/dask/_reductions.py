@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 import quernel
 from quernel._binding import Axes
 from quernel._native import Queue, call
-from quernel.dask._graph import Block, States, aligned, as_dask, delivered, sample
+from quernel.dask._graph import FAN_IN, Block, States, aligned, as_dask, delivered, sample, split
 
 
 def mean(
@@ -202,6 +202,11 @@ def _reduce(
 
     every = tuple(range(a.ndim))
     axes = every if axis is None or not every else normalize_axis_tuple(axis, a.ndim)
+    merges = any(a.numblocks[i] > 1 for i in axes)
+    if merges and kind is _Moments:
+        # A state is many times the size of its result, so thin chunks would outgrow their worker.
+        state_bytes = call("moments", np.empty(0)).nbytes
+        a = split(a, [i for i in every if i not in axes], FAN_IN * state_bytes)
     masked: tuple[int, ...] = ()
     weighted = None
     if where is not True:
@@ -214,7 +219,7 @@ def _reduce(
     steps = kind(name, axes, weighted, bool(keepdims), dtype, options)
     blocks = {"a": (a, every), "where": (where, masked), "weights": (weights, weighted or ())}
     chunks = [(1,) if i in axes else a.chunks[i] for i in every if keepdims or i not in axes]
-    if all(a.numblocks[i] == 1 for i in axes):
+    if not merges:
         result = States.of(steps.reduce, **blocks).finished(chunks, dtype)
     else:
         states = States.of(steps.state, **blocks).merged(steps.merge, axes)
