@@ -1,5 +1,8 @@
 //! Weighted covariances in exact arithmetic.
 
+#[allow(missing_docs)]
+pub mod cases;
+
 use crate::exact::Exact;
 
 /// A variable's observations, each as its real and imaginary part.

@@ -1,5 +1,8 @@
 //! Kernel density estimates by a plain log-sum-exp over every point and every mirror image.
 
+#[allow(missing_docs)]
+pub mod cases;
+
 use std::f64::consts::{FRAC_PI_2, PI};
 
 /// An estimate, with every point as a `Vec` of coordinates.

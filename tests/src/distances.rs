@@ -1,5 +1,12 @@
 //! Every metric from its definition, in exact arithmetic wherever digits could be lost.
 
+#[allow(missing_docs)]
+pub mod calls;
+#[allow(missing_docs)]
+pub mod clouds;
+#[allow(missing_docs)]
+pub mod forms;
+
 use crate::exact::Exact;
 
 /// A metric by name, with its parameters.

@@ -30,6 +30,11 @@ impl<'a> Session<'a> {
         self.driver
     }
 
+    /// The command's context, for the host's share of a built-in function.
+    pub fn cx(&self) -> &Cx<'a> {
+        self.cx.expect("only a transfer has no command")
+    }
+
     /// What kernels are launched on: see [`with_client!`](crate::with_client).
     pub fn client(&self) -> &Client {
         self.driver.client()

@@ -1,6 +1,7 @@
 //! Density estimates against a plain log-sum-exp.
 
-mod cases;
 mod hard_cases;
 mod properties;
 mod samples;
+
+use quernel_tests::density::cases;

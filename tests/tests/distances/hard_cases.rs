@@ -6,7 +6,7 @@ use quernel_tests::distances::{Spec, distance, same};
 use quernel_tests::exact::Exact;
 
 use crate::calls::{cdist, knn, pdist, values};
-use crate::clouds::{Cloud, Kind, named};
+use crate::clouds::{Cloud, Kind, extremes, named};
 
 #[test]
 fn rows_far_from_the_origin_are_five_apart_at_any_width_and_batch_size() {
@@ -39,17 +39,7 @@ fn a_copy_gives_a_zero_diagonal_and_a_symmetric_matrix() {
 
 #[test]
 fn extreme_scales_neither_overflow_nor_underflow() {
-    let high_order = Spec { p: Some(400.0), ..named("minkowski") };
-    let cases = [
-        (named("euclidean"), [[0.0, 0.0], [1.0 / 1024.0, 0.0]], true, 1.0 / 1024.0),
-        (high_order.clone(), [[0.0, 0.0], [30.0, 40.0]], true, 40.0),
-        (high_order, [[0.0, 0.0], [30.0, 40.0]], false, 40.0),
-        (named("euclidean"), [[3e200, 0.0], [0.0, 4e200]], false, 5e200),
-        (named("cosine"), [[1e-200, 0.0], [1e-200, 1e-200]], false, 1.0 - 0.5_f64.sqrt()),
-        (named("canberra"), [[1.5e308, 0.0], [0.5e308, 0.0]], false, 0.5),
-        (named("inner_product"), [[1e308, 1e308], [3.0, -2.0]], false, 1e308),
-    ];
-    for (spec, rows, single, want) in cases {
+    for (spec, rows, single, want) in extremes() {
         for device in device_per_level() {
             let got = pdist(device, &Cloud::of(&rows, single), &spec)[0];
             assert!((got / want - 1.0).abs() < 1e-14, "{spec:?}: {got}");

@@ -2,9 +2,14 @@
 
 mod correlate;
 mod counts;
+mod covariance;
+mod density;
+mod distances;
 mod elementwise;
 mod indexing;
 mod memory;
+mod neighbours;
 mod order;
 mod reductions;
 mod runtime;
+mod sparse;

@@ -1,19 +1,13 @@
 //! The Matrix type, and distances and searches on sparse rows.
 
-#[allow(dead_code, reason = "shared with the dense tests")]
-#[path = "../distances/calls.rs"]
-mod calls;
-#[allow(dead_code, reason = "shared with the dense tests")]
-#[path = "../distances/clouds.rs"]
-mod clouds;
 mod distances;
-mod forms;
 mod hard_cases;
 mod interop;
 mod matrix;
 mod searches;
 
 use quernel::{Error, Fault, Queue};
+use quernel_tests::distances::{calls, clouds, forms};
 
 fn queue() -> &'static Queue {
     Queue::global().unwrap()

@@ -79,7 +79,7 @@ pub(crate) fn take_apart<'a>(
 #[derive(Clone, Copy)]
 pub(crate) struct SparseArgument {
     name: &'static str,
-    format: Format,
+    pub format: Format,
     pub shape: [usize; 2],
     pub inputs: [usize; 3],
 }

@@ -4,7 +4,7 @@ mod copying;
 mod correlate;
 mod counts;
 mod density;
-mod distances;
+pub(crate) mod distances;
 mod elementwise;
 pub(crate) mod order;
 mod reductions;

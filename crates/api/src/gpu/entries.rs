@@ -25,6 +25,8 @@ pub(crate) fn has_entry(function: Function, first: DType, second: Option<DType>)
         Bincount | Convolve | Correlate | DenseBincount => real,
 
         // Distances, density and covariance
+        Cdist | Pdist | Knn | SparseCdist | SparsePdist | SparseKnn => real,
+        Kde | Cov | Corrcoef => real,
 
         // The rest
         _ => false,

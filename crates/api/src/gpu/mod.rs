@@ -3,6 +3,9 @@
 pub(crate) mod copying;
 pub(crate) mod correlate;
 pub(crate) mod counts;
+pub(crate) mod covariance;
+pub(crate) mod density;
+pub(crate) mod distances;
 pub(crate) mod elementwise;
 mod entries;
 pub(crate) mod indexing;

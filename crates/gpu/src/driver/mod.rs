@@ -52,6 +52,9 @@ pub struct Abilities {
     pub shared_bytes: usize,
     /// The bytes in the largest buffer.
     pub max_buffer: usize,
+    /// The turns of all its loops together that a unit may take. A software rasteriser silently
+    /// ends them after that.
+    pub loop_limit: usize,
 }
 
 impl Abilities {
@@ -139,6 +142,7 @@ impl Driver {
             processors: hardware.num_streaming_multiprocessors.unwrap_or(estimate) as usize,
             shared_bytes: hardware.max_shared_memory_size,
             max_buffer: properties.memory.max_page_size as usize / 512 * 512,
+            loop_limit: if software { u16::MAX.into() } else { usize::MAX },
         };
         Ok(Self { client, abilities, raw })
     }

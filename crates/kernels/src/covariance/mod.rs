@@ -19,4 +19,4 @@ mod weights;
 pub use comoments::Comoments;
 pub use finish::Statistic;
 pub use variables::{Samples, Variables};
-pub use weights::Weights;
+pub use weights::{Weighing, Weights};

@@ -62,16 +62,28 @@ impl Mass {
 }
 
 /// Checked weights.
-pub(super) struct Weighing {
+pub struct Weighing {
     /// The square root of each weight, in a unit of their own. Zeros pad it to whole vectors.
     pub roots: Option<Scratch<f64>>,
     /// The sum of the weights in that unit.
     pub total: f64,
+    /// The observation with the greatest weight.
     pub heaviest: usize,
-    pub mass: Mass,
+    pub(super) mass: Mass,
 }
 
 impl Weighing {
+    /// Whether the weights sum to zero.
+    pub fn is_weightless(&self) -> bool {
+        self.mass.total.is_zero()
+    }
+
+    /// What turns a weighted sum of products of deviations into a covariance.
+    pub fn factor(&self, ddof: f64) -> f64 {
+        (self.mass.correction(ddof) / self.total.into()).to_f64()
+    }
+
+    /// Checks the weights of `len` observations.
     pub fn new(cx: &Cx<'_>, weights: Weights<'_>, len: usize) -> Result<Self> {
         if weights.frequencies.is_none() && weights.reliabilities.is_none() {
             let mass = Mass::of_count(len);

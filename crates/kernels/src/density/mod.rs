@@ -46,3 +46,4 @@ pub use estimate::{Estimate, Settings};
 pub use fitted::Fitted;
 pub use kernel::Kernel;
 pub use points::Points;
+pub use weights::Weights;

@@ -7,7 +7,8 @@ use super::points::CHUNK;
 use crate::Source;
 use crate::reduce::Extended;
 
-pub(super) struct Weights {
+/// Checked weights.
+pub struct Weights {
     /// Each weight over the largest, unless all are equal.
     pub shares: Option<Scratch<f64>>,
     /// The logarithms of the shares, which may be too small for `f64` themselves.
@@ -75,13 +76,13 @@ impl Weights {
     }
 
     #[inline]
-    pub fn share(&self, row: usize) -> f64 {
+    pub(super) fn share(&self, row: usize) -> f64 {
         self.shares.as_ref().map_or(1.0, |shares| shares[row])
     }
 
     /// What the `value` at `row` adds to a weighted mean.
     #[inline]
-    pub fn part_of_mean(&self, row: usize, value: f64) -> Extended {
+    pub(super) fn part_of_mean(&self, row: usize, value: f64) -> Extended {
         let share = self.share(row);
         if share > 0.0 { value * (share / self.total) } else { 0.0 }.into()
     }

@@ -11,22 +11,23 @@ use super::{Distance, Metric, estimate};
 /// A checked [`Distance`] in its simplest form, for rows of one width.
 pub struct Formula {
     /// Minkowski distances of order 1, 2 and infinity go by their own names here.
-    pub(super) metric: Metric,
+    pub metric: Metric,
     pub(super) custom: Option<Arc<Custom>>,
-    pub(super) width: usize,
+    /// The coordinates in a row.
+    pub width: usize,
     /// The power that differences are raised to.
-    pub(super) p: f64,
+    pub p: f64,
     /// Scaled to a largest of about 1 where the metric ignores their scale.
-    pub(super) weights: Option<Vec<f64>>,
+    pub weights: Option<Vec<f64>>,
     /// What each difference is divided by first.
-    pub(super) deviations: Option<Vec<f64>>,
+    pub deviations: Option<Vec<f64>>,
     /// The matrix of the Mahalanobis form, row-major.
-    pub(super) matrix: Option<Arc<[f64]>>,
+    pub matrix: Option<Arc<[f64]>>,
 }
 
 impl Formula {
     /// The formula of a `distance` that has passed [`Distance::check`], with nothing estimated.
-    pub(super) fn new(distance: &Distance, width: usize) -> Self {
+    pub fn new(distance: &Distance, width: usize) -> Self {
         use Metric::*;
         let (metric, p) = match (distance.metric, distance.p.unwrap_or(2.0)) {
             (Minkowski, 1.0) | (Cityblock, _) => (Cityblock, 1.0),
@@ -62,7 +63,7 @@ impl Formula {
     }
 
     /// The sum of the weights, or the width without them.
-    pub(super) fn total_weight(&self) -> f64 {
+    pub fn total_weight(&self) -> f64 {
         self.weights.as_deref().map_or(self.width as f64, super::careful::total)
     }
 

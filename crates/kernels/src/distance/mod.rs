@@ -38,3 +38,4 @@ pub use metric::{Distance, Metric};
 pub use points::Points;
 pub use search::{Matches, Search};
 pub use square::{check_square, condense, expand};
+pub use whiten::Factor;

@@ -6,7 +6,7 @@ use super::careful::update;
 use crate::simd::{Level, dispatch};
 
 /// The upper-triangular `U` with `UᵀU` equal to the symmetric part of a square matrix.
-pub(crate) struct Factor {
+pub struct Factor {
     /// Row-major, and zero under the diagonal.
     upper: Scratch<f64>,
     width: usize,
@@ -14,7 +14,7 @@ pub(crate) struct Factor {
 
 impl Factor {
     /// Factors `matrix`, unless it is not positive definite, or too nearly singular to tell.
-    pub(crate) fn new(cx: &Cx<'_>, matrix: &[f64], width: usize) -> Result<Option<Self>> {
+    pub fn new(cx: &Cx<'_>, matrix: &[f64], width: usize) -> Result<Option<Self>> {
         let mut upper = cx.scratch::<f64>(matrix.len())?;
         for i in 0..width {
             cx.check()?;
@@ -37,7 +37,7 @@ impl Factor {
     }
 
     /// Row `i`, from the diagonal.
-    pub(crate) fn row(&self, i: usize) -> &[f64] {
+    pub fn row(&self, i: usize) -> &[f64] {
         &self.upper[i * self.width..][i..self.width]
     }
 

@@ -6,7 +6,7 @@ use quernel_queue::backend::{self, Placed};
 use super::Request;
 use super::submit::{Claimed, Place};
 use crate::gpu::{Inputs, Output, item_of};
-use crate::{Array, DType, Error, Fault, Layout, Result};
+use crate::{Array, DType, Device, Error, Fault, Layout, Result};
 
 impl Request<'_> {
     /// Whether the call is on a GPU's queue.
@@ -16,8 +16,22 @@ impl Request<'_> {
 
     /// The error for an argument that the function takes only on the CPU.
     pub fn not_on_gpu(&self, name: &'static str, what: &str) -> Error {
-        let (function, device) = (self.signature.name, self.queue.device());
-        Fault::Unsupported.of(name, format!("{function} does not take {what} on {device}"))
+        not_taken(self.signature.name, self.queue.device(), name, what)
+    }
+
+    /// As [`run_on_gpu`](Self::run_on_gpu), for a body whose unsupported arguments show only in
+    /// their values. Its errors of that kind say what it found, and this adds the function and device.
+    pub fn run_or_refuse_on_gpu(
+        &mut self,
+        body: impl Fn(&Session<'_>, &Inputs, &mut [Output]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let (function, device) = (self.signature.name, self.queue.device().clone());
+        self.run_on_gpu(move |session, inputs, outputs| match body(session, inputs, outputs) {
+            Err(Error::Argument { name, fault: Fault::Unsupported, cause }) => {
+                Err(not_taken(function, &device, name, &cause))
+            }
+            other => other,
+        })
     }
 
     /// As [`run`](Self::run), on a GPU's queue.
@@ -64,6 +78,10 @@ impl Request<'_> {
 }
 
 type Body = dyn Fn(&Session<'_>, &Inputs, &mut [Output]) -> Result<()> + Send + Sync;
+
+fn not_taken(function: &str, device: &Device, name: &'static str, what: &str) -> Error {
+    Fault::Unsupported.of(name, format!("{function} does not take {what} on {device}"))
+}
 
 fn deliver(place: &Place, output: &Output) -> Result<()> {
     let Place::Later { dtype, .. } = place else { return Ok(()) };

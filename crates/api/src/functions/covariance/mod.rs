@@ -9,7 +9,7 @@ use plan::{INPUTS, Plan, ddof, result_dtype};
 use quernel_kernels::covariance::{Comoments, Statistic};
 
 use super::Builtin;
-use crate::call::{Output, Request};
+use crate::call::{Output, Request, on_gpu};
 use crate::registry::Signature;
 use crate::{Call, Complex, Cx, DType, Fault, Function, IntoOperand, Result};
 
@@ -98,6 +98,10 @@ fn matrix(request: &mut Request<'_>, statistic: Statistic) -> Result<()> {
     }
     // NumPy gives one variable's result no axes.
     request.output(dtype, &[plan.variables; 2][..if plan.variables == 1 { 0 } else { 2 }])?;
+    on_gpu!(
+        request,
+        crate::gpu::covariance::matrix(request, plan.layouts.to_vec(), plan.weighted_by, statistic)
+    );
     request.run(move |cx, inputs, outputs| {
         let comoments = plan.comoments(cx, inputs)?;
         if let Some(name) = plan.weighted_by.filter(|_| comoments.is_weightless()) {

@@ -23,7 +23,7 @@ pub(super) fn ddof(params: &Params) -> Result<f64> {
 /// Checked inputs.
 pub(super) struct Plan {
     /// The first input and any second, with a row for each variable.
-    layouts: SmallVec<[Layout; 2]>,
+    pub layouts: SmallVec<[Layout; 2]>,
     pub variables: usize,
     pub complex: bool,
     /// The last kind of weight that was given.

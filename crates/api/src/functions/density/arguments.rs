@@ -12,7 +12,7 @@ use crate::{Cx, DType, Fault, Layout, Params, Result};
 /// Checked data, with any weights in the next input.
 pub(super) struct Sample {
     position: usize,
-    layout: Layout,
+    pub layout: Layout,
     /// The type of the densities.
     dtype: DType,
     pub settings: Settings,

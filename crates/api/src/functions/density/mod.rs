@@ -11,6 +11,7 @@ pub use quernel_kernels::density::{Bandwidth, Kernel as KdeKernel};
 
 use super::Builtin;
 use super::distances::float_result;
+use crate::call::on_gpu;
 use crate::registry::{Signature, Value};
 use crate::{Call, DType, Function, IntoOperand};
 
@@ -105,6 +106,10 @@ pub(super) const KDE: Builtin = Builtin {
         let sample = Sample::new(request, 1, None, x.is_none())?;
         let rows = x.map(|x| rows_like(x, sample.shape().1)).transpose()?;
         request.output(dtype, &[rows.as_ref().map_or(sample.shape().0, |rows| rows.shape()[0])])?;
+        on_gpu!(
+            request,
+            crate::gpu::density::kde(request, rows, sample.layout, sample.settings, log)
+        );
         request.run(move |cx, inputs, outputs| {
             let (data, estimate) = sample.estimate(cx, inputs)?;
             let x = rows

@@ -114,10 +114,10 @@ impl From<Distance> for Value {
 
 /// The metric that a call asks for: the parameters `metric` and `p`, and the inputs `w`, `V`, `VI`.
 pub(crate) struct Asked {
-    distance: Distance,
+    pub distance: Distance,
     /// The place of `w` among the inputs. `V` and `VI` follow it.
-    first: usize,
-    width: usize,
+    pub first: usize,
+    pub width: usize,
 }
 
 impl Asked {
@@ -154,15 +154,27 @@ impl Asked {
     /// The distance with the three inputs read and checked.
     #[inline]
     pub fn read(&self, cx: &Cx<'_>, inputs: &Inputs<'_>) -> Result<Cow<'_, Distance>> {
+        self.with_values(|position| {
+            let Some(input) = inputs.get(position) else { return Ok(None) };
+            let mut values = cx.recycled(input.layout.len())?;
+            input.source::<f64>().gather_flat(cx.simd(), 0, &mut values);
+            Ok(Some(values[..].into()))
+        })
+    }
+
+    /// As [`read`](Self::read), where `values_at` reads the input at a position, if there is one.
+    #[inline]
+    pub fn with_values(
+        &self,
+        values_at: impl Fn(usize) -> Result<Option<Arc<[f64]>>>,
+    ) -> Result<Cow<'_, Distance>> {
         type Setter = fn(Distance, Arc<[f64]>) -> Distance;
         let setters: [Setter; 3] =
             [Distance::weights, Distance::variances, Distance::inverse_covariance];
         let mut distance = Cow::Borrowed(&self.distance);
         for (position, set) in (self.first..).zip(setters) {
-            let Some(input) = inputs.get(position) else { continue };
-            let mut values = cx.recycled(input.layout.len())?;
-            input.source::<f64>().gather_flat(cx.simd(), 0, &mut values);
-            distance = Cow::Owned(set(distance.into_owned(), values[..].into()));
+            let Some(values) = values_at(position)? else { continue };
+            distance = Cow::Owned(set(distance.into_owned(), values));
             distance.check(self.width)?;
         }
         Ok(distance)

@@ -6,7 +6,7 @@ use quernel_kernels::{Element, Source};
 use super::arguments::{
     Asked, Measured, check_width, float_result, matrix_dtype, points, rows, with_float,
 };
-use crate::call::{Input, Output};
+use crate::call::{Input, Output, on_gpu};
 use crate::functions::Builtin;
 use crate::registry::Signature;
 use crate::{Call, Cx, Fault, Function, IntoOperand, Result};
@@ -38,6 +38,7 @@ pub(in crate::functions) const CDIST: Builtin = Builtin {
         let (m, width) = rows(x)?;
         request.output(dtype, &[m, check_width(y, x)?])?;
         let asked = Asked::new(request, 2, width)?;
+        on_gpu!(request, crate::gpu::distances::matrix(request, asked, &[None; 2]));
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
             with_float!(dtype, T => {
@@ -65,6 +66,7 @@ pub(in crate::functions) const PDIST: Builtin = Builtin {
         let ((n, width), dtype) = (rows(request.input(0)?)?, matrix_dtype(request));
         request.output(dtype, &[pairs(n)])?;
         let asked = Asked::new(request, 1, width)?;
+        on_gpu!(request, crate::gpu::distances::matrix(request, asked, &[None]));
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
             with_float!(dtype, T => T::pdist(cx, &points(&inputs[0])?, &distance, outputs[0].slice()))

@@ -1,6 +1,6 @@
 //! Distances between the rows of matrices, and nearest-neighbour search.
 
-mod arguments;
+pub(crate) mod arguments;
 mod index;
 mod matrices;
 mod searches;

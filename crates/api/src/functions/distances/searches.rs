@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use quernel_kernels::distance::{Distance, Matches, Measurable, Search, Sides, sparse};
 
 use super::arguments::{Asked, Measured, check_width, float_result, points, rows, with_float};
-use crate::call::{Inputs, Output, Request};
+use crate::call::{Inputs, Output, Request, on_gpu};
 use crate::functions::Builtin;
 use crate::registry::Signature;
 use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result};
@@ -48,6 +48,7 @@ pub(in crate::functions) const KNN: Builtin = Builtin {
     body: |request| {
         let (query, dtype) = (Query::new(request)?, request.result_dtype());
         let k = query.declare_nearest(request)?;
+        on_gpu!(request, crate::gpu::distances::knn(request, query.asked, [None; 2]));
         request.run(move |cx, inputs, outputs| {
             let (distances, indices) = outputs.split_at_mut(1);
             with_float!(dtype, T => query.run::<T>(cx, inputs, |search, sides| {
@@ -124,7 +125,7 @@ impl Prepared {
 
 /// What knn and radius both validate.
 pub(crate) struct Query {
-    asked: Asked,
+    pub asked: Asked,
     index: Option<Arc<Prepared>>,
     /// The number of queries, and of the rows that each may find.
     count: usize,

@@ -3,7 +3,7 @@
 use quernel_kernels::distance::Measurable;
 use quernel_kernels::distance::sparse::{self, Entries, Rows, Search};
 
-use crate::call::{Inputs, Request, SparseArgument};
+use crate::call::{Inputs, Request, SparseArgument, on_gpu};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
 use crate::functions::distances::{
@@ -62,6 +62,7 @@ pub(in crate::functions) const SPARSE_CDIST: Builtin = Builtin {
         let y = Side::beside(request, 1, x)?;
         request.output(dtype, &[x.len, y.len])?;
         let asked = Asked::new(request, 2, x.width)?;
+        on_gpu!(request, crate::gpu::distances::matrix(request, asked, &[x.sparse, y.sparse]));
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
             with_float!(dtype, T => {
@@ -83,6 +84,7 @@ pub(in crate::functions) const SPARSE_PDIST: Builtin = Builtin {
         let (x, dtype) = (Side::new(request, 0)?, matrix_dtype(request));
         request.output(dtype, &[pairs(x.len)])?;
         let asked = Asked::new(request, 1, x.width)?;
+        on_gpu!(request, crate::gpu::distances::matrix(request, asked, &[x.sparse]));
         request.run(move |cx, inputs, outputs| {
             let distance = asked.read(cx, inputs)?;
             with_float!(dtype, T => sparse::pdist::<T>(cx, x.rows(inputs)?, &distance, outputs[0].slice()))
@@ -104,6 +106,14 @@ pub(in crate::functions) const SPARSE_KNN: Builtin = Builtin {
     body: |request| {
         let (quest, dtype) = (SparseQuery::new(request)?, request.result_dtype());
         let k = quest.query.declare_nearest(request)?;
+        on_gpu!(
+            request,
+            crate::gpu::distances::knn(
+                request,
+                quest.query.asked,
+                [quest.x.and_then(|x| x.sparse), quest.data.sparse]
+            )
+        );
         request.run(move |cx, inputs, outputs| {
             let (distances, indices) = outputs.split_at_mut(1);
             with_float!(dtype, T => quest.run::<T>(cx, inputs, None, |search, sides| {

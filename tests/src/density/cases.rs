@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use super::Estimate;
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
 use quernel::{Array, Bandwidth, DType, KdeKernel, KernelDensity, Queue, kde, kde_self};
-use quernel_tests::density::Estimate;
 
 /// The queries whose densities are checked.
 const CHECKED: usize = 12;

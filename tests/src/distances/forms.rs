@@ -1,11 +1,11 @@
 //! Seeded sparse clouds, and the forms that they can be stored in.
 
+use super::{Spec, Want};
 use proptest::prelude::*;
 use quernel::{Array, DType, Format, Matrix, Metric, Queue, SparseParts};
-use quernel_tests::distances::{Spec, Want};
 
-use crate::calls::{distance, values};
-use crate::clouds::{Cloud, Seeded};
+use super::calls::{distance, values};
+use super::clouds::{Cloud, Seeded};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {

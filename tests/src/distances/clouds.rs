@@ -1,9 +1,9 @@
 //! Seeded points and metrics of the kinds that break distance code.
 
+use super::Spec;
+use crate::exact::Exact;
 use proptest::prelude::*;
 use quernel::Metric;
-use quernel_tests::distances::Spec;
-use quernel_tests::exact::Exact;
 
 /// A small, seeded generator.
 pub struct Seeded(pub u64);
@@ -186,4 +186,18 @@ pub fn random_spec(metric: Metric, width: usize, seed: u64) -> (Spec, usize) {
         }
     }
     (spec, width)
+}
+
+/// Pairs of rows at extreme scales: the metric, the rows, whether they are `f32`, and their distance.
+pub fn extremes() -> [(Spec, [[f64; 2]; 2], bool, f64); 7] {
+    let high_order = Spec { p: Some(400.0), ..named("minkowski") };
+    [
+        (named("euclidean"), [[0.0, 0.0], [1.0 / 1024.0, 0.0]], true, 1.0 / 1024.0),
+        (high_order.clone(), [[0.0, 0.0], [30.0, 40.0]], true, 40.0),
+        (high_order, [[0.0, 0.0], [30.0, 40.0]], false, 40.0),
+        (named("euclidean"), [[3e200, 0.0], [0.0, 4e200]], false, 5e200),
+        (named("cosine"), [[1e-200, 0.0], [1e-200, 1e-200]], false, 1.0 - 0.5_f64.sqrt()),
+        (named("canberra"), [[1.5e308, 0.0], [0.5e308, 0.0]], false, 0.5),
+        (named("inner_product"), [[1e308, 1e308], [3.0, -2.0]], false, 1e308),
+    ]
 }

@@ -1,9 +1,9 @@
 //! The public functions, called on [`Cloud`]s in their own types and layouts.
 
+use super::Spec;
 use quernel::{Array, DType, Device, Distance, Index, Layout, Metric, Queue};
-use quernel_tests::distances::Spec;
 
-use crate::clouds::{Cloud, Order};
+use super::clouds::{Cloud, Order};
 
 /// Each query's distances and indices.
 pub type Found = Vec<Vec<(f64, usize)>>;
