@@ -70,7 +70,7 @@ fn slide_tiles(
     work_in(working);
     let mut samples = SharedMemory::<Real>::new((TILE + CHUNK) as usize);
     let mut taps = SharedMemory::<Real>::new(CHUNK as usize);
-    let tiles = (sizes.outputs + (TILE - 1)) / TILE;
+    let tiles = sizes.outputs.div_ceil(TILE);
     let (first_output, part) = (CUBE_POS as u32 % tiles * TILE, CUBE_POS as u32 / tiles);
     let lag = sizes.first_lag + i64::cast_from(first_output);
     let share = i64::cast_from(part) * i64::cast_from(sizes.span);
@@ -87,7 +87,7 @@ fn slide_tiles(
         sums[output] = real_of(0u64);
     }
     for first_tap in range_stepped(start, end, CHUNK) {
-        let steps = (min(end - first_tap, CHUNK) + (RUN - 1)) / RUN;
+        let steps = min(end - first_tap, CHUNK).div_ceil(RUN);
         let first_sample = u32::cast_from(lag) + first_tap + UNIT_POS;
         #[unroll]
         for round in 0..RUN {

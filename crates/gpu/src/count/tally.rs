@@ -79,7 +79,7 @@ fn enter(
                 } else {
                     table[index].fetch_add(amount)
                 };
-                carry += u64::cast_from(old + amount < amount);
+                carry += u64::cast_from(old > !amount);
             }
         }
     }
@@ -125,7 +125,7 @@ fn tally_values(
     sync_cube();
 
     let across = CUBE_DIM / sizes.along;
-    let tiles = (sizes.rows + across - 1) / across;
+    let tiles = sizes.rows.div_ceil(across);
     let row = CUBE_POS as u32 % tiles * across + UNIT_POS / sizes.along;
     let start = CUBE_POS as u32 / tiles * sizes.span;
     let end = select(row < sizes.rows, min(start + sizes.span, sizes.width), 0u32);

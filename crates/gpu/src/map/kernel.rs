@@ -18,7 +18,7 @@ const TILE_COLUMNS: u32 = UNITS / TILE_ROWS;
 /// The number of this unit's first element, or `len` if it has none.
 #[cube]
 fn tiled_index(len: u32, columns: u32, #[comptime] width: u32) -> u32 {
-    let across = (columns + (TILE_COLUMNS * width - 1)) / (TILE_COLUMNS * width);
+    let across = columns.div_ceil(TILE_COLUMNS * width);
     let cube = CUBE_POS as u32;
     let band = UNIT_POS / (PLANE_ROWS * TILE_COLUMNS);
     let row = cube / across * TILE_ROWS + band * PLANE_ROWS + UNIT_POS % PLANE_ROWS;

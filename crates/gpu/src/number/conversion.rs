@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{Wide, extended, magnitude};
+use super::{Wide, extended, magnitude, variable};
 use crate::Item;
 
 /// The spacing of `f16`'s subnormals.
@@ -55,7 +55,7 @@ fn cast<F: Float>(bits: u64, #[comptime] from: Item) -> F {
     let whole = extended(bits, from);
     match from {
         Item::F32 => F::cast_from(f32::reinterpret(u32::cast_from(bits))),
-        Item::F64 => F::cast_from(f64::reinterpret(bits | 0)),
+        Item::F64 => F::cast_from(f64::reinterpret(variable(bits))),
         Item::I8 | Item::I16 | Item::I32 => F::cast_from(i32::reinterpret(u32::cast_from(whole))),
         Item::I64 => F::cast_from(i64::reinterpret(whole)),
         Item::U64 => F::cast_from(bits),

@@ -68,6 +68,13 @@ impl Item {
     }
 }
 
+/// `bits`, even if they are a constant. CUDA reinterprets through a reference.
+#[cube]
+#[allow(clippy::identity_op)]
+fn variable(bits: u64) -> u64 {
+    bits | 0
+}
+
 /// Whether the sign bit is set.
 #[cube]
 pub(crate) fn is_negative(bits: u64, #[comptime] item: Item) -> bool {

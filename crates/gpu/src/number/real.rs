@@ -4,7 +4,7 @@ use cubecl::intrinsic;
 use cubecl::prelude::*;
 use quernel_kernels::map::Op;
 
-use super::{Wide, magnitude, powers};
+use super::{Wide, magnitude, powers, variable};
 use crate::Item;
 
 define_scalar!(pub(crate) Real);
@@ -19,8 +19,11 @@ pub(crate) fn work_in(#[comptime] item: Item) {
 #[cube]
 pub(crate) fn real_of(bits: u64) -> Real {
     let size = Real::type_size().comptime();
-    // CUDA reinterprets through a reference, so a constant has to become a variable first.
-    if size == 8 { Real::reinterpret(bits | 0) } else { Real::reinterpret(u32::cast_from(bits)) }
+    if size == 8 {
+        Real::reinterpret(variable(bits))
+    } else {
+        Real::reinterpret(u32::cast_from(bits))
+    }
 }
 
 #[cube]

@@ -51,7 +51,7 @@ struct Seat {
 impl Cut {
     fn seat(&self) -> Seat {
         let across = UNITS / self.along;
-        let tiles = (self.lanes + across - 1) / across;
+        let tiles = self.lanes.div_ceil(across);
         let lane = CUBE_POS as u32 % tiles * across + ((UNIT_POS / self.lane_step) & (across - 1));
         let part = CUBE_POS as u32 / tiles;
         let is_taken = lane < self.lanes && part < self.parts;
