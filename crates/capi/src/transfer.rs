@@ -4,13 +4,16 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use quernel::{Array, Fault, HostArray, HostRead, HostWrite, Layout, Result, UsmKind};
+use quernel::{Array, Fault, HostRead, HostWrite, Layout, Queue, Result, Usm, UsmKind};
 
 use crate::array::QuernelArray;
 use crate::pointer::{Handle, borrow, check_list, create, list, null, release};
 use crate::status::{QuernelStatus, guard};
 
-fn check_bytes(array: &Array, bytes: usize) -> Result<()> {
+/// Refuses a copy before any part of it is submitted.
+fn check_copy(array: &Array, bytes: usize) -> Result<()> {
+    // A new queue has nothing to wait for, but fails where waiting is not allowed.
+    Queue::new(array.queue().device()).wait()?;
     let (len, dtype) = (array.len(), array.dtype());
     if len.checked_mul(dtype.size()) != Some(bytes) {
         let cause = format!("is {bytes}, but the array has {len} elements of {dtype}");
@@ -31,7 +34,7 @@ pub unsafe extern "C" fn quernel_array_read(
     guard(|| {
         // SAFETY: the caller's promise.
         let array = &unsafe { borrow("array", array) }?.0;
-        check_bytes(array, bytes)?;
+        check_copy(array, bytes)?;
         check_list("data", data.cast::<u8>(), bytes)?;
         let dense = array.contiguous()?;
         // SAFETY: `data` has room for `bytes`. It may be the very memory that the array wraps.
@@ -56,11 +59,17 @@ pub unsafe extern "C" fn quernel_array_write(
     guard(|| {
         // SAFETY: the caller's promise.
         let array = &unsafe { borrow("array", array) }?.0;
-        check_bytes(array, bytes)?;
+        check_copy(array, bytes)?;
         // SAFETY: the caller's promise.
         let data = unsafe { list("data", data.cast(), bytes) }?;
-        let layout = Layout::row_major(array.shape())?;
-        array.assign(HostArray::from_bytes(data, array.dtype(), layout)?)?.wait()
+        let (queue, layout) = (array.queue(), Layout::row_major(array.shape())?);
+        let staged = Usm::<u8>::from_slice(queue.device(), data, array.usm_kind())?;
+        // Bytes can be copied on any device, whatever their element type.
+        let event = match array.layout().is_row_major() {
+            true => queue.command().copy(&staged, array.memory()),
+            false => array.assign(Array::from_bytes(queue, &staged, array.dtype(), &layout)),
+        };
+        event?.wait()
     })
 }
 

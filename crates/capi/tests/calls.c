@@ -123,6 +123,14 @@ static void views_and_mappings_share_memory(void) {
     OK(quernel_mapping_release(mapping));
 }
 
+static void copies_take_unaligned_bytes(void) {
+    double words[3] = {0};
+    char *odd = memcpy((char *)words + 1, (double[]){1, -2}, 2 * sizeof(double));
+    QuernelArray *x = vector(QUERNEL_DTYPE_C128, 1, odd);
+    HOLDS(x, double, 1, -2);
+    OK(quernel_array_release(x));
+}
+
 static void empty_arrays_need_no_memory(void) {
     QuernelBuffer buffer = {.dtype = QUERNEL_DTYPE_I32, .ndim = 1, .shape = (size_t[]){0}};
     QuernelArray *empty;
@@ -189,6 +197,7 @@ int main(void) {
     each_kind_of_memory_starts_as_zeros_and_passes_to_results();
     wrapped_memory_is_read_and_written_in_place_with_any_strides();
     views_and_mappings_share_memory();
+    copies_take_unaligned_bytes();
     empty_arrays_need_no_memory();
     calls_give_several_results_and_results_shaped_by_values();
     a_keyed_input_can_be_left_out();

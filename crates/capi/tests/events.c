@@ -128,13 +128,16 @@ static void a_queue_keeps_its_order_and_its_limit(void) {
 }
 
 static int wait_for_queue(void *context) {
-    return quernel_queue_wait(context) != QUERNEL_STATUS_WAIT_IN_COMMAND;
+    FAILS(quernel_queue_wait(context), WAIT_IN_COMMAND, "cannot wait");
+    FAILS(quernel_array_write(numbers, (int32_t[3]){0}, 12), WAIT_IN_COMMAND, "cannot wait");
+    return 0;
 }
 
 static void a_host_task_cannot_wait(void) {
     QuernelEvent *event;
     OK(quernel_queue_host_task(queue, wait_for_queue, queue, NULL, 0, &event));
     OK(quernel_event_wait(event));
+    HOLDS(numbers, int32_t, 1, 2, 3);
     OK(quernel_event_release(event));
 }
 

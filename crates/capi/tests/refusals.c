@@ -165,7 +165,7 @@ static void memory_that_cannot_be_used_so(void) {
     QuernelMapping *held;
     OK(quernel_array_wrap(queue, &buffer, &fixed));
     FAILS(quernel_array_map(fixed, true, &data, &mapping), READ_ONLY, "read-only");
-    FAILS(quernel_array_write(fixed, &values[1], sizeof(double)), VALUE, "read-only");
+    FAILS(quernel_array_write(fixed, &values[1], sizeof(double)), READ_ONLY, "read-only");
     FAILS(MEAN(quernel_arg_array("a", x), quernel_arg_array("out", fixed)), VALUE, "read-only");
     OK(quernel_array_release(fixed));
 
