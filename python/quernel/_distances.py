@@ -51,6 +51,7 @@ def squareform(
     force: str = "no",
     checks: bool = True,
     *,
+    out: Out = None,
     queue: OnQueue = None,
     depends: Depends = None,
 ) -> Result:

@@ -102,6 +102,8 @@ def test_squareform_takes_scipys_arguments():
     lopsided = np.arange(9.0).reshape(3, 3)
     assert quernel.squareform(lopsided, "toVector", False).tolist() == [1, 2, 5]
     assert quernel.squareform([3.0], force="tomatrix").tolist() == [[0, 3], [3, 0]]
+    out = np.full((2, 2), np.nan)
+    assert quernel.squareform([3.0], out=out) is out and out.tolist() == [[0, 3], [3, 0]]
     with pytest.raises(ValueError, match="must be 1-D for tomatrix"):
         quernel.squareform(np.zeros((2, 2)), "tomatrix")
     with pytest.raises(ValueError, match="force"):

@@ -100,7 +100,7 @@ impl Matrix {
     }
 
     /// The number of elements that it has room for: all of a dense one's, or a sparse one's entries.
-    pub fn stored(&self) -> usize {
+    pub fn nnz(&self) -> usize {
         self.first_array().len()
     }
 
@@ -171,8 +171,8 @@ impl fmt::Debug for Matrix {
         write!(f, "Matrix({height} x {width} {}, ", self.dtype())?;
         match self.format() {
             None => write!(f, "dense)"),
-            Some(format) if self.has_values() => write!(f, "{format}, {} entries)", self.stored()),
-            Some(format) => write!(f, "{format} pattern, {} entries)", self.stored()),
+            Some(format) if self.has_values() => write!(f, "{format}, {} entries)", self.nnz()),
+            Some(format) => write!(f, "{format} pattern, {} entries)", self.nnz()),
         }
     }
 }

@@ -9,7 +9,7 @@ pub(super) use arguments::{
     Asked, check_same_width, float_result, matrix_dtype, points, rows, with_float,
 };
 pub use arguments::{CustomMetric, Distance, Measured, Metric};
-pub use index::Index;
+pub use index::{Index, IndexBuilder};
 
 /// The vector types that a [`CustomMetric`] is written with.
 pub mod simd {
