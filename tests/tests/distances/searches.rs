@@ -146,6 +146,16 @@ fn rows_that_come_ever_nearer_or_repeat_agree_with_a_full_sort() {
 }
 
 #[test]
+fn a_row_with_many_copies_has_the_first_others_as_neighbours() {
+    let data = Cloud::flat((0..2400 * 20).map(|at| f64::from(at / 20 % 3)).collect(), 2400, false);
+    let found = knn(&device_with_threads(2), None, &data, 2, &named("cityblock"), false);
+    for (i, found) in found.iter().enumerate() {
+        let copies = (i % 3..).step_by(3).filter(|&j| j != i).take(2);
+        assert!(copies.map(|j| (0.0, j)).eq(found.iter().copied()), "{found:?} for {i}");
+    }
+}
+
+#[test]
 fn large_self_joins_leave_each_row_out() {
     for (kind, shape) in
         [(Kind::FewValues, (1100, 8)), (Kind::FewValues, (2100, 4)), (Kind::Uniform, (9000, 2))]

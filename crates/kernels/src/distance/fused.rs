@@ -82,6 +82,12 @@ fn within<S: Simd>(range: Range<f64>, sizes: f64x8<S>, values: f64x8<S>) -> f64x
     (sizes.simd_ge(range.start) & sizes.simd_lt(range.end)).select(values, values * f64::NAN)
 }
 
+/// It is NaN for a row that is not of [`ORDINARY`] scale.
+#[inline(always)]
+fn inverse_lengths<S: Simd>(squares: f64x8<S>) -> f64x8<S> {
+    within(ORDINARY, squares, f64x8::splat(squares.simd, 1.0) / squares.sqrt())
+}
+
 /// Whether [`distances`] knows the formula.
 pub(super) fn covers(formula: &Formula) -> bool {
     use Metric::*;
@@ -95,7 +101,7 @@ pub(super) fn covers(formula: &Formula) -> bool {
 pub(super) fn distances<T: Float>(
     level: Level,
     metric: Metric,
-    [x, y]: [Rows<'_, T>; 2],
+    (x, y): (Rows<'_, f64>, Rows<'_, T>),
     entries: &mut [Entry],
 ) {
     dispatch!(level, simd => measure(simd, metric, x, y, entries));
@@ -105,13 +111,13 @@ pub(super) fn distances<T: Float>(
 fn measure<S: Simd, T: Float>(
     simd: S,
     metric: Metric,
-    x: Rows<'_, T>,
+    x: Rows<'_, f64>,
     y: Rows<'_, T>,
     entries: &mut [Entry],
 ) {
     let (step, zero) = (usize::from(x.shape().0 > 1), f64x8::splat(simd, 0.0));
     let (fetched, mut sums) = ((y.shape().1 * size_of::<T>()).min(FETCHED), [zero; LANES]);
-    // Sums of the products of `f32` can neither underflow nor overflow.
+    // Where `y` is read as `f32`, so is `x`, and their sums can neither underflow nor overflow.
     let (is_single, mut x_scales) = (size_of::<T>() == 4, zero);
     for first in (0..entries.len()).step_by(LANES) {
         let count = LANES.min(entries.len() - first);
@@ -135,19 +141,15 @@ fn measure<S: Simd, T: Float>(
                 if is_single { products } else { within(SAFE, products.abs(), products) }
             }
             Metric::Cosine => {
-                let mut scales = [x_scales; 2];
-                let known = usize::from(first > 0 && step == 0);
-                for (side, scales) in scales.iter_mut().enumerate().skip(known) {
-                    let count = if side == 0 && step == 0 { 1 } else { count };
-                    let squares = each!(count, |j, x, y| {
-                        let row = if side == 0 { x } else { y };
-                        spread!(simd, row, row, |x, y| x * y)
-                    });
-                    *scales = within(ORDINARY, squares, (zero + 1.0) / squares.sqrt());
+                if first == 0 || step == 1 {
+                    let count = 1 + (count - 1) * step;
+                    x_scales =
+                        inverse_lengths(each!(count, |j, x, _y| spread!(simd, x, x, |x, y| x * y)));
                 }
-                x_scales = scales[0];
+                let y_scales =
+                    inverse_lengths(each!(count, |j, _x, y| spread!(simd, y, y, |x, y| x * y)));
                 let chords = each!(count, |j, x, y| {
-                    let (a, b) = (scales[0].as_slice()[j * step], scales[1].as_slice()[j]);
+                    let (a, b) = (x_scales.as_slice()[j * step], y_scales.as_slice()[j]);
                     spread!(simd, x, y, |x, y| (x * a - y * b) * (x * a - y * b))
                 });
                 chords.simd_gt(4.0).select(zero + 2.0, chords * 0.5)
@@ -158,8 +160,8 @@ fn measure<S: Simd, T: Float>(
                 // A sum of zero is that of a copy, unless its terms have underflowed.
                 let mut copies = if is_single { 0 } else { squares.simd_eq(0.0).to_bitmask() };
                 for j in (0..count).take(if copies == 0 { 0 } else { LANES }) {
-                    let differs =
-                        copies >> j & 1 == 1 && x.row((first + j) * step) != y.row(group[j].1);
+                    let mut pairs = x.row((first + j) * step).iter().zip(y.row(group[j].1));
+                    let differs = copies >> j & 1 == 1 && pairs.any(|(&x, y)| x != y.cast::<f64>());
                     copies ^= u64::from(differs) << j;
                 }
                 let sure = mask64x8::from_bitmask(simd, if is_single { u64::MAX } else { copies });

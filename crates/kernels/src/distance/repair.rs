@@ -43,8 +43,8 @@ impl<'a, T: Float> Job<'a, T> {
         }
     }
 
-    pub(super) fn careful(&self) -> Result<Careful<'a, T>> {
-        Careful::new(self.cx, &self.plan.formula, [&self.sweep.x, &self.sweep.y], [self.x, self.y])
+    pub(super) fn careful(&self) -> Result<Careful<'a>> {
+        Careful::new(self.cx, &self.plan.formula, [self.x, self.y], &self.sweep.y)
     }
 
     fn is_within(&self, piece: &Piece<'_, T>, bounds: [f64; 2]) -> Result<bool> {

@@ -70,7 +70,7 @@ pub(super) fn improve<T: Float>(
         }
         _ => return Ok(()),
     };
-    let mut careful = Careful::new(cx, &formula, tables, exact)?;
+    let mut careful = Careful::new(cx, &formula, exact, tables[1])?;
     for i in sample(m, 0) {
         let mut entries = sample(n, 1).map(|j| (0.0, j));
         careful.measure(i..i + 1, &mut entries)?;

@@ -9,7 +9,7 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::{Rows, Table};
-use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
+use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch, shuffle};
 
 /// A number of rows that fills whole wide panels at every SIMD level.
 pub const GROUP: usize = 64;
@@ -201,24 +201,17 @@ pub(crate) fn transposed_square<S: Simd, T: Float>(
 /// Swaps the roles of vectors and lanes, in as many vectors as there are lanes.
 #[inline(always)]
 pub(super) fn transposed<S: Simd, T: Float>(
-    square: [T::Vector<S>; MAX_LANES],
+    mut square: [T::Vector<S>; MAX_LANES],
 ) -> [T::Vector<S>; MAX_LANES] {
-    shuffled::<S, T, 16>(shuffled::<S, T, 8>(shuffled::<S, T, 4>(shuffled::<S, T, 2>(square))))
-}
-
-/// A round of perfect shuffles, if there are at least `LANES` lanes. Each round moves one bit of
-/// the lane number to the vector number.
-#[inline(always)]
-fn shuffled<S: Simd, T: Float, const LANES: usize>(
-    before: [T::Vector<S>; MAX_LANES],
-) -> [T::Vector<S>; MAX_LANES] {
-    let (half, mut after) = (T::Vector::<S>::LEN / 2, before);
-    if const { T::Vector::<S>::LEN >= LANES } {
-        for pair in 0..half {
-            (after[2 * pair], after[2 * pair + 1]) = before[pair].interleave(before[pair + half]);
-        }
+    // Written out, since the compiler would keep a loop's vectors in memory.
+    let lanes = T::Vector::<S>::LEN;
+    macro_rules! rounds {
+        ($($least:literal)*) => {$(if const { T::Vector::<S>::LEN >= $least } {
+            shuffle::transpose(&mut square, lanes, 2);
+        })*};
     }
-    after
+    rounds!(2 4 8 16);
+    square
 }
 
 /// A copy of a square of `rows` that reaches past their end.

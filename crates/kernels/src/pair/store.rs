@@ -42,7 +42,9 @@ pub fn matrix<T: Float>(
             &mut out.chunks_mut(n).collect::<Lines<_>>(),
         );
     }
-    let grid = sweep.grid(if m <= SHORT && n > 4 * m { SHORT } else { BAND }, TASKS);
+    // Each span gathers or prepares its band anew. No value depends on the cut.
+    let tasks = cx.threads() * if sweep.x.room(1) > 0 && m > SHORT { 4 } else { 16 };
+    let grid = sweep.grid(if m <= SHORT && n > 4 * m { SHORT } else { BAND }, tasks);
     let packed = pack_if_shared(cx, sweep, grid)?;
     let sweep = &packed.as_ref().map_or(*sweep, |packed| sweep.with_packed(packed.panels()));
     let worker = || sweep.worker(cx, grid.band, false);

@@ -155,6 +155,15 @@ impl<'a, T: Float> Table<'a, T> {
         Table { source: wide, wide, len, raw_width, strides, prepare: None }
     }
 
+    /// The raw input, if it is stored as `f32` and read so.
+    #[inline]
+    pub fn single(&self) -> Option<Table<'a, f32>> {
+        let Self { wide, len, raw_width, strides, .. } = *self;
+        let data = bytemuck::cast_slice(self.source.native().filter(|_| size_of::<T>() == 4)?);
+        let source = Source::new(View::<f32> { data, layout: self.layout() });
+        Some(Table { source, wide, len, raw_width, strides, prepare: None })
+    }
+
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {

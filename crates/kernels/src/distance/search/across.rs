@@ -63,7 +63,7 @@ impl<T: Float> Across<T> {
     /// Has the seeker of each query in `task` finish, or give up.
     pub(super) fn seek(
         &mut self,
-        (flipped, careful): (&Job<'_, T>, &mut Careful<'_, T>),
+        (flipped, careful): (&Job<'_, T>, &mut Careful<'_>),
         task: &Task,
         gauge: Gauge,
         seekers: &mut [Seeker],

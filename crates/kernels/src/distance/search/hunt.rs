@@ -9,6 +9,7 @@ use super::across::Across;
 use super::answers::Quest;
 use super::descent::Descent;
 use super::gauge::Gauge;
+use super::repeats::Repeats;
 use super::screen::{Keys, Quantiser, Screen};
 use super::seeker::{Goal, Seeker};
 use crate::Element;
@@ -45,6 +46,7 @@ pub(super) struct Hunt<'a, T> {
     pub(super) flipped: Option<Job<'a, T>>,
     pub(super) screen: Option<&'a Screen>,
     pub(super) descent: Option<&'a Descent<T>>,
+    pub(super) repeats: Option<&'a Repeats>,
     pub(super) goal: Goal,
     /// What distances are multiplied by, so that the nearest is the least.
     pub(super) sign: f64,
@@ -57,7 +59,7 @@ struct Hunter<'a, T> {
     plain: Option<Worker<T>>,
     screened: Option<Worker<f32>>,
     across: Option<Across<T>>,
-    careful: Careful<'a, T>,
+    careful: Careful<'a>,
     seekers: Vec<Seeker>,
 }
 
@@ -283,12 +285,15 @@ impl<T: Float> Hunt<'_, T> {
     fn scan<K: Float>(
         &self,
         seekers: &mut [Seeker],
-        careful: &mut Careful<'_, T>,
+        careful: &mut Careful<'_>,
         tile: Tile<'_, K>,
     ) -> Result<()> {
         let Tile { rows, columns, values, stride } = tile;
         for ((i, keys), seeker) in rows.zip(values.chunks_exact_mut(stride)).zip(seekers) {
             keys[columns.len()..].fill(K::nan());
+            if let (Some(repeats), Goal::Nearest(k)) = (self.repeats, self.goal) {
+                repeats.hide(self.job.cx.simd(), keys, columns.start, k);
+            }
             if self.leave_one_out && columns.contains(&i) {
                 keys[i - columns.start] = K::nan();
             }
@@ -302,14 +307,14 @@ impl<T: Float> Hunt<'_, T> {
         &self,
         rows: Range<usize>,
         seekers: &mut [Seeker],
-        careful: &mut Careful<'_, T>,
+        careful: &mut Careful<'_>,
     ) -> Result<()> {
         rows.zip(seekers).try_for_each(|(i, seeker)| {
             seeker.finish(&mut |entries| self.measure(careful, i, entries))
         })
     }
 
-    fn measure(&self, careful: &mut Careful<'_, T>, i: usize, entries: &mut [Entry]) -> Result<()> {
+    fn measure(&self, careful: &mut Careful<'_>, i: usize, entries: &mut [Entry]) -> Result<()> {
         careful.measure(i..i + 1, entries)?;
         entries
             .iter_mut()

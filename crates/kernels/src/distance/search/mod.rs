@@ -12,6 +12,7 @@ mod descent;
 pub(super) mod gauge;
 mod hunt;
 pub(super) mod ranking;
+mod repeats;
 mod screen;
 pub(super) mod seeker;
 
@@ -29,6 +30,7 @@ use crate::simd::Float;
 pub use answers::Matches;
 use descent::Descent;
 use hunt::Hunt;
+use repeats::Repeats;
 use screen::Screen;
 use seeker::Goal;
 
@@ -49,6 +51,7 @@ pub struct Search<T> {
     descent: Option<Descent<T>>,
     screen: Option<Screen>,
     packed: Option<Packed<T>>,
+    repeats: Option<Repeats>,
 }
 
 impl<T: Float> Search<T> {
@@ -76,7 +79,10 @@ impl<T: Float> Search<T> {
         let keep = keep && descent.is_none() && screen.is_none();
         let keep = keep && plan.kernel.is_some() && plan.origin.is_none();
         let packed = keep.then(|| Packed::new(cx, &table)).transpose()?;
-        Ok(Self { plan, rounds, binary, magnitude, descent, screen, packed })
+        // Exact keys settle their own ties, and rounded rows may only seem to repeat.
+        let ties_cost = plan.slack.is_some() && !rounds && data.table.width() > 0;
+        let repeats = if ties_cost { Repeats::new(cx, &data.table, queries)? } else { None };
+        Ok(Self { plan, rounds, binary, magnitude, descent, screen, packed, repeats })
     }
 
     pub(super) fn knn(
@@ -138,6 +144,7 @@ impl<T: Float> Search<T> {
             flipped: flipped.as_ref().map(|sweep| Job { cx, plan, sweep, x: &y, y: &queries }),
             screen: self.screen.as_ref().filter(|_| own.is_none()),
             descent: self.descent.as_ref().filter(|_| own.is_none()),
+            repeats: self.repeats.as_ref(),
             goal,
             sign: if largest_first { -1.0 } else { 1.0 },
             magnitude: self.magnitude,
