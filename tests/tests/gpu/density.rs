@@ -11,6 +11,7 @@ fn check(queue: &Queue, recipe: Recipe) {
     let recipe = Recipe { road, bounded: false, rtol: 0.0, ..recipe };
     let (case, tolerance) = (recipe.clone().draw(), if recipe.single { 1.5e-5 } else { 1.5e-12 });
     let got = case.log_densities(queue);
+    assert!(got == case.log_densities(queue), "the bits differ from run to run");
     for (at, [low, high]) in case.allowed() {
         assert!(
             (low..=high).contains(&got[at]),

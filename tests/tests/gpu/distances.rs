@@ -8,6 +8,9 @@ use quernel_tests::distances::forms::admits;
 use quernel_tests::distances::{Spec, distance, same};
 use quernel_tests::{config, gpu};
 
+/// The fewest rows a side that are tiled.
+pub const TILED: usize = 12;
+
 /// Every metric that a GPU has.
 pub fn all_metrics() -> Vec<Metric> {
     Metric::ALL.iter().copied().filter(|&metric| metric != Metric::Mahalanobis).collect()
@@ -15,6 +18,16 @@ pub fn all_metrics() -> Vec<Metric> {
 
 pub fn metrics() -> impl Strategy<Value = Metric> {
     prop::sample::select(all_metrics())
+}
+
+/// Whether a case is in `f32`. A software device compiles slowly, so there a metric has one type
+/// on tiles and the other off them, unless `PROPTEST_CASES` asks for a longer hunt.
+pub fn is_single(queue: &Queue, metric: Metric, tiled: bool, drawn: bool) -> bool {
+    let is_slow = quernel::gpu::abilities(queue.device()).unwrap().loop_limit < usize::MAX;
+    match is_slow && std::env::var_os("PROPTEST_CASES").is_none() {
+        true => (metric as usize).is_multiple_of(2) == tiled,
+        false => drawn,
+    }
 }
 
 /// Checks the corners of a matrix, and the cells that are furthest from the CPU's.
@@ -72,6 +85,7 @@ proptest! {
         width in prop_oneof![4 => 0..6_usize, 4 => 0..70_usize, 1 => 120..270_usize],
     ) {
         let Some(queue) = gpu() else { return Ok(()) };
+        let single = is_single(&queue, metric, m.min(n) >= TILED, single);
         let (spec, width) = random_spec(metric, width, seed);
         let x = Cloud::random(kind, (m, width), single, seed).suiting(&spec).ordered(layouts[0]);
         let y = Cloud::random(kind, (n, width), single, !seed).suiting(&spec).ordered(layouts[1]);
@@ -88,6 +102,7 @@ proptest! {
         n in prop_oneof![2..20_usize, 60..70_usize], width in 1..30_usize,
     ) {
         let Some(queue) = gpu() else { return Ok(()) };
+        let single = is_single(&queue, metric, n >= TILED, single);
         let (spec, width) = random_spec(metric, width, seed);
         check_square(&queue, &Cloud::random(kind, (n, width), single, seed).suiting(&spec).ordered(order), &spec);
     }
@@ -99,6 +114,7 @@ proptest! {
         let (mut random, specials) = (Seeded(seed), [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1.0, 0.0, -0.0]);
         for metric in all_metrics().into_iter().skip(seed as usize % 4).step_by(4) {
             let (spec, width) = random_spec(metric, width, seed);
+            let single = is_single(&queue, metric, m >= TILED, single);
             let [x, y] = [m, 14].map(|len| {
                 let mut rows = Cloud::random(Kind::Uniform, (len, width), single, seed ^ len as u64);
                 rows.values.iter_mut().step_by(7).for_each(|value| *value = specials[random.below(specials.len())]);

@@ -7,7 +7,7 @@ use quernel_tests::distances::clouds::{Cloud, Kind, kinds, named, orders, random
 use quernel_tests::distances::{Spec, same};
 use quernel_tests::{config, gpu};
 
-use crate::distances::metrics;
+use crate::distances::{TILED, is_single, metrics};
 
 /// Each query is measured alone, so this also shows that nothing depends on the batch.
 fn check(queue: &Queue, x: Option<&Cloud>, data: &Cloud, k: usize, spec: &Spec) {
@@ -39,12 +39,13 @@ proptest! {
     #[test]
     fn searches_agree_with_a_full_sort(
         metric in metrics(), kind in kinds(), single: bool, seed: u64, order in orders(),
-        m in prop_oneof![0..3_usize, 1..20_usize], n in prop_oneof![2..20_usize, 2..1500_usize],
+        m in 0..4_usize, n in prop_oneof![2..20_usize, 2..1500_usize],
         width in 1..12_usize, k in prop_oneof![1..4_usize, 1..300_usize],
     ) {
         let Some(queue) = gpu() else { return Ok(()) };
+        let single = is_single(&queue, metric, false, single);
         let (spec, width) = random_spec(metric, width, seed);
-        let n = if m == 0 { n.min(40) } else { n };
+        let n = if m == 0 { n.min(TILED - 1) } else { n };
         let x = (m > 0).then(|| Cloud::random(kind, (m, width), single, seed).suiting(&spec));
         let data = Cloud::random(kind, (n, width), single, !seed).suiting(&spec).ordered(order);
         check(&queue, x.as_ref(), &data, k.min(n - 1), &spec);
@@ -60,6 +61,10 @@ fn long_rows_are_shared_among_cubes_and_long_lists_found_in_rounds() {
         let [x, data] = [2, n].map(|len| Cloud::random(kind, (len, 3), k != 900, len as u64));
         check(&queue, Some(&x), &data, k, &named("inner_product"));
     }
+    let [x, data] =
+        [300, 400].map(|len| Cloud::random(Kind::NearDuplicates, (len, 150), true, len as u64));
+    check(&queue, Some(&x), &data, 5, &named("euclidean"));
+    check(&queue, None, &data, 5, &named("cosine"));
     let falling = Cloud::flat((0..5000).rev().map(f64::from).collect(), 5000, true);
     check(&queue, Some(&Cloud::of(&[[0.0]], true)), &falling, 3, &named("euclidean"));
 }

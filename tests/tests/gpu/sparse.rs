@@ -7,7 +7,7 @@ use quernel_tests::distances::clouds::{Cloud, Kind, kinds, named, random_spec};
 use quernel_tests::distances::forms::{Form, Spread, cdist, form_pairs, spreads, stored, thinned};
 use quernel_tests::{config, gpu};
 
-use crate::distances::{all_metrics, check, metrics};
+use crate::distances::{TILED, all_metrics, check, is_single, metrics};
 
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..config(60) })]
@@ -18,6 +18,7 @@ proptest! {
         m in 1..20_usize, n in 1..40_usize, width in 0..70_usize,
     ) {
         let Some(queue) = gpu() else { return Ok(()) };
+        let single = is_single(&queue, metric, m.min(n) >= TILED, single);
         let (spec, width) = random_spec(metric, width, seed);
         let cloud = |len, seed| thinned(Cloud::random(kind, (len, width), single, seed), spread, seed).suiting(&spec);
         let (x, y) = (cloud(m, seed), cloud(n, !seed));

@@ -246,6 +246,9 @@ impl Search<'_> {
         let results = ([self.distances, self.indices], band.first);
         let segment =
             len.div_ceil((16 * session.abilities().processors).div_ceil(rows)).max(LEAST_SEGMENT);
+        // At worst a unit sorts after every batch, and so takes about a turn for each value.
+        let segment = segment.min(session.abilities().loop_limit / 2);
+        session.check_turns("k", if k <= BATCH { len.div_ceil(segment) * k } else { len })?;
         if segment < len && k <= BATCH {
             let shape = [rows, len.div_ceil(segment) * k];
             let finds =
