@@ -5,6 +5,7 @@ use quernel::{Fault, Format, Matrix, Metric};
 use quernel_tests::distances::calls::values;
 use quernel_tests::distances::clouds::{Cloud, Kind, kinds, named, random_spec};
 use quernel_tests::distances::forms::{Form, Spread, cdist, form_pairs, spreads, stored, thinned};
+use quernel_tests::distances::same;
 use quernel_tests::{config, gpu};
 
 use crate::distances::{TILED, all_metrics, check, is_single, metrics};
@@ -49,6 +50,33 @@ fn wide_rows_are_accurate() {
             [&x, &y],
             &spec,
         );
+    }
+}
+
+/// Enough rows for one side to be made dense in panels, with twins and empty rows among them.
+#[test]
+fn many_wide_rows_are_accurate_and_symmetric() {
+    let Some(queue) = gpu() else { return };
+    let n =
+        if quernel::gpu::abilities(queue.device()).unwrap().processors > 16 { 700 } else { 270 };
+    for (name, kind) in [("euclidean", Kind::Uniform), ("cosine", Kind::Signed)] {
+        let mut x = thinned(Cloud::random(kind, (n, 3000), true, 1), Spread::Words, 1);
+        x.values.copy_within(..6000, 9000);
+        let narrow = stored(&queue, &x, Form::Csr);
+        // Spreading the columns out leaves room for fewer rows in a panel.
+        let parts = narrow.parts().unwrap();
+        let indices =
+            parts.indices.to_vec::<i32>().unwrap().iter().map(|index| 50 * index).collect();
+        let (indptr, entries) =
+            (parts.indptr.to_vec::<i32>().unwrap(), parts.values.unwrap().to_vec::<f32>().unwrap());
+        let rows =
+            Matrix::sparse(&queue, Format::Csr, [n, 150_000], indptr, indices, entries).unwrap();
+        let square = cdist(&rows, &rows, &named(name));
+        check(&square, [&x, &x], &named(name));
+        let condensed = values(&quernel::pdist(&rows).metric(name).run().unwrap());
+        for ((i, j), got) in (0..n).flat_map(|i| (i + 1..n).map(move |j| (i, j))).zip(condensed) {
+            assert!(same(got, square[i * n + j]) && same(got, square[j * n + i]), "at {i}, {j}");
+        }
     }
 }
 

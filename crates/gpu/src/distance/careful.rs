@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use quernel_queue::Result;
 
 use crate::pair::cells::{BLOCK, Cells, Sink};
-use crate::pair::float::{Precision, Real, constant, is_finite, is_nan, is_zero};
+use crate::pair::float::{Precision, Real, constant, is_finite, is_nan, is_zero, nan};
 use crate::pair::groups::UNITS;
 use crate::pair::ranged::{Ranged, joined, ranged};
 use crate::pair::rows::{Cursor, END, Rows, Table};
@@ -134,7 +134,8 @@ fn measure(x: &Rows, y: &Rows, i: usize, j: usize, recipe: &Recipe) -> Real {
     if recipe.root != 0 {
         value.set(value.root());
     }
-    value.value()
+    // A sparse row that could not be normalised may have no entries to show it.
+    select(is_nan(own.rest + other.rest), nan(), value.value())
 }
 
 /// A cube lists the doubted cells in `height` rows of a block, and its units share them out.

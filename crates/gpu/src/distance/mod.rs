@@ -4,6 +4,7 @@
 //! that overflow, underflow or cancellation may have spoilt, and a `careful` kernel redoes those.
 
 mod careful;
+mod expansion;
 mod nearest;
 mod plan;
 mod prepare;

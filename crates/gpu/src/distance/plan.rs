@@ -7,6 +7,7 @@ use quernel_kernels::Layout;
 use quernel_kernels::distance::{Formula, Metric};
 use quernel_queue::{Fault, Result};
 
+use super::expansion::Expansion;
 use super::{Points, careful, prepare, sparse, sphere};
 use crate::pair::cells::{BLOCK, Part, Sink};
 use crate::pair::float::level_of;
@@ -23,8 +24,6 @@ const TAME: [[i32; 2]; 2] = [[-24, 40], [-390, 480]];
 const WEIGHT_REACH: i32 = 40;
 /// Under this order, the root of a Minkowski distance magnifies a step's errors too much.
 const LEAST_FAST_ORDER: f64 = 0.25;
-/// The rows of each side that show whether expanded squares would cancel.
-const PROBED: usize = 64;
 
 /// Which of the engine's values are redone.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +40,7 @@ enum Repair {
 pub struct Plan {
     pub x: Table,
     pub y: Table,
-    /// Both sides less a common centre, for [`Step::Expanded`], and any halves of them.
-    centred: Option<[(Table, Option<Tensor>); 2]>,
+    expansion: Option<Expansion>,
     work: Work,
     /// Each weight's fraction and exponent.
     weights: Option<Vec<(f64, i32)>>,
@@ -160,40 +158,17 @@ impl Plan {
             repair = Repair::None;
         }
         let (x, y) = (tables[0].clone(), tables[tables.len() - 1].clone());
-        Ok(Self { x, y, centred: None, work, weights, repair, is_tame: OnceCell::new() })
+        Ok(Self { x, y, expansion: None, work, weights, repair, is_tame: OnceCell::new() })
     }
 
-    /// Turns squared differences into products, which take half the time, if a sample shows that
-    /// few of them would cancel.
+    /// Takes squared differences from products, if that gains. A value then depends, in its last
+    /// bits, on the other rows.
     pub fn expand(&mut self, session: &Session<'_>) -> Result<()> {
-        let Self { x, y, work, .. } = self;
-        let is_large =
-            (x.len * y.len).saturating_mul(x.width) >= session.abilities().processors << 24;
-        let is_plain = x.pattern.is_none() && y.pattern.is_none() && work.weights.is_none();
-        let fits = x.len.max(y.len) * x.width <= session.room(work.item);
-        let gains = is_large && x.len.min(y.len) >= 4 * BLOCK && x.width >= 32;
-        if work.step != Step::Squares || self.repair == Repair::All || !(is_plain && fits && gains)
-        {
-            return Ok(());
+        if self.work.step == Step::Squares && self.weights.is_none() {
+            self.expansion = Expansion::new(session, [&self.x, &self.y], &self.work)?;
         }
-        let samples = [x.sample(PROBED)?, y.sample(PROBED)?];
-        let centre = prepare::centre(session, &samples)?;
-        let centred = |table: &Table| prepare::centred(session, table, &centre);
-        let (values, marks) =
-            (session.recycled(work.item, &[PROBED; 2])?, session.recycled(Item::U32, &[2])?);
-        let expanded = Work { step: Step::Expanded, ..work.clone() };
-        let sink =
-            Sink { values: &values, offset: 0, part: Part::All, marks: &marks, trusted: Sink::ANY };
-        session.sweep(&centred(&samples[0])?, &centred(&samples[1])?, &expanded, sink);
-        let mut values = session.download_floats(&values)?;
-        // Where both sides are one matrix, each row meets itself.
-        values.iter_mut().step_by(PROBED + 1).for_each(|value| *value = 0.0);
-        if values.iter().filter(|value| value.is_nan()).count() <= PROBED / 8 {
-            let ready = |table| {
-                centred(table).and_then(|table| Ok((table.clone(), session.halves(&table)?)))
-            };
-            self.centred = Some([ready(x)?, ready(y)?]);
-            (self.work, self.repair) = (expanded, Repair::Marked);
+        if self.expansion.is_some() {
+            self.repair = Repair::Marked;
         }
         Ok(())
     }
@@ -246,18 +221,12 @@ impl Plan {
         let blocks = band.len.div_ceil(BLOCK) * self.y.len.div_ceil(BLOCK);
         let marks = session.zeros(Item::U32, &[1 + blocks])?;
         let sink = Sink { values, offset, part, marks: &marks, trusted: self.trusted() };
-        match &self.centred {
+        match &self.expansion {
             _ if self.repair == Repair::All => {}
             _ if self.work.metric == Metric::Haversine => {
                 sphere::sweep(session, band, &self.y, sink)
             }
-            Some([(x, x_words), (y, y_words)]) => {
-                let x = Table { first: band.first, len: band.len, ..x.clone() };
-                match x_words.as_ref().zip(y_words.as_ref()) {
-                    Some(words) => session.sweep_halves([&x, y], words.into(), &self.work, sink),
-                    None => session.sweep(&x, y, &self.work, sink),
-                }
-            }
+            Some(expansion) => expansion.sweep(session, band, sink),
             None => session.sweep(band, &self.y, &self.work, sink),
         }
         let is_marked = || {

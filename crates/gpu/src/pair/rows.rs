@@ -104,7 +104,7 @@ impl Table {
 pub struct Rows {
     pub values: Array<Real>,
     starts: Array<u32>,
-    columns: Array<u32>,
+    pub columns: Array<u32>,
     tags: Array<Real>,
     offset: usize,
     pub row_step: usize,
