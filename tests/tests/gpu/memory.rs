@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use quernel::{Array, Error, Fault, Format, Matrix, Queue, Result, Usm, UsmKind};
+use quernel::{Array, DType, Error, Fault, Format, Layout, Matrix, Queue, Result, Usm, UsmKind};
 use quernel_tests::{config, gpu};
 
 const KINDS: [UsmKind; 3] = [UsmKind::Host, UsmKind::Shared, UsmKind::Device];
@@ -60,6 +60,15 @@ fn device_memory_is_kept_from_the_hosts_code() -> Result<()> {
     let read = Queue::global()?.run().kernel(frozen.read(), |_, _| Ok(()));
     assert!(matches!(read, Err(Error::DeviceMemory)));
     assert_eq!(frozen.to_vec()?, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_misaligned_view_is_refused() -> Result<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let bytes = Usm::<u8>::zeroed(gpu.device(), 16, UsmKind::Device)?.slice(2..10)?;
+    let view = Array::from_bytes(&gpu, &bytes, DType::F32, &Layout::row_major(&[2])?);
+    assert!(view.unwrap_err().to_string().contains("not aligned"));
     Ok(())
 }
 

@@ -8,6 +8,7 @@ pub use create::Placement;
 use quernel_kernels::Layout;
 pub use read::HostView;
 
+use crate::dtype::with_dtype;
 use crate::host_array::{check_dense, check_memory};
 use crate::{DType, Event, Fault, Queue, Result, Scalar, Usm, UsmKind};
 
@@ -33,8 +34,11 @@ impl Array {
     ) -> Result<Self> {
         check_memory(memory.as_ptr().addr(), memory.len(), dtype, layout)?;
         let span = layout.span();
+        let memory = memory.slice(span.start * dtype.size()..span.end * dtype.size())?;
+        // Memory that the host does not have yet has no address to check.
+        with_dtype!(dtype, T => memory.cast::<T>().map(drop))?;
         Ok(Self {
-            memory: memory.slice(span.start * dtype.size()..span.end * dtype.size())?,
+            memory,
             dtype,
             layout: Layout::from_strides(layout.shape(), layout.strides())?,
             queue: queue.clone(),

@@ -216,7 +216,7 @@ impl<'a> Invocation<'a> {
         if let Some(out) = self.out {
             arrays = arrays.with_out(out)?;
         }
-        arrays.submit(&entry, &self.params, self.depends)
+        arrays.submit(entry, &self.params, self.depends)
     }
 
     /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.

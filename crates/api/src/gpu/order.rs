@@ -1,6 +1,5 @@
 //! Medians and quantiles.
 
-use quernel_gpu::Item;
 use quernel_kernels::select;
 
 use crate::Result;
@@ -14,7 +13,7 @@ pub(crate) fn quantiles(request: &mut Request<'_>, plan: Plan) -> Result<()> {
     request.run_on_gpu(move |session, inputs, outputs| {
         let mut q = Vec::from_iter(plan.q);
         if q.is_empty() {
-            q = session.download(&session.dense(&inputs[1], Item::F64)?)?;
+            q = session.download_floats(&inputs[1])?;
             q.iter_mut().for_each(|q| *q /= plan.whole);
             check_range(&q, plan.whole)?;
         }

@@ -176,7 +176,7 @@ fn table(session: &Session<'_>, piece: &Tensor, anchor: usize) -> Result<Table> 
             let (integers, out) =
                 (session.dense(piece, given)?, session.recycled(Item::F64, piece.shape())?);
             let ((cubes, units), bias) =
-                (session.spread(out.len()), u32::from(given == Item::I64) << 31);
+                (session.units(out.len()), u32::from(given == Item::I64) << 31);
             with_client!(session, client => offsets::launch(
                 client, cubes, units, integers.arg(), out.arg(), out.len(), out.shape()[1], anchor, bias,
             ));
@@ -214,7 +214,7 @@ impl Variables {
         let parts = session.recycled(item, &[slots, len])?;
         for (fold, folded) in [(Fold::Largest, &variables.largest), (Fold::Sum, &variables.sums)] {
             for (skipped, piece) in variables.numbered() {
-                let (cubes, units) = session.spread(piece.len * slots);
+                let (cubes, units) = session.units(piece.len * slots);
                 with_client!(session, client => measure::launch(
                                     client, cubes, units, item, piece.arg(), variables.arg(skipped, piece), parts.arg(), slots, fold,
                 ));
@@ -259,7 +259,7 @@ impl Variables {
         let mut out = session
             .recycled(item, &if by_columns { [count, self.len] } else { [self.len, count] })?;
         for (skipped, piece) in self.numbered() {
-            let (cubes, units) = session.spread(piece.len * slots);
+            let (cubes, units) = session.units(piece.len * slots);
             with_client!(session, client => deviate::launch(
                             client, cubes, units, item, piece.arg(), self.arg(skipped, piece), self.sums.arg(), out.arg(),
                             InputScalar::new(self.total.recip(), item.storage()), first, count, slots, by_columns.into(),

@@ -134,7 +134,7 @@ impl<'a> Comoments<'a> {
             Statistic::Correlation => (1.0, 0),
         };
         let (correlates, (cubes, units)) =
-            (matches!(statistic, Statistic::Correlation), session.spread(len * len));
+            (matches!(statistic, Statistic::Correlation), session.units(len * len));
         with_client!(session, client => conclude::launch(
                     client, cubes, units, item, self.products.arg(), self.largest.arg(), matrix.arg(), matrix.offset(), len,
                     InputScalar::new(factor, item.storage()), exponent, correlates.into(),

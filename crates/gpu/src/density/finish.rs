@@ -108,7 +108,7 @@ fn merge_parts(
 pub fn merge(session: &Session<'_>, parts: &Tensor, sums: &Tensor, is_first: bool) {
     let (count, len) = (parts.shape()[0], sums.shape()[1]);
     let lanes = groups::column_lanes(count, len);
-    let (cubes, units) = session.spread(len * lanes);
+    let (cubes, units) = session.units(len * lanes);
     with_client!(session, client => merge_parts::launch(
             client, cubes, units, sums.item(), parts.arg(), sums.arg(), count, len, lanes, is_first.into(),
     ));
@@ -196,7 +196,7 @@ impl Pass<'_> {
         let [is_expanded, is_last] =
             [Rung::Expanded, Rung::Careful].map(|rung| u32::from(self.rung == rung));
         let (step, (cubes, units)) =
-            (if divisors.len() > 2 { 2 } else { 0 }, self.session.spread(queries.chosen.len));
+            (if divisors.len() > 2 { 2 } else { 0 }, self.session.units(queries.chosen.len));
         with_client!(self.session, client => conclude::launch(
                     client, cubes, units, out.item(), queries.arg(), sums.arg(), divisors.arg(),
                     RulesLaunch::new(a, b, c, is_expanded, is_last, log.into(), step, out.offset()),

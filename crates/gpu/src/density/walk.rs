@@ -96,7 +96,7 @@ impl Pass<'_> {
         let wanted = (session.abilities().processors << 12).div_ceil(len).min(1 << 13);
         let segment = count.div_ceil(wanted).max(LEAST_SEGMENT).min(self.longest_segment(width));
         let parts = session.recycled(item, &[count.div_ceil(segment), 2, len])?;
-        let (cubes, units) = session.spread(parts.len() / 2);
+        let (cubes, units) = session.units(parts.len() / 2);
         with_client!(session, client => walk::launch(
                     client, cubes, units, item, queries.arg(), points.arg(), squares.arg(), parts.arg(), segment,
                     self.others.into(), careful,

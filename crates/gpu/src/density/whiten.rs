@@ -269,8 +269,7 @@ impl<'a> Mapping<'a> {
     ) -> Result<Planes> {
         let stride = chosen.len.next_multiple_of(Planes::MULTIPLE);
         let values = session.recycled(table.item(), &[Planes::count(table.width), stride])?;
-        let ([is_data, is_expanded], (cubes, units)) =
-            (role.map(u32::from), session.spread(stride));
+        let ([is_data, is_expanded], (cubes, units)) = (role.map(u32::from), session.units(stride));
         let (biases, is_weighted) =
             (self.biases.unwrap_or(&self.numbers), self.biases.is_some().into());
         with_client!(session, client => whiten::launch(

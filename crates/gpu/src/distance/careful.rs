@@ -202,7 +202,7 @@ pub fn redo(
     let numbers = session.upload_floats(work.item, &numbers)?;
     // A unit takes only one cell where its loops are limited.
     let height = if session.abilities().loop_limit < usize::MAX { UNITS / BLOCK } else { BLOCK };
-    let (cubes, units) = session.spread(x.len.div_ceil(height) * y.len.div_ceil(BLOCK) * UNITS);
+    let (cubes, units) = session.units(x.len.div_ceil(height) * y.len.div_ceil(BLOCK) * UNITS);
     let (weighted, step, root) = (weights.is_some().into(), work.step as u32, work.root.into());
     with_client!(session, client => redo_cells::launch(
             client, cubes, units, work.item, x.arg(), y.arg(), RecipeLaunch::new(numbers.arg(), weighted, step, root),

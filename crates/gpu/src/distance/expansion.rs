@@ -148,7 +148,7 @@ impl Expansion {
         }
         let tagged = |table: &Table| -> Result<Table> {
             let (lengths, (cubes, units)) =
-                (session.recycled(work.item, &[table.len])?, session.spread(table.len));
+                (session.recycled(work.item, &[table.len])?, session.units(table.len));
             with_client!(session, client => squared_lengths::launch(
                 client, cubes, units, work.item, table.arg(), lengths.arg(),
             ));
@@ -172,13 +172,13 @@ impl Expansion {
         let across = panel.shape()[1];
         for some in y.bands(across) {
             let place = |erases: bool| {
-                let (cubes, units) = session.spread(some.len * some.lanes());
+                let (cubes, units) = session.units(some.len * some.lanes());
                 with_client!(session, client => place_rows::launch(
                     client, cubes, units, work.item, some.arg(), panel.arg(), across, some.lanes(), erases.into(),
                 ));
             };
             place(false);
-            let (cubes, units) = session.spread(x.len * across);
+            let (cubes, units) = session.units(x.len * across);
             with_client!(session, client => sweep_panel::launch(
                 client, cubes, units, work.item, x.arg(), some.arg(), panel.arg(),
                 work.arg(&x.values, x.width), sink.arg(y.len), across,

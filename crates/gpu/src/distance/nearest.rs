@@ -236,8 +236,7 @@ impl Search<'_> {
         let launch = |from: [&Tensor; 2], (to, row), segment: usize, found: usize| {
             let indexed = from[1].item() == Item::I64;
             let (count, others) = (BATCH.min(k - found), self.others && !indexed);
-            let (cubes, units) =
-                session.spread(rows * from[0].shape()[1].div_ceil(segment) * UNITS);
+            let (cubes, units) = session.units(rows * from[0].shape()[1].div_ceil(segment) * UNITS);
             with_client!(session, client => choose::launch(
                             client, cubes, units, matrix.item(), lists(from, 0), lists(to, row),
                             ChoiceLaunch::new(rows, segment, count, found, indexed.into(), band.first as u32, others.into(), flip),

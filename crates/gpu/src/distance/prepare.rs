@@ -9,7 +9,7 @@ use crate::pair::float::{
     Precision, Real, Total, constant, endless, from_words, is_finite, is_negative, is_zero, larger,
     level_of, magnitude, nan, opaque, quotient,
 };
-use crate::pair::groups::{Fold, Group};
+use crate::pair::groups::{Fold, Group, group_number};
 use crate::pair::ranged::{ranged, scaled};
 use crate::pair::rows::{Rows, Table};
 use crate::pair::steps::{Form, Step, Work};
@@ -97,7 +97,7 @@ pub fn normalised(session: &Session<'_>, table: &Table, formula: &Formula) -> Re
     let heaviest = weights.and_then(|weights| weights.iter().position(|&weight| weight >= 1.0));
     let (values, rests) =
         (session.recycled(item, table.values.shape())?, session.recycled(item, &[table.len])?);
-    let (cubes, units) = session.spread(table.len * table.lanes());
+    let (cubes, units) = session.units(table.len * table.lanes());
     with_client!(session, client => normalise::launch(
             client, cubes, units, item, table.arg(), work.arg(&table.values, table.width), values.arg(),
             rests.arg(), heaviest.unwrap_or(0), table.lanes(),
@@ -140,7 +140,7 @@ fn average(_real: Precision, x: &Rows, y: &Rows, out: &mut Array<Real>) {
 /// The mean row of two short tables of one shape.
 pub fn centre(session: &Session<'_>, [x, y]: &[Table; 2]) -> Result<Tensor> {
     let (centre, (cubes, units)) =
-        (session.recycled(x.item(), &[x.width])?, session.spread(x.width));
+        (session.recycled(x.item(), &[x.width])?, session.units(x.width));
     with_client!(session, client => average::launch(
             client, cubes, units, x.item(), x.arg(), y.arg(), centre.arg(),
     ));
@@ -174,7 +174,7 @@ pub fn centred(session: &Session<'_>, table: &Table, centre: &Tensor) -> Result<
     let item = table.item();
     let (values, lengths) =
         (session.recycled(item, table.values.shape())?, session.recycled(item, &[table.len])?);
-    let (cubes, units) = session.spread(table.len * table.lanes());
+    let (cubes, units) = session.units(table.len * table.lanes());
     with_client!(session, client => subtract::launch(
             client, cubes, units, item, table.arg(), centre.arg(), values.arg(), lengths.arg(), table.lanes(),
     ));
@@ -197,7 +197,7 @@ fn pack_bits(_real: Precision, rows: &Rows, out: &mut Array<Real>, words: usize)
 pub fn bits(session: &Session<'_>, table: &Table) -> Result<Table> {
     let words = table.width.div_ceil(32);
     let values = session.recycled(table.item(), &[table.len, words])?;
-    let (cubes, units) = session.spread(values.len());
+    let (cubes, units) = session.units(values.len());
     with_client!(session, client => pack_bits::launch(
         client, cubes, units, table.item(), table.arg(), values.arg(), words,
     ));
@@ -213,7 +213,7 @@ fn find_strays(
     most: u32,
     lanes: usize,
 ) {
-    let row = ABSOLUTE_POS / lanes;
+    let row = group_number(lanes);
     for entry in range_stepped(rows.start(row) + ABSOLUTE_POS % lanes, rows.end(row), lanes) {
         let size = magnitude(rows.value(row, entry));
         if size != 0 && size < least || size >= most && size < endless() {
@@ -227,7 +227,7 @@ pub fn lie_within(session: &Session<'_>, tables: &[&Table], exponents: [i32; 2])
     let found = session.zeros(Item::U32, &[1])?;
     for table in tables {
         let [least, most] = exponents.map(|exponent| level_of(table.item(), exponent));
-        let (cubes, units) = session.spread(table.len * table.lanes());
+        let (cubes, units) = session.units(table.len * table.lanes());
         with_client!(session, client => find_strays::launch(
                     client, cubes, units, table.item(), table.arg(), found.arg(), least, most, table.lanes(),
         ));

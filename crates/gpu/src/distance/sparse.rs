@@ -8,6 +8,7 @@ use quernel_queue::{Fault, Result};
 use super::Points;
 use super::prepare::lie_within;
 use crate::pair::float::{Precision, Real};
+use crate::pair::groups::group_number;
 use crate::pair::rows::{Rows, Table};
 use crate::pair::steps::Work;
 use crate::{Item, Session, Tensor, with_client};
@@ -47,7 +48,7 @@ fn words(session: &Session<'_>, integers: &Tensor) -> Result<Tensor> {
     }
     let (wide, narrow) =
         (session.dense(integers, item)?, session.recycled(Item::U32, integers.shape())?);
-    let (cubes, units) = session.spread(wide.len());
+    let (cubes, units) = session.units(wide.len());
     with_client!(session, client => saturate::launch(client, cubes, units, wide.arg(), narrow.arg(), wide.len()));
     Ok(narrow)
 }
@@ -62,7 +63,7 @@ fn inspect(
     width: u32,
     entries: u32,
 ) {
-    let (row, lane) = (ABSOLUTE_POS / LANES, ABSOLUTE_POS % LANES);
+    let (row, lane) = (group_number(LANES), ABSOLUTE_POS % LANES);
     let (start, end) = (starts[row], starts[min(row + 1, len)]);
     if row > len {
         terminate!();
@@ -131,7 +132,7 @@ fn table(session: &Session<'_>, points: Points<'_>, item: Item) -> Result<(Table
     if sparse.format == Format::Csr {
         let (starts, columns) = (words(session, sparse.indptr)?, words(session, sparse.indices)?);
         let (found, (cubes, units)) =
-            (session.zeros(Item::U32, &[2])?, session.spread((len + 1) * LANES));
+            (session.zeros(Item::U32, &[2])?, session.units((len + 1) * LANES));
         with_client!(session, client => inspect::launch(
             client, cubes, units, starts.arg(), columns.arg(), found.arg(), len, width as u32, columns.len() as u32,
         ));
@@ -145,7 +146,7 @@ fn table(session: &Session<'_>, points: Points<'_>, item: Item) -> Result<(Table
 
 #[cube(launch)]
 fn scatter(_real: Precision, rows: &Rows, out: &mut Array<Real>, lanes: usize) {
-    let row = ABSOLUTE_POS / lanes;
+    let row = group_number(lanes);
     let end = rows.end(row);
     for entry in range_stepped(rows.start(row) + ABSOLUTE_POS % lanes, end, lanes) {
         out[row * rows.width + rows.column(entry, end)] = rows.value(row, entry);
@@ -154,7 +155,7 @@ fn scatter(_real: Precision, rows: &Rows, out: &mut Array<Real>, lanes: usize) {
 
 fn densified(session: &Session<'_>, table: &Table) -> Result<Table> {
     let values = session.zeros(table.item(), &[table.len, table.width])?;
-    let (cubes, units) = session.spread(table.len * table.lanes());
+    let (cubes, units) = session.units(table.len * table.lanes());
     with_client!(session, client => scatter::launch(
             client, cubes, units, table.item(), table.arg(), values.arg(), table.lanes(),
     ));

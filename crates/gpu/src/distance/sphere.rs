@@ -110,7 +110,7 @@ pub fn check(session: &Session<'_>, name: &'static str, table: &Table) -> Result
 
 /// Gives `sink` the angle between each pair of dense rows.
 pub fn sweep(session: &Session<'_>, x: &Table, y: &Table, sink: Sink<'_>) {
-    let (cubes, units) = session.spread(x.len * y.len);
+    let (cubes, units) = session.units(x.len * y.len);
     with_client!(session, client => angles::launch(
             client, cubes, units, x.item(), x.arg(), y.arg(), sink.arg(y.len),
     ));

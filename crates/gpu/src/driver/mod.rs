@@ -11,7 +11,10 @@ use cubecl::wgpu::WgpuRuntime;
 use quernel_queue::backend::Description;
 use quernel_queue::{Error, Result};
 
-use crate::Item;
+use crate::{Item, Tensor};
+
+/// CubeCL bounds each access by a 32-bit count of its buffer's words.
+const MAX_BUFFER: usize = 4 * Tensor::MAX_POSITIONS;
 
 /// CubeCL's client, for whichever runtime drives the GPU. [`with_client!`](crate::with_client)
 /// writes code once for both.
@@ -141,7 +144,7 @@ impl Driver {
             plane: has_planes.then_some(hardware.plane_size_max),
             processors: hardware.num_streaming_multiprocessors.unwrap_or(estimate) as usize,
             shared_bytes: hardware.max_shared_memory_size,
-            max_buffer: properties.memory.max_page_size as usize / 512 * 512,
+            max_buffer: (properties.memory.max_page_size as usize).min(MAX_BUFFER) / 512 * 512,
             loop_limit: if software { u16::MAX.into() } else { usize::MAX },
         };
         Ok(Self { client, abilities, raw })

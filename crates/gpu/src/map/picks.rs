@@ -128,7 +128,7 @@ impl Session<'_> {
             Ok(())
         })?;
         if !has_stray {
-            return Ok(Places { tensor, may_repeat: true });
+            return Ok(Places { may_repeat: tensor.len() > 1, tensor });
         }
         let least = self.whole_extreme(indices, End::Least)?;
         let index = if least < -(len as i128) {

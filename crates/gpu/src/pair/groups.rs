@@ -5,7 +5,13 @@ use cubecl::prelude::*;
 use super::float::{Precision, Real, Total, constant, larger};
 
 /// The units in a cube.
-pub const UNITS: usize = 256;
+pub const UNITS: usize = crate::access::UNITS as usize;
+
+/// The number of this unit's group of `lanes`. `ABSOLUTE_POS` would wrap in a long launch.
+#[cube]
+pub fn group_number(lanes: usize) -> usize {
+    CUBE_POS * (UNITS / lanes) + UNIT_POS as usize / lanes
+}
 
 /// The units that share a row of `len`: a power of two.
 pub fn lanes(len: usize) -> usize {

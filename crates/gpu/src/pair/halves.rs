@@ -186,7 +186,7 @@ impl Session<'_> {
             Item::U32,
             &[table.len.next_multiple_of(8), table.width.next_multiple_of(DEPTH)],
         )?;
-        let (cubes, units) = self.spread(words.len());
+        let (cubes, units) = self.units(words.len());
         with_client!(self, client => split::launch(
             client, cubes, units, Item::F32, table.arg(), words.arg(), words.len(),
         ));

@@ -17,7 +17,6 @@ mod tiles;
 pub mod twofold;
 
 use cells::{BLOCK, Sink};
-use cubecl::prelude::*;
 use groups::{Fold, UNITS};
 use quernel_queue::{Fault, Result};
 use rows::Table;
@@ -35,11 +34,6 @@ pub fn of_type<T>(item: Item, [single, double]: [T; 2]) -> T {
 }
 
 impl Session<'_> {
-    /// A launch with at least `count` units, in cubes of [`UNITS`].
-    pub(crate) fn spread(&self, count: usize) -> (CubeCount, CubeDim) {
-        (self.cubes(count.div_ceil(UNITS)), CubeDim::new_1d(UNITS as u32))
-    }
-
     /// The instructions, counted for each unit, between two checks for cancellation.
     pub(crate) fn stint(&self) -> usize {
         self.abilities().processors << 32
@@ -87,7 +81,7 @@ impl Session<'_> {
     pub(crate) fn fold_columns(&self, parts: &Tensor, height: usize, out: &Tensor, fold: Fold) {
         let (len, item) = (out.len(), out.item());
         let lanes = groups::column_lanes(height, len);
-        let (cubes, units) = self.spread(len * lanes);
+        let (cubes, units) = self.units(len * lanes);
         with_client!(self, client => groups::fold_columns::launch(
                     client, cubes, units, item, parts.arg(), out.arg(), height, len, lanes, fold,
         ));
@@ -113,7 +107,7 @@ impl Session<'_> {
         if let Some(tiling) = self.tiling([x.len, y.len], x.width, work).filter(|_| !sparse) {
             let [tall, wide] = tiling.blocks.map(|blocks| blocks * BLOCK);
             let (cubes, units) =
-                self.spread(x.len.div_ceil(tall) * y.len.div_ceil(wide) * spans * UNITS);
+                self.units(x.len.div_ceil(tall) * y.len.div_ceil(wide) * spans * UNITS);
             with_client!(self, client => tiles::sweep_tiles::launch(
                             client, cubes, units, item, x.arg(), y.arg(), work.arg(&x.values, x.width),
                             sink.arg(y.len), tiling,
@@ -126,7 +120,7 @@ impl Session<'_> {
             } else {
                 1
             };
-            let (cubes, units) = self.spread(x.len.next_multiple_of(stack) * y.len * spans);
+            let (cubes, units) = self.units(x.len.next_multiple_of(stack) * y.len * spans);
             with_client!(self, client => singly::sweep_singly::launch(
                             client, cubes, units, item, x.arg(), y.arg(), work.arg(&x.values, x.width),
                             sink.arg(y.len), stack, work.step, sparse,
