@@ -3,7 +3,7 @@
     pip install . --group dask-bench
     python benches/on_dask.py [CASE ...]
 
-Every case reads the data from its files. `read` does nothing else, and so is the bound.
+Every case reads the data from its files. The last column is the time to do only that.
 """
 
 import argparse
@@ -130,19 +130,19 @@ def main() -> None:
         Client(cluster) as client,
     ):
         client.run(lambda: [__import__(name).__name__ for name in ("quernel.dask", "dask_ml")])
-        corners(table).compute()
-        read, _ = timed(lambda: corners(table).sum(), options.repeats)
         print(f"{table.nbytes >> 20} MiB on {WORKERS} workers of {MEMORY >> 20} MiB")
-        print("| Case | quernel, s | Peer | Peer, s | Times as fast | Over reading |")
-        print(f"|---|--:|---|--:|--:|--:|\n| read | {read:.2f} | | | | |")
+        print("| Case | quernel, s | Peer | Peer, s | Times as fast | Reading, s |")
+        print("|---|--:|---|--:|--:|--:|")
         for name in options.cases or chosen:
             peer, ours, theirs = chosen[name]
-            # Whoever goes first must not pay for bringing the files into the system's cache.
-            corners(labels if name == "bincount" else table).compute()
+            reading = corners(labels if name == "bincount" else table).sum
+            # The first passes bring the files into the system's cache.
+            timed(reading, options.repeats)
+            read, _ = timed(reading, options.repeats)
             own, result = timed(ours, options.repeats)
             other, expected = timed(theirs, options.repeats)
             np.testing.assert_allclose(result, expected, 1e-6, 1e-9 * np.abs(expected).max())
-            figures = f"{own:.2f} | {peer} | {other:.2f} | {other / own:.1f} | {own / read:.2f}"
+            figures = f"{own:.2f} | {peer} | {other:.2f} | {other / own:.1f} | {read:.2f}"
             print(f"| {name} | {figures} |", flush=True)
 
 
