@@ -1,5 +1,7 @@
 //! The least and the greatest value, where they are, and the range between them.
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
 use quernel_queue::{Cx, Result};
 
 use super::engine::{Sink, reduce};
@@ -42,6 +44,28 @@ fn saturate_booleans(level: Level, from: &[u8], to: &mut [u8]) {
     });
 }
 
+/// The bits of an `f16` as an integer in the same order, with NaN at one end.
+#[inline(always)]
+fn rank_half(bits: u16, nan_is_high: bool) -> u16 {
+    let rank = bits ^ ((bits.cast_signed() >> 15).cast_unsigned() | 0x8000);
+    let is_nan = bits & 0x7fff > f16::INFINITY.to_bits();
+    if is_nan { if nan_is_high { u16::MAX } else { 0 } } else { rank }
+}
+
+fn rank_halves<const NAN_IS_HIGH: bool>(level: Level, from: &[u8], to: &mut [u8]) {
+    let (from, to): (&[u16], &mut [u16]) = (cast_slice(from), cast_slice_mut(to));
+    dispatch!(level, _ => for (rank, &bits) in to.iter_mut().zip(from) {
+        *rank = rank_half(bits, NAN_IS_HIGH);
+    });
+}
+
+/// The reverse of [`rank_halves`]. Both ends become NaN.
+fn unrank_halves(_: Level, from: &[u8], to: &mut [u8]) {
+    for (bits, &rank) in cast_slice_mut::<_, u16>(to).iter_mut().zip(cast_slice::<_, u16>(from)) {
+        *bits = if rank >= 0x8000 { rank ^ 0x8000 } else { !rank };
+    }
+}
+
 impl Reduction<'_> {
     /// The least or greatest of real values and any `initial`, in their own type.
     ///
@@ -53,17 +77,26 @@ impl Reduction<'_> {
         initial: Option<Cast>,
         out: Results<'_>,
     ) -> Result<()> {
-        let (storage, values) = (self.values.storage, self.values.as_lanes());
-        let initial = initial.map(|initial| match (storage.class, values.working) {
+        let (storage, greatest) = (self.values.storage, end == End::Greatest);
+        let (mut values, mut class, mut sink) =
+            (self.values.as_stored(), storage.class, Sink::bits(out));
+        // NaN is ranked so that it wins, or so that it loses if it is skipped.
+        let nan_is_high = greatest != self.skip_nan;
+        if storage.is(Class::Float, 2) {
+            let rank = if nan_is_high { rank_halves::<true> } else { rank_halves::<false> };
+            (values, class, sink) =
+                (self.values.converted(2, rank), Class::Unsigned, sink.through(unrank_halves));
+        }
+        let initial = initial.map(|initial| match (storage.class, storage.size) {
+            (Class::Float, 2) => rank_half(f16::narrow(initial).to_bits(), nan_is_high).into(),
             (Class::Float, 4) => f32::narrow(initial).to_bits().into(),
             (Class::Float, _) => f64::narrow(initial).to_bits(),
             (Class::Signed, _) => i64::narrow(initial) as u64,
             _ => u64::narrow(initial),
         });
-        let sink = if values.convert.is_some() { Sink::halves(out) } else { Sink::bits(out) };
-        let (job, greatest) = (self.job(values), end == End::Greatest);
-        with_lane!(storage.class, values.working, T => {
-            reduce(cx, &Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial), job, sink)
+        with_lane!(class, storage.size, T => {
+            let extremum = Extremum::<T>::new(greatest, storage.bias(), self.skip_nan, initial);
+            reduce(cx, &extremum, self.job(values), sink)
         })
     }
 

@@ -44,12 +44,10 @@ pub fn along<S: Simd, F: Fold<S>>(simd: S, run: Run<'_>, padding: S::u8s, mut fo
     let weights = if F::WEIGHTED { &run.weights[..values.len()] } else { values };
     for (values, weights) in values.chunks_exact(BAND * len).zip(weights.chunks_exact(BAND * len)) {
         let mut band = ([zero; BAND], [zero; BAND]);
-        if run.ahead != 0 {
-            for line in 0..BAND * len / VECTOR {
-                prefetch(simd, values, run.ahead.wrapping_add(line * VECTOR));
-            }
-        }
         for i in 0..BAND {
+            if run.ahead != 0 && i * len % VECTOR == 0 {
+                prefetch(simd, values, run.ahead.wrapping_add(i * len));
+            }
             (band.0[i], band.1[i]) = (load(simd, values, i * len), load(simd, weights, i * len));
         }
         fold.take(band.0, band.1);
@@ -217,6 +215,10 @@ fn take_rows<S: Simd, F: Fold<S>, const N: usize>(
     // Evenly spaced bands are all read through one set of views, with one check of their bounds.
     let pitch = values.pitch.filter(|_| !F::WEIGHTED || weights.pitch == values.pitch);
     let (bands, step) = pitch.map_or((1, 0), |pitch| (rows.len() / N, N * pitch));
+    // A few accumulators would wait for their own stores, so each takes all the bands in one go. But
+    // a large tile is read in the order of memory.
+    let one_go = folds.len() == 1 || folds.len() <= 4 && bands * step <= AHEAD;
+    let held = if one_go { bands } else { 1 };
     let mut top = rows.start;
     while top < rows.end {
         let span = (bands - 1) * step + last + len;
@@ -225,16 +227,22 @@ fn take_rows<S: Simd, F: Fold<S>, const N: usize>(
             let own = values.row(top + i, span);
             *views = [own, if F::WEIGHTED { weights.row(top + i, span) } else { own }];
         }
-        for band in 0..bands {
-            for (strip, fold) in folds.iter_mut().enumerate() {
-                let at = band * step + (left + strip * len).min(last);
-                let mut band = ([zero; N], [zero; N]);
-                for (i, &[own, weights]) in views.iter().enumerate() {
-                    prefetch(simd, own, at.wrapping_add(values.ahead));
-                    (band.0[i], band.1[i]) = (load(simd, own, at), load(simd, weights, at));
+        let mut done = 0;
+        while done < bands {
+            let next = bands.min(done + held);
+            for (strip, kept) in folds.iter_mut().enumerate() {
+                let (mut fold, column) = (*kept, (left + strip * len).min(last));
+                for at in (done..next).map(|band| band * step + column) {
+                    let mut band = ([zero; N], [zero; N]);
+                    for (i, &[own, weights]) in views.iter().enumerate() {
+                        prefetch(simd, own, at.wrapping_add(values.ahead));
+                        (band.0[i], band.1[i]) = (load(simd, own, at), load(simd, weights, at));
+                    }
+                    fold.take(band.0, band.1);
                 }
-                fold.take(band.0, band.1);
+                *kept = fold;
             }
+            done = next;
         }
         top += bands * N;
     }

@@ -163,8 +163,8 @@ impl Plan {
         // Tables that share their rows' cache lines would each fetch them again.
         let apart =
             step >= reduced.line_stride(0).abs() && (reduced.line_len() == values || values <= 64);
-        // The narrowest rows are single elements to a transposition.
-        let narrow = kept.line_stride(0) == 1 && (9..FOLDED).contains(&(line * size));
+        // The narrowest would leave too many lanes idle.
+        let narrow = kept.line_stride(0) == 1 && (VECTOR / 4 + 1..FOLDED).contains(&(line * size));
         (narrow && !costs.staged && (kept.count() == line || apart)).then(|| {
             let batch = (CHUNK[0] / 2 / values).min(WIDE / 2) / size / line;
             let plan =
@@ -216,9 +216,9 @@ fn fold(width: usize, height: usize, size: usize) -> usize {
         return 1;
     }
     // Each column of the folded table has a state to merge, which this many rows pay for.
-    let most = (height / 256).max((VECTOR / size).div_ceil(width));
+    let most = (height / 128).max((VECTOR / size).div_ceil(width));
     let whole_vectors = (VECTOR / size) >> width.trailing_zeros().min((VECTOR / size).ilog2());
     let enough = (FOLDED / size).div_ceil(width);
-    let aligned = enough.next_multiple_of(whole_vectors);
-    if aligned <= most && aligned * width * size <= WIDE / 2 { aligned } else { enough.min(most) }
+    let aligned = enough.next_multiple_of(whole_vectors).min(most / whole_vectors * whole_vectors);
+    if aligned > 0 && aligned * width * size <= WIDE / 2 { aligned } else { enough.min(most) }
 }

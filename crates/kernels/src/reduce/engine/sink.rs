@@ -3,14 +3,12 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::f16;
 use num_complex::Complex;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::buffer::Buffer;
 use super::reducer::AnyReducer;
-use crate::convert::convert;
 use crate::reduce::Results;
 use crate::reduce::stored::Class;
 use crate::simd::Level;
@@ -46,9 +44,9 @@ impl<'a> Sink<'a> {
         Self { convert, ..Self::bits(out) }
     }
 
-    /// For `f32` outputs, where the results are `f16`.
-    pub fn halves(out: Results<'a>) -> Self {
-        Self { convert: Some(convert::<f32, f16>), ..Self::bits(out) }
+    /// The same results, for outputs that `convert` turns into them.
+    pub fn through(self, convert: Convert) -> Self {
+        Self { convert: Some(convert), ..self }
     }
 
     /// For 64-bit integer outputs that fit the results' type.

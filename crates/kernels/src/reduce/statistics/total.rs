@@ -20,7 +20,7 @@ const TINY: f64 = power_of_two(-900);
 pub struct Terms {
     size: usize,
     counting: Counting,
-    along: fn(Level, Run<'_>) -> Sum,
+    along: fn(Level, &Run<'_>) -> (f64, f64),
     each: fn(Level, Whole<'_>, Out<'_>) -> bool,
 }
 
@@ -97,7 +97,12 @@ impl Reducer for Total {
 
     #[inline(always)]
     fn along(&self, level: Level, run: Run<'_>, state: &mut Sum) {
-        let sum = (self.terms.along)(level, run);
+        let (terms, weights) = (self.terms.along)(level, &run);
+        if terms.is_nan() {
+            *state = state.plus(careful(self.terms.counting, self.terms.size, run));
+            return;
+        }
+        let sum = Sum::new(terms, weights);
         *state =
             if state.weights.is_zero() && state.terms.is_zero() { sum } else { state.plus(sum) };
     }
@@ -253,19 +258,19 @@ impl<S: Simd, T: Sample, const SKIP: bool, const WEIGHTED: bool> Condense<S>
     }
 }
 
-fn sum_run<T: Sample, const SKIP: bool, const WEIGHTED: bool>(level: Level, run: Run<'_>) -> Sum {
-    let (terms, weights) = dispatch!(level, simd => sum_lanes::<_, T, SKIP, WEIGHTED>(simd, run));
-    if terms.is_finite() && weights.is_finite() {
-        return Sum::new(terms, weights);
-    }
+/// The sum of the terms, which is NaN if it must be done again, and that of the weights.
+fn sum_run<T: Sample, const SKIP: bool, const WEIGHTED: bool>(
+    level: Level,
+    run: &Run<'_>,
+) -> (f64, f64) {
+    let (terms, weights) = dispatch!(level, simd => sum_lanes::<_, T, SKIP, WEIGHTED>(simd, *run));
     // A sum that met NaN or the other infinity would be NaN, so one infinite value settles it.
-    if !WEIGHTED
-        && terms.is_infinite()
-        && run.values::<T>().iter().any(|value| value.real().is_infinite())
-    {
-        return Sum::new(terms, weights);
-    }
-    careful(Counting::of(SKIP, WEIGHTED), size_of::<T>(), run)
+    let is_settled = || {
+        let mut values = run.values::<T>().iter();
+        !WEIGHTED && terms.is_infinite() && values.any(|value| value.real().is_infinite())
+    };
+    let is_sound = terms.is_finite() && weights.is_finite() || is_settled();
+    (if is_sound { terms } else { f64::NAN }, weights)
 }
 
 #[inline(always)]
