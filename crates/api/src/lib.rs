@@ -21,7 +21,7 @@ pub mod registry;
 pub use array::{Array, HostView, Placement};
 pub use call::{Arrays, Call, IntoOperand, Operand, Results, Submitted, call};
 #[doc(hidden)]
-pub use call::{HostResults, Invocation, Out, SparseSlots};
+pub use call::{HostResults, Invocation, Out, SparseSlots, Vacancy};
 pub use dtype::{DType, Kind, Scalar};
 pub use functions::*;
 pub use half::f16;

@@ -18,7 +18,7 @@ use quernel::{
 use quernel_queue::backend::{self, Exposure};
 use smallvec::SmallVec;
 
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, exception};
 
 /// Results up to this size are copied into NumPy's own memory, which is cheaper than an owner object.
 const MOST_BYTES_COPIED: usize = 4096;
@@ -162,12 +162,11 @@ impl<'py> Plain<'py> {
         let len: usize = shape.iter().product();
         // SAFETY: the elements of a row-major array fill this range.
         let bytes = unsafe { self.bytes(self.data(), len * self.dtype.size()) };
-        call.fill_input(
-            position,
-            #[inline(always)]
-            || Ok(Operand::Host(HostArray::from_row_major_bytes(bytes, self.dtype, &shape)?)),
-        )
-        .or_raise()?;
+        let vacancy = call.vacancy(position);
+        match HostArray::from_row_major_bytes(bytes, self.dtype, &shape) {
+            Ok(host) => vacancy.fill(Operand::Host(host)),
+            Err(error) => return Err(exception(error)),
+        }
         Ok(len)
     }
 

@@ -34,6 +34,18 @@ pub struct Invocation<'a> {
     pub kind: Option<UsmKind>,
 }
 
+/// The empty place of an array argument.
+pub struct Vacancy<'call, 'a>(&'call mut Option<Operand<'a>>);
+
+impl<'a> Vacancy<'_, 'a> {
+    /// Puts the argument there.
+    #[inline(always)]
+    pub fn fill(self, operand: Operand<'a>) {
+        // There is nothing to drop, and any code to do so would keep the operand in memory.
+        std::mem::forget(self.0.replace(operand));
+    }
+}
+
 impl<'a> Invocation<'a> {
     /// A call of this function with no arguments yet.
     #[inline(always)]
@@ -55,32 +67,24 @@ impl<'a> Invocation<'a> {
 
     /// Sets an array argument by its place in the signature.
     pub fn set_input_at(&mut self, position: usize, operand: Operand<'a>) {
-        *self.vacate(position) = Some(operand);
+        self.vacancy(position).fill(operand);
     }
 
-    /// As [`set_input_at`](Self::set_input_at), with the argument built where it will stay.
+    /// Empties the place of an array argument, so that one can be built where it will stay.
     ///
     /// Moving what has just been written stalls the CPU for longer than a small kernel takes.
     #[inline(always)]
-    pub fn fill_input(
-        &mut self,
-        position: usize,
-        make: impl FnOnce() -> Result<Operand<'a>>,
-    ) -> Result<()> {
-        let slot = match self.inputs.get_mut(position) {
-            Some(slot @ None) => slot,
-            _ => self.vacate(position),
-        };
-        // The slot is empty, and any code to drop what it held would keep the operand in memory.
-        std::mem::forget(slot.replace(make()?));
-        Ok(())
+    pub fn vacancy(&mut self, position: usize) -> Vacancy<'_, 'a> {
+        if !matches!(self.inputs.get(position), Some(None)) {
+            self.vacate(position);
+        }
+        Vacancy(&mut self.inputs[position])
     }
 
-    fn vacate(&mut self, position: usize) -> &mut Option<Operand<'a>> {
+    fn vacate(&mut self, position: usize) {
         assert!(position < self.signature.inputs.len());
         self.inputs.resize_with(self.inputs.len().max(position + 1), || None);
         self.inputs[position] = None;
-        &mut self.inputs[position]
     }
 
     #[inline(always)]

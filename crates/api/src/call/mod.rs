@@ -17,7 +17,7 @@ mod sparse;
 pub use arrays::{Arrays, Submitted};
 pub use builder::{Call, Results, call};
 pub(crate) use invocation::check_device;
-pub use invocation::{HostResults, Invocation};
+pub use invocation::{HostResults, Invocation, Vacancy};
 pub(crate) use io::{Input, Inputs, Output};
 pub use operand::{IntoOperand, Operand};
 pub use out::Out;

@@ -58,13 +58,9 @@ pub trait IntoOperand<'a>: Sized {
 
     /// Makes it an argument of `call`. A sparse matrix becomes several.
     #[doc(hidden)]
-    #[inline(always)]
+    #[inline]
     fn bind(self, call: &mut Invocation<'a>, name: &str) -> Result<()> {
-        call.fill_input(
-            call.input_position(name)?,
-            #[inline(always)]
-            || self.into_operand(),
-        )
+        call.set_input(name, self.into_operand()?)
     }
 }
 
@@ -88,6 +84,13 @@ macro_rules! into_operand {
                 let $value = self;
                 Ok($operand)
             }
+
+            #[inline(always)]
+            fn bind(self, call: &mut Invocation<'a>, name: &str) -> Result<()> {
+                let ($value, vacancy) = (self, call.vacancy(call.input_position(name)?));
+                vacancy.fill($operand);
+                Ok(())
+            }
         }
     )*};
 }
@@ -100,8 +103,8 @@ into_operand! {
     [] &'a HostArray<'_>: |host| Operand::Host(host.view());
     [T: Into<Number>] T: |number| Operand::Number(number.into());
     [T: Scalar] &'a [T]: |data| Operand::Host(HostArray::of_slice(data));
-    [T: Scalar] &'a Vec<T>: |data| data.as_slice().into_operand()?;
-    [T: Scalar, const N: usize] &'a [T; N]: |data| data.as_slice().into_operand()?;
+    [T: Scalar] &'a Vec<T>: |data| Operand::Host(HostArray::of_slice(data));
+    [T: Scalar, const N: usize] &'a [T; N]: |data| Operand::Host(HostArray::of_slice(data));
     [T: Scalar, const N: usize] &'a [[T; N]]: |rows| Operand::Host(HostArray::new(rows.as_flattened(), &[rows.len(), N])?);
     [T: Scalar, const N: usize] &'a Vec<[T; N]>: |rows| rows.as_slice().into_operand()?;
     [T: Scalar, const N: usize, const M: usize] &'a [[T; N]; M]: |rows| rows.as_slice().into_operand()?;
