@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each, without_lanes, zeroed_once};
+use super::{Block, Job, Spread, Summand, Table, add_each, note, without_lanes, zeroed_once};
 use crate::Source;
 
 /// Past this many slots, bytes keep the table in a nearer cache than words would.
@@ -111,11 +111,4 @@ impl Table for Counters {
         self.words.iter().for_each(|words| add_each(sums, &words[first..]));
         self.bytes.iter().for_each(|bytes| add_each(sums, &bytes[first..]));
     }
-}
-
-/// Keeps the rare push out of a hot loop.
-#[cold]
-#[inline(never)]
-fn note(slots: &mut Vec<u32>, slot: u32) {
-    slots.push(slot);
 }

@@ -166,3 +166,10 @@ fn zeroed_once<'a, T: Pod>(
         None => memory.insert(cx.scratch(len)?),
     })
 }
+
+/// Keeps the rare push out of a hot loop.
+#[cold]
+#[inline(never)]
+fn note<T>(list: &mut Vec<T>, item: T) {
+    list.push(item);
+}

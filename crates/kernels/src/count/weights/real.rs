@@ -6,7 +6,7 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, zeroed_once};
+use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, note, zeroed_once};
 use crate::Source;
 use crate::count::block::BLOCK;
 use crate::count::spread::{LANES, Sent};
@@ -19,10 +19,6 @@ use crate::simd::dispatch;
 const HEADROOM: f64 = (1_u128 << 64) as f64;
 /// The most terms in a plain sum. With the sum over parts, the roundings stay under 1e-13.
 const TERMS: usize = SHORT_ROW;
-const GROUP_TERMS: u16 = 512;
-/// Slots are grouped until their counts of terms are about this few, and stay in cache.
-const GROUPS: usize = 1 << 13;
-const LARGEST_GROUP: usize = 64;
 /// Values take turns among this many copies of a few bins, which then fill that much more slowly.
 const COPIES: usize = 4;
 
@@ -55,8 +51,8 @@ pub struct RealSums {
 enum Upkeep {
     /// All are, after so many blocks have gone to the copies or to the lanes.
     Swept { copies: Scratch<f64>, copy_blocks: usize, lane_blocks: usize },
-    /// A group of `1 << shift` neighbours is, when they have had [`GROUP_TERMS`] between them.
-    Counted { terms: Scratch<u16>, shift: u32 },
+    /// Each is, when its count of terms wraps.
+    Counted(Scratch<u8>),
 }
 
 impl Summand for RealWeights<'_> {
@@ -68,10 +64,7 @@ impl Summand for RealWeights<'_> {
 
     fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<RealSums> {
         let upkeep = match self.scaled || spread.own_lanes().is_none() {
-            true => {
-                let shift = (spread.slots() / GROUPS).clamp(1, LARGEST_GROUP).ilog2();
-                Upkeep::Counted { terms: cx.scratch((spread.slots() >> shift) + 1)?, shift }
-            }
+            true => Upkeep::Counted(cx.scratch(spread.slots())?),
             false => Upkeep::Swept {
                 copies: cx.scratch(COPIES * spread.lanes_of(0))?,
                 copy_blocks: 0,
@@ -164,14 +157,6 @@ pub fn resolved(sum: f64, error: f64) -> f64 {
     if sum.is_finite() { sum + error } else { sum }
 }
 
-/// Moves the sums of `slots` to the list of those that are `due`.
-#[cold]
-#[inline(never)]
-fn set_aside(sums: &mut [f64], slots: Range<usize>, due: &mut Vec<(usize, f64)>) {
-    let taken = slots.clone().zip(sums[slots.start..].iter_mut().map(take));
-    due.extend(taken.filter(|&(_, sum)| sum != 0.0));
-}
-
 /// The copies, each of the same length.
 #[inline(always)]
 fn split(copies: &mut [f64]) -> [&mut [f64]; COPIES] {
@@ -242,20 +227,16 @@ impl Table for RealSums {
             *blocks == 0
         };
         match &mut self.upkeep {
-            &mut Upkeep::Counted { ref mut terms, shift } => {
-                let (terms, scale) = (&mut **terms, if self.scaled { 1.0 / HEADROOM } else { 1.0 });
-                block.each(
-                    #[inline(always)]
-                    |_, slot, weight| {
-                        sums[slot] += weight * scale;
-                        let group = slot >> shift;
-                        terms[group] += 1;
-                        if terms[group] == GROUP_TERMS {
-                            terms[group] = 0;
-                            set_aside(sums, group << shift..(group + 1) << shift, &mut self.due);
-                        }
-                    },
-                );
+            Upkeep::Counted(terms) => {
+                let (terms, scale) =
+                    (&mut terms[..sums.len()], if self.scaled { 1.0 / HEADROOM } else { 1.0 });
+                block.each(|_, slot, weight| {
+                    sums[slot] += weight * scale;
+                    terms[slot] = terms[slot].wrapping_add(1);
+                    if terms[slot] == 0 {
+                        note(&mut self.due, (slot, take(&mut sums[slot])));
+                    }
+                });
                 self.carry_due(cx)
             }
             Upkeep::Swept { lane_blocks, .. } if block.sent == Sent::OwnLanes => {
@@ -282,6 +263,9 @@ impl Table for RealSums {
     }
 
     fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
+        if let Upkeep::Counted(terms) = &mut self.upkeep {
+            terms[lanes.clone()].fill(0);
+        }
         let mut total: f64 = self.sums[lanes.clone()].iter_mut().map(take).sum();
         if let Some(carried) = &mut self.carried {
             let (sums, errors) = carried.split_at_mut(self.sums.len());
