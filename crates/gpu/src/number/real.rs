@@ -27,9 +27,11 @@ pub(crate) fn real_of(bits: u64) -> Real {
 }
 
 #[cube]
+#[allow(unused_mut, reason = "CUDA C reinterprets variables, but not constants")]
 pub(crate) fn bits_of(value: Real) -> u64 {
     let size = Real::type_size().comptime();
-    if size == 8 { u64::reinterpret(value) } else { u64::cast_from(u32::reinterpret(value)) }
+    let mut held = value;
+    if size == 8 { u64::reinterpret(held) } else { u64::cast_from(u32::reinterpret(held)) }
 }
 
 /// `value`, which a compiler can no longer regroup with what is done to it next.
