@@ -103,6 +103,7 @@ impl<'a> HostArray<'a> {
 
     /// The memory, if this array owns it.
     #[inline]
+    #[doc(hidden)]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         self.parts_mut().map(|(bytes, _)| bytes)
     }

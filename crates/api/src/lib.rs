@@ -15,6 +15,7 @@ mod ndarray_interop;
 #[cfg(feature = "npy")]
 mod npy;
 mod number;
+pub mod options;
 mod print;
 pub mod registry;
 

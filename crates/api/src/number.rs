@@ -36,6 +36,7 @@ impl Number {
     }
 
     /// Its element type beside an array of `other`.
+    #[doc(hidden)]
     pub fn dtype_beside(self, other: DType) -> DType {
         match (self, other.kind()) {
             (Self::Int(_), Kind::Bool) => DType::I64,

@@ -83,7 +83,7 @@ fn values<'a, F>(queue: &'a Queue, call: Call<'a, F>) -> Vec<f64> {
     call.on(queue).run().unwrap().to_vec().unwrap()
 }
 
-fn log<'a>(queue: &'a Queue, call: Call<'a, quernel::Kde>) -> f64 {
+fn log<'a>(queue: &'a Queue, call: Call<'a, quernel::options::KdeOptions>) -> f64 {
     values(queue, call.log(true))[0]
 }
 

@@ -7,6 +7,7 @@ use quernel_kernels::correlate::{self as kernels, Inexact, Integers, Pairing};
 use super::Builtin;
 use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::dtype::with_dtype;
+use crate::options::CorrelateOptions;
 use crate::registry::{Signature, Value};
 use crate::{Call, Complex, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Result};
 
@@ -24,9 +25,6 @@ pub enum Overlap {
 /// In the order of NumPy's numbers for them.
 const MODES: &[(&str, Overlap)] =
     &[("valid", Overlap::Valid), ("same", Overlap::Same), ("full", Overlap::Full)];
-
-/// The options of [`correlate`] and [`convolve`].
-pub enum CorrelateOptions {}
 
 impl Call<'_, CorrelateOptions> {
     /// Gives these outputs: NumPy's `mode`.

@@ -8,8 +8,8 @@ use quernel_queue::backend::Recycle;
 
 use super::Builtin;
 use super::reductions::arguments::{listed_axes, weights_layout};
-use super::reductions::{AlongAxes, AxesOptions, Weighable};
 use crate::call::{Argument, Input, Output, Request, on_gpu};
+use crate::options::{AxesOptions, QuantileOptions};
 use crate::registry::{Signature, Value};
 use crate::{
     Bool, Call, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Operand, Result, f16,
@@ -30,12 +30,6 @@ const METHODS: &[(&str, QuantileMethod)] = &[
     ("midpoint", QuantileMethod::Midpoint),
     ("nearest", QuantileMethod::Nearest),
 ];
-
-/// The options of [`quantile`], [`percentile`] and their `nan` forms.
-pub enum QuantileOptions {}
-
-impl AlongAxes for QuantileOptions {}
-impl Weighable for QuantileOptions {}
 
 impl Call<'_, QuantileOptions> {
     /// Estimates by this method. Weights go with [`QuantileMethod::InvertedCdf`] only.

@@ -53,6 +53,7 @@ pub struct SparseParts {
 
 impl SparseParts {
     /// The values, or for a pattern a view that is true at every entry.
+    #[doc(hidden)]
     pub fn values_or_true(&self) -> Result<Array> {
         let place = (self.indices.queue(), self.indices.usm_kind());
         let truths = || Array::copy_of(place, &[true])?.broadcast_to(&[self.indices.len()]);

@@ -7,14 +7,9 @@ use super::check_bins;
 use super::totals::{Tally, check_weights, totals};
 use crate::call::{Argument, Input, Output, on_gpu};
 use crate::functions::Builtin;
+use crate::options::{BincountOptions, DenseBincountOptions};
 use crate::registry::Signature;
 use crate::{Call, Cx, DType, Fault, Function, IntoOperand, Kind, Result};
-
-/// The options of [`bincount`].
-pub enum BincountOptions {}
-
-/// The options of [`dense_bincount`].
-pub enum DenseBincountOptions {}
 
 /// How often each number from 0 to the greatest occurs in the 1-d `x`, as `i64`.
 ///

@@ -9,17 +9,9 @@ use super::totals::{Tally, check_weights, totals};
 use super::{BinRule, check_bins, keys};
 use crate::call::{Input, Output, Request};
 use crate::functions::Builtin;
+use crate::options::{DigitizeOptions, Histogram2dOptions, HistogramOptions};
 use crate::registry::{Signature, Value};
 use crate::{Array, Call, Complex, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Result};
-
-/// The options of [`histogram`] and [`histogram_bin_edges`].
-pub enum BinOptions {}
-
-/// The options of [`histogram2d`].
-pub enum Histogram2dOptions {}
-
-/// The options of [`digitize`].
-pub enum DigitizeOptions {}
 
 /// The counts of all of `a` in bins, and the bins' edges. There are 10 even bins unless others are set.
 ///
@@ -32,12 +24,12 @@ pub enum DigitizeOptions {}
 /// assert_eq!(edges.to_vec::<f64>()?, [0.0, 1.0, 2.0]);
 /// # Ok(()) }
 /// ```
-pub fn histogram<'a>(a: impl IntoOperand<'a>) -> Call<'a, BinOptions, (Array, Array)> {
+pub fn histogram<'a>(a: impl IntoOperand<'a>) -> Call<'a, HistogramOptions, (Array, Array)> {
     Call::of(Function::Histogram).input("a", a)
 }
 
 /// The edges that [`histogram`] would use.
-pub fn histogram_bin_edges<'a>(a: impl IntoOperand<'a>) -> Call<'a, BinOptions> {
+pub fn histogram_bin_edges<'a>(a: impl IntoOperand<'a>) -> Call<'a, HistogramOptions> {
     Call::of(Function::HistogramBinEdges).input("a", a)
 }
 
@@ -45,7 +37,7 @@ fn ends(low: impl Into<Number>, high: impl Into<Number>) -> Value {
     Value::List(vec![Value::Number(low.into()), Value::Number(high.into())])
 }
 
-impl<'a, R> Call<'a, BinOptions, R> {
+impl<'a, R> Call<'a, HistogramOptions, R> {
     /// Uses this many even bins.
     pub fn bins(self, bins: usize) -> Self {
         self.param("bins", bins)
@@ -67,7 +59,7 @@ impl<'a, R> Call<'a, BinOptions, R> {
     }
 }
 
-impl<'a> Call<'a, BinOptions, (Array, Array)> {
+impl<'a> Call<'a, HistogramOptions, (Array, Array)> {
     /// Sums a weight for each value. The result has their type, or 64 bits if they are integers.
     pub fn weights(self, weights: impl IntoOperand<'a>) -> Self {
         self.input("weights", weights)

@@ -8,11 +8,8 @@ mod rules;
 mod totals;
 
 pub use accumulator::Histogram;
-pub use bincount::{BincountOptions, DenseBincountOptions, bincount, dense_bincount};
-pub use histogram::{
-    BinOptions, DigitizeOptions, Histogram2dOptions, digitize, histogram, histogram_bin_edges,
-    histogram2d,
-};
+pub use bincount::{bincount, dense_bincount};
+pub use histogram::{digitize, histogram, histogram_bin_edges, histogram2d};
 pub use rules::BinRule;
 
 pub(super) use accumulator::{FINISH_HISTOGRAM, MERGE_HISTOGRAMS};

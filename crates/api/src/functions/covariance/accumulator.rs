@@ -8,9 +8,10 @@ use quernel_kernels::covariance::{Comoments, Statistic, state};
 use quernel_queue::backend::Recycle;
 
 use super::plan::{INPUTS, Plan, ddof, result_dtype};
-use super::{Cov, write_matrix};
+use super::write_matrix;
 use crate::call::{Argument, Input, Output, Request};
 use crate::functions::Builtin;
+use crate::options::CovOptions;
 use crate::registry::{Signature, missing};
 use crate::{Array, Call, Complex, Cx, DType, Fault, Function, IntoOperand, Result, Scratch};
 
@@ -75,13 +76,13 @@ impl Covariance {
     pub fn update_with<'a>(
         &mut self,
         piece: impl IntoOperand<'a>,
-        options: impl FnOnce(Call<'a, Cov>) -> Call<'a, Cov>,
+        options: impl FnOnce(Call<'a, CovOptions>) -> Call<'a, CovOptions>,
     ) -> Result<()> {
         self.merge_state(&options(self.piece(piece)).run()?)
     }
 
-    fn piece<'a>(&self, piece: impl IntoOperand<'a>) -> Call<'a, Cov> {
-        Call::<Cov>::of(Function::Comoments).input("m", piece).rowvar(self.rowvar)
+    fn piece<'a>(&self, piece: impl IntoOperand<'a>) -> Call<'a, CovOptions> {
+        Call::<CovOptions>::of(Function::Comoments).input("m", piece).rowvar(self.rowvar)
     }
 
     /// Takes in all that `other` has seen.

@@ -10,11 +10,9 @@ use quernel_kernels::covariance::{Comoments, Statistic};
 
 use super::Builtin;
 use crate::call::{Output, Request, on_gpu};
+use crate::options::CovOptions;
 use crate::registry::Signature;
 use crate::{Call, Complex, Cx, DType, Fault, Function, IntoOperand, Result};
-
-/// Marks a call of [`cov`], or with `false` one of [`corrcoef`], which has fewer options.
-pub struct Cov<const SCALED: bool = true>;
 
 /// The covariance of each pair of rows of `m`, whose columns are observations.
 ///
@@ -24,16 +22,16 @@ pub struct Cov<const SCALED: bool = true>;
 /// assert_eq!(quernel::cov(&table).rowvar(false).run()?.to_vec::<f64>()?, [1.0, -2.0, -2.0, 4.0]);
 /// # Ok(()) }
 /// ```
-pub fn cov<'a>(m: impl IntoOperand<'a>) -> Call<'a, Cov> {
+pub fn cov<'a>(m: impl IntoOperand<'a>) -> Call<'a, CovOptions> {
     Call::of(Function::Cov).input("m", m)
 }
 
 /// Pearson's correlation of each pair of rows of `x`, whose columns are observations.
-pub fn corrcoef<'a>(x: impl IntoOperand<'a>) -> Call<'a, Cov<false>> {
+pub fn corrcoef<'a>(x: impl IntoOperand<'a>) -> Call<'a, CovOptions<false>> {
     Call::of(Function::Corrcoef).input("x", x)
 }
 
-impl<'a, const SCALED: bool> Call<'a, Cov<SCALED>> {
+impl<'a, const SCALED: bool> Call<'a, CovOptions<SCALED>> {
     /// More variables, which follow those of the first input.
     pub fn y(self, y: impl IntoOperand<'a>) -> Self {
         self.input("y", y)
@@ -50,7 +48,7 @@ impl<'a, const SCALED: bool> Call<'a, Cov<SCALED>> {
     }
 }
 
-impl<'a> Call<'a, Cov> {
+impl<'a> Call<'a, CovOptions> {
     /// Divides by the number of observations less this whole number, which is 1 by default.
     pub fn ddof(self, ddof: impl Into<f64>) -> Self {
         self.param("ddof", ddof.into())

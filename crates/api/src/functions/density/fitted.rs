@@ -6,10 +6,11 @@ use std::sync::{Arc, OnceLock};
 use quernel_kernels::density::Fitted;
 
 use super::arguments::{Sample, points, rows_like};
-use super::{Kde, double_result};
+use super::double_result;
 use crate::call::Request;
 use crate::functions::Builtin;
 use crate::functions::distances::float_result;
+use crate::options::KdeOptions;
 use crate::registry::{Signature, Value};
 use crate::{Call, DType, Fault, Function, IntoOperand, Queue, Result};
 
@@ -37,7 +38,7 @@ pub struct KernelDensity {
 
 /// The options of a [`KernelDensity`], which are those of [`kde`](super::kde).
 #[must_use = "nothing is prepared until it is fitted"]
-pub struct KernelDensityBuilder<'a>(Call<'a, Kde<false>>);
+pub struct KernelDensityBuilder<'a>(Call<'a, KdeOptions<false>>);
 
 impl KernelDensity {
     /// Starts an estimate of `data` (n by d), with any bandwidth that [`kde`](super::kde) takes.

@@ -12,6 +12,7 @@ pub use quernel_kernels::density::{Bandwidth, Kernel as KdeKernel};
 use super::Builtin;
 use super::distances::float_result;
 use crate::call::on_gpu;
+use crate::options::KdeOptions;
 use crate::registry::{Signature, Value};
 use crate::{Call, DType, Function, IntoOperand};
 
@@ -29,19 +30,25 @@ pub fn kde<'a>(
     x: impl IntoOperand<'a>,
     data: impl IntoOperand<'a>,
     bandwidth: impl Into<Value>,
-) -> Call<'a, Kde> {
+) -> Call<'a, KdeOptions> {
     kde_self(data, bandwidth).input("x", x)
 }
 
 /// As [`kde`], at each row of `data` given the others.
-pub fn kde_self<'a>(data: impl IntoOperand<'a>, bandwidth: impl Into<Value>) -> Call<'a, Kde> {
+pub fn kde_self<'a>(
+    data: impl IntoOperand<'a>,
+    bandwidth: impl Into<Value>,
+) -> Call<'a, KdeOptions> {
     Call::of(Function::Kde).input("data", data).param("bandwidth", bandwidth)
 }
 
 /// The mean leave-one-out log density of `data` under each of the `candidates`. The best is the largest.
 ///
 /// They are bandwidths, or multiples of one that `.bandwidth(..)` gives.
-pub fn kde_scores<'a>(data: impl IntoOperand<'a>, candidates: &[f64]) -> Call<'a, Kde<false>> {
+pub fn kde_scores<'a>(
+    data: impl IntoOperand<'a>,
+    candidates: &[f64],
+) -> Call<'a, KdeOptions<false>> {
     Call::of(Function::KdeScores).input("data", data).param("candidates", candidates)
 }
 
@@ -49,14 +56,11 @@ pub fn kde_scores<'a>(data: impl IntoOperand<'a>, candidates: &[f64]) -> Call<'a
 pub fn kde_bandwidth<'a>(
     data: impl IntoOperand<'a>,
     bandwidth: impl Into<Value>,
-) -> Call<'a, Kde<false>> {
+) -> Call<'a, KdeOptions<false>> {
     Call::of(Function::KdeBandwidth).input("data", data).param("bandwidth", bandwidth)
 }
 
-/// Marks a call that takes the options of an estimate. With `false`, it gives no densities.
-pub struct Kde<const DENSITIES: bool = true>;
-
-impl<'a, const DENSITIES: bool> Call<'a, Kde<DENSITIES>> {
+impl<'a, const DENSITIES: bool> Call<'a, KdeOptions<DENSITIES>> {
     /// One weight for each row of the data, in any unit.
     pub fn weights(self, weights: impl IntoOperand<'a>) -> Self {
         self.input("weights", weights)
@@ -78,14 +82,14 @@ impl<'a, const DENSITIES: bool> Call<'a, Kde<DENSITIES>> {
     }
 }
 
-impl Call<'_, Kde<false>> {
+impl Call<'_, KdeOptions<false>> {
     /// The bandwidth that the candidates of [`kde_scores`] are multiples of.
     pub fn bandwidth(self, bandwidth: impl Into<Value>) -> Self {
         self.param("bandwidth", bandwidth)
     }
 }
 
-impl Call<'_, Kde> {
+impl Call<'_, KdeOptions> {
     /// Gives the logarithm, which stays accurate where the density itself underflows.
     pub fn log(self, log: bool) -> Self {
         self.param("log", log)

@@ -10,6 +10,7 @@ use quernel_kernels::pair::{self, Table};
 use quernel_kernels::simd::Float;
 
 use crate::call::{Argument, Input, Inputs, Request};
+use crate::options::MetricOptions;
 use crate::registry::Value;
 use crate::{Call, Cx, DType, Fault, IntoOperand, Result};
 
@@ -80,10 +81,7 @@ pub(crate) fn points<'a, T: Float>(input: &Input<'a>) -> Result<Points<'a, T>> {
     Ok(Points::new(table(input)?, is_long.then(|| input.source())))
 }
 
-/// The options of the functions that take a metric.
-pub struct Measured;
-
-impl<'a, R> Call<'a, Measured, R> {
+impl<'a, R> Call<'a, MetricOptions, R> {
     /// Measures by a [`Metric`], its name, or a [`Distance`]. The default is Euclidean.
     #[inline]
     pub fn metric(self, metric: impl Into<Value>) -> Self {

@@ -3,11 +3,10 @@
 use quernel_kernels::distance::{self, Measurable};
 use quernel_kernels::{Element, Source};
 
-use super::arguments::{
-    Asked, Measured, check_width, float_result, matrix_dtype, points, rows, with_float,
-};
+use super::arguments::{Asked, check_width, float_result, matrix_dtype, points, rows, with_float};
 use crate::call::{Input, Output, on_gpu};
 use crate::functions::Builtin;
+use crate::options::{MetricOptions, SquareformOptions};
 use crate::registry::Signature;
 use crate::{Call, Cx, Fault, Function, IntoOperand, Result};
 
@@ -21,7 +20,7 @@ use crate::{Call, Cx, Fault, Function, IntoOperand, Result};
 /// # Ok(()) }
 /// ```
 #[inline]
-pub fn cdist<'a>(x: impl IntoOperand<'a>, y: impl IntoOperand<'a>) -> Call<'a, Measured> {
+pub fn cdist<'a>(x: impl IntoOperand<'a>, y: impl IntoOperand<'a>) -> Call<'a, MetricOptions> {
     Call::of(Function::Cdist).input("x", x).input("y", y)
 }
 
@@ -50,7 +49,7 @@ pub(in crate::functions) const CDIST: Builtin = Builtin {
 
 /// The distance between each pair of rows `i < j` of `x`, in the order (0, 1), (0, 2), ..., (1, 2), ...
 #[inline]
-pub fn pdist<'a>(x: impl IntoOperand<'a>) -> Call<'a, Measured> {
+pub fn pdist<'a>(x: impl IntoOperand<'a>) -> Call<'a, MetricOptions> {
     Call::of(Function::Pdist).input("x", x)
 }
 
@@ -80,14 +79,11 @@ pub(crate) fn pairs(n: usize) -> usize {
 }
 
 /// Turns the result of [`pdist`] into a symmetric matrix with a zero diagonal, or such a matrix back.
-pub fn squareform<'a>(x: impl IntoOperand<'a>) -> Call<'a, Squareform> {
+pub fn squareform<'a>(x: impl IntoOperand<'a>) -> Call<'a, SquareformOptions> {
     Call::of(Function::Squareform).input("x", x)
 }
 
-/// The options of [`squareform`].
-pub struct Squareform;
-
-impl Call<'_, Squareform> {
+impl Call<'_, SquareformOptions> {
     /// With `false`, takes a matrix's upper triangle whatever its diagonal and lower triangle hold.
     pub fn checks(self, checks: bool) -> Self {
         self.param("checks", checks)

@@ -8,7 +8,7 @@ mod searches;
 pub(super) use arguments::{
     Asked, check_same_width, float_result, matrix_dtype, points, rows, with_float,
 };
-pub use arguments::{CustomMetric, Distance, Measured, Metric};
+pub use arguments::{CustomMetric, Distance, Metric};
 pub use index::{Index, IndexBuilder};
 
 /// The vector types that a [`CustomMetric`] is written with.
@@ -18,6 +18,6 @@ pub mod simd {
 }
 
 pub(super) use matrices::{CDIST, PDIST, SQUAREFORM, pairs};
-pub use matrices::{Squareform, cdist, pdist, squareform};
+pub use matrices::{cdist, pdist, squareform};
 pub(super) use searches::{KNN, Query, RADIUS, write_matches};
 pub use searches::{knn, knn_self, radius, radius_self};

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use quernel_kernels::distance::{Distance, Matches, Measurable, Search, Sides, sparse};
 
-use super::arguments::{Asked, Measured, check_width, float_result, points, rows, with_float};
+use super::arguments::{Asked, check_width, float_result, points, rows, with_float};
 use crate::call::{Inputs, Output, Request, on_gpu};
 use crate::functions::Builtin;
+use crate::options::MetricOptions;
 use crate::registry::Signature;
 use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Result};
 
@@ -28,12 +29,15 @@ pub fn knn<'a>(
     x: impl IntoOperand<'a>,
     data: impl IntoOperand<'a>,
     k: usize,
-) -> Call<'a, Measured, (Array, Array)> {
+) -> Call<'a, MetricOptions, (Array, Array)> {
     knn_self(data, k).input("x", x)
 }
 
 /// As [`knn`], for each row of `data` among the others.
-pub fn knn_self<'a>(data: impl IntoOperand<'a>, k: usize) -> Call<'a, Measured, (Array, Array)> {
+pub fn knn_self<'a>(
+    data: impl IntoOperand<'a>,
+    k: usize,
+) -> Call<'a, MetricOptions, (Array, Array)> {
     Call::of(Function::Knn).input("data", data).param("k", k)
 }
 
@@ -66,7 +70,7 @@ pub fn radius<'a>(
     x: impl IntoOperand<'a>,
     data: impl IntoOperand<'a>,
     r: f64,
-) -> Call<'a, Measured, (Array, Array, Array)> {
+) -> Call<'a, MetricOptions, (Array, Array, Array)> {
     radius_self(data, r).input("x", x)
 }
 
@@ -74,7 +78,7 @@ pub fn radius<'a>(
 pub fn radius_self<'a>(
     data: impl IntoOperand<'a>,
     r: f64,
-) -> Call<'a, Measured, (Array, Array, Array)> {
+) -> Call<'a, MetricOptions, (Array, Array, Array)> {
     Call::of(Function::Radius).input("data", data).param("r", r)
 }
 

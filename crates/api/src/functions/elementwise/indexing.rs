@@ -10,19 +10,14 @@ use super::{broadcast_output, dest};
 use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::dtype::with_dtype;
 use crate::functions::Builtin;
+use crate::options::{IndicesOptions, MaskOptions};
 use crate::registry::{Params, Signature};
 use crate::{Array, Call, Cx, DType, Fault, Function, IntoOperand, Kind, Operand, Result};
-
-/// Marks the calls that index by integers.
-pub struct ByIndices;
-
-/// Marks the calls that index by a mask.
-pub struct ByMask;
 
 const MODES: [(&str, OutOfBounds); 3] =
     [("raise", OutOfBounds::Raise), ("wrap", OutOfBounds::Wrap), ("clip", OutOfBounds::Clip)];
 
-impl Call<'_, ByIndices> {
+impl Call<'_, IndicesOptions> {
     /// Indexes along this axis, and not the flattened array.
     pub fn axis(self, axis: isize) -> Self {
         self.param("axis", axis)
@@ -34,7 +29,7 @@ impl Call<'_, ByIndices> {
     }
 }
 
-impl Call<'_, ByMask> {
+impl Call<'_, MaskOptions> {
     /// Has the mask cover the axes from this one on, and not from the first.
     pub fn axis(self, axis: isize) -> Self {
         self.param("axis", axis)
@@ -42,7 +37,10 @@ impl Call<'_, ByMask> {
 }
 
 /// The elements of `a` at `indices`, as `numpy.take`. A negative index counts from the end.
-pub fn take<'a>(a: impl IntoOperand<'a>, indices: impl IntoOperand<'a>) -> Call<'a, ByIndices> {
+pub fn take<'a>(
+    a: impl IntoOperand<'a>,
+    indices: impl IntoOperand<'a>,
+) -> Call<'a, IndicesOptions> {
     Call::of(Function::Take).input("a", a).input("indices", indices)
 }
 
@@ -73,7 +71,7 @@ pub fn assign_at<'a>(
     target: &'a Array,
     indices: impl IntoOperand<'a>,
     value: impl IntoOperand<'a>,
-) -> Call<'a, ByIndices> {
+) -> Call<'a, IndicesOptions> {
     Call::of(Function::AssignAt)
         .input("value", fitting(value, target))
         .input("indices", indices)
@@ -114,7 +112,10 @@ fn put(
 /// The parts of `a` where `mask` is non-zero, along one axis: `a[mask]`.
 ///
 /// The mask has the shape of the first axes of `a`. The result's shape depends on its values.
-pub fn select_mask<'a>(a: impl IntoOperand<'a>, mask: impl IntoOperand<'a>) -> Call<'a, ByMask> {
+pub fn select_mask<'a>(
+    a: impl IntoOperand<'a>,
+    mask: impl IntoOperand<'a>,
+) -> Call<'a, MaskOptions> {
     Call::of(Function::SelectMask).input("a", a).input("mask", mask)
 }
 
@@ -144,7 +145,7 @@ pub fn assign_mask<'a>(
     target: &'a Array,
     mask: impl IntoOperand<'a>,
     value: impl IntoOperand<'a>,
-) -> Call<'a, ByMask> {
+) -> Call<'a, MaskOptions> {
     Call::of(Function::AssignMask)
         .input("value", fitting(value, target))
         .input("mask", mask)

@@ -3,8 +3,9 @@
 use quernel_kernels::reduce::End::{self, Greatest, Least};
 
 use super::arguments::{AXES, Checked, MASKED, PLAIN, initial, results};
-use super::{AxesOptions, ExtremumOptions, reduction};
+use super::reduction;
 use crate::call::{Request, on_gpu};
+use crate::options::{AxesOptions, ExtremumOptions};
 use crate::{DType, Fault, Kind, Result};
 
 const PARAMS: &[&str] = &["axis", "keepdims", "initial"];

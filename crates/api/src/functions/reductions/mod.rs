@@ -9,7 +9,6 @@ mod variances;
 
 pub use accumulator::*;
 pub use extremes::*;
-pub use options::*;
 pub use sums::*;
 pub use variances::*;
 

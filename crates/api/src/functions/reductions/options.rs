@@ -1,47 +1,7 @@
-//! The options of the reductions' calls. Each marker type says which ones a function has.
+//! The options of the reductions' calls.
 
+use crate::options::{AlongAxes, Dispersed, Maskable, Seeded, Typed, Weighable};
 use crate::{Call, DType, IntoOperand, Number};
-
-/// Calls that reduce along axes: all of them, unless told otherwise.
-pub trait AlongAxes {}
-/// Calls that can leave values out.
-pub trait Maskable {}
-/// Calls whose result type can be chosen.
-pub trait Typed {}
-/// Calls that can start from a value.
-pub trait Seeded {}
-/// Calls whose values can have weights.
-pub trait Weighable {}
-/// Calls that give a variance.
-pub trait Dispersed {}
-
-macro_rules! markers {
-    ($($(#[$doc:meta])* $marker:ident: $($option:ident),*;)*) => {$(
-        $(#[$doc])*
-        pub enum $marker {}
-
-        $(impl $option for $marker {})*
-    )*};
-}
-
-markers! {
-    /// The options of a reduction that has none but its axes.
-    AxesOptions: AlongAxes;
-    /// The options of [`sum`](crate::sum) and [`nansum`](crate::nansum).
-    SumOptions: AlongAxes, Maskable, Typed, Seeded;
-    /// The options of [`mean`](crate::mean) and [`nanmean`](crate::nanmean).
-    MeanOptions: AlongAxes, Maskable, Typed;
-    /// The options of [`average`](crate::average).
-    AverageOptions: AlongAxes, Weighable;
-    /// The options of [`var`](crate::var), [`std`](crate::std()) and their `nan` forms.
-    VarOptions: AlongAxes, Maskable, Typed, Weighable, Dispersed;
-    /// The options of [`describe`](crate::describe).
-    DescribeOptions: AlongAxes, Dispersed;
-    /// The options of [`min`](crate::min), [`max`](crate::max) and their `nan` forms.
-    ExtremumOptions: AlongAxes, Maskable, Seeded;
-    /// The options of [`all`](crate::all) and [`any`](crate::any).
-    TruthOptions: AlongAxes, Maskable;
-}
 
 impl<F: AlongAxes, R> Call<'_, F, R> {
     /// Reduces along this axis only. A negative one counts from the end.

@@ -7,8 +7,9 @@ use super::arguments::{
     AXES, Checked, MASKED, PLAIN, Takes, WEIGHTED, check_range, initial, mean_dtype, real_results,
     result_dtype, results,
 };
-use super::{AverageOptions, AxesOptions, MeanOptions, SumOptions, TruthOptions, reduction};
+use super::reduction;
 use crate::call::{Request, on_gpu};
+use crate::options::{AverageOptions, AxesOptions, MeanOptions, SumOptions, TruthOptions};
 use crate::{DType, Kind, Result};
 
 const SUM_PARAMS: &[&str] = &["axis", "keepdims", "dtype", "initial"];

@@ -6,9 +6,10 @@ use quernel_kernels::reduce::Variance;
 use super::arguments::{
     Checked, PLAIN, Takes, builtin, mean_dtype, real_results, result_dtype, results,
 };
-use super::{DescribeOptions, VarOptions, reduction};
+use super::reduction;
 use crate::call::{Argument, Request, exactly, on_gpu};
 use crate::functions::Builtin;
+use crate::options::{DescribeOptions, VarOptions};
 use crate::{Array, Call, DType, Fault, Function, IntoOperand, Kind, Result, Results};
 
 const WEIGHTED: Takes =
