@@ -160,7 +160,9 @@ def load_torch(_: str) -> Library:
 def load_cupy(_: str) -> Library:
     import cupy
 
-    finish = cupy.fuse(lambda a, b, dot: cupy.sqrt(cupy.maximum(a + b - 2 * dot, 0)))
+    @cupy.fuse
+    def finish(a: Any, b: Any, dot: Any) -> Any:
+        return cupy.sqrt(cupy.maximum(a + b - 2 * dot, 0))
 
     def euclidean(x: Any, y: Any) -> Any:
         return finish((x * x).sum(1)[:, None], (y * y).sum(1)[None], x @ y.T)

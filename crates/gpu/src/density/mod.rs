@@ -1,7 +1,7 @@
 //! Gaussian kernel density estimates.
 //!
 //! Points are mapped so that a term is `2^-|x - y|²`, and every query adds up all of its terms by
-//! the cheapest [`Rung`] that a sample of the queries suggests. A query whose error bound turns out
+//! the cheapest `Rung` that a sample of the queries suggests. A query whose error bound turns out
 //! too large goes on to the next rung, alone.
 
 mod absorb;

@@ -1,6 +1,6 @@
 //! Distances between rows, dense or sparse, and the nearest rows.
 //!
-//! A [`Plan`] readies the rows and picks a step of the pair engine. The engine marks the values
+//! A `Plan` readies the rows and picks a step of the pair engine. The engine marks the values
 //! that overflow, underflow or cancellation may have spoilt, and a `careful` kernel redoes those.
 
 mod careful;
