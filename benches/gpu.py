@@ -224,7 +224,7 @@ def work(name: str, device: str, cases: list[Case]) -> None:
 def table(libraries: list[str], cases: list[Case]) -> None:
     results: dict[str, dict[str, Any]] = {case.name: {} for case in cases}
     for name in libraries:
-        command = [sys.executable, *sys.argv, "--worker", name]
+        command = [sys.executable, __file__, "--worker", name, *sys.argv[1:]]
         for line in subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines():
             case, took, sample = json.loads(line)
             results[case][name] = took, sample

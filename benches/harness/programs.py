@@ -8,7 +8,7 @@ from pathlib import Path
 from .environments import BENCHES, TARGET
 
 #: One selection of packages has one set of features, so every program shares one build of quernel.
-CARGO_BUILD = ("cargo", "build", "--release", "-q", "--workspace")
+CARGO_BUILD = ("cargo", "build", "--release", "-q", "--workspace", "--exclude", "quernel-gpu")
 
 
 @dataclass(frozen=True)
