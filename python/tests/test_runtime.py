@@ -137,6 +137,8 @@ def test_ctrl_c_stops_a_call_that_would_run_for_hours(run_script, call):
         import os, signal, threading
         import numpy as np, quernel as q
         points = np.random.default_rng(0).random((2_000_000, 12), np.float32)
+        # A shell's background job starts with the signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(1.0, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {call}
