@@ -3,7 +3,8 @@
 use proptest::prelude::*;
 use quernel::{Array, Complex, DType, Device, Fault, Queue, Slice, corrcoef, cov};
 
-use super::{self as reference, Variable};
+use super::Variable;
+use crate::covariance as reference;
 use crate::exact::Exact;
 
 /// Observations with any offset and scale: smooth, two-valued, constant, or with one outlier.
