@@ -93,7 +93,7 @@ fn an_idle_device_uses_no_cpu_and_small_calls_do_not_wake_it() {
 }
 
 #[test]
-fn the_default_size_follows_the_environment_and_the_cpu_allowance() {
+fn in_a_fork_the_default_size_follows_the_environment_and_the_cpu_allowance() {
     let _alone = alone();
     let with = |name, value| {
         // SAFETY: the child has no other thread that reads the environment.
