@@ -45,8 +45,6 @@ pub struct Abilities {
     pub cuda: bool,
     /// Whether kernels may use `f64`.
     pub f64: bool,
-    /// Whether kernels may use `i64` and `u64`.
-    pub i64: bool,
     /// The units in a plane (a warp), if there are plane operations and the size is fixed.
     pub plane: Option<u32>,
     /// The multiprocessors, or an estimate where the driver does not say.
@@ -63,11 +61,7 @@ pub struct Abilities {
 impl Abilities {
     /// Whether kernels can compute with this type.
     pub fn has(&self, item: Item) -> bool {
-        match item {
-            Item::F64 => self.f64,
-            Item::I64 | Item::U64 => self.i64,
-            _ => true,
-        }
+        item != Item::F64 || self.f64
     }
 }
 
@@ -140,7 +134,6 @@ impl Driver {
             cuda,
             // CubeCL does not list f64 for CUDA, where every card has it.
             f64: cuda || properties.supports_type(Item::F64.storage()),
-            i64: properties.supports_type(Item::I64.storage()),
             plane: has_planes.then_some(hardware.plane_size_max),
             processors: hardware.num_streaming_multiprocessors.unwrap_or(estimate) as usize,
             shared_bytes: hardware.max_shared_memory_size,
