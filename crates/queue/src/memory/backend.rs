@@ -7,6 +7,7 @@ use bytemuck::Pod;
 
 use super::allocation::Storage;
 use super::mirror::Mirror;
+pub use super::scratch::Room;
 use super::scratch::element_size;
 use super::{Allocation, Fill, Intent};
 use crate::device::accelerator::Resident;

@@ -4,13 +4,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::pool::{ALIGNMENT, Block, Fill, Pool};
-use crate::{Fault, Result};
+use crate::{Fault, Result, os};
 
 /// The size of `T`, which does not compile for a type that blocks cannot hold.
 #[inline]
@@ -82,6 +83,29 @@ impl<T: Pod> DerefMut for Scratch<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and `self` is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.block.start().cast(), self.len) }
+    }
+}
+
+/// Working memory on the stack that is never zeroed, for a kernel that writes before it reads.
+#[repr(align(64))]
+pub struct Room<T, const N: usize>(MaybeUninit<[T; N]>);
+
+impl<T: Pod, const N: usize> Default for Room<T, N> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
+impl<T: Pod, const N: usize> Room<T, N> {
+    /// The memory, whose contents mean nothing, whatever was written to it before.
+    #[inline(always)]
+    pub fn stale(&mut self) -> &mut [T; N] {
+        // SAFETY: the bytes are ours and are initialised here, and any bytes are a `T`.
+        unsafe {
+            os::initialise_anyhow(self.0.as_mut_ptr().cast(), size_of::<[T; N]>());
+            self.0.assume_init_mut()
+        }
     }
 }
 
