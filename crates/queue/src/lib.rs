@@ -59,5 +59,6 @@ pub mod backend {
     pub use crate::failure::guarded;
     pub use crate::memory::Placed;
     pub use crate::memory::backend::*;
+    pub use crate::os::uncached::{Uncached, write_uncached};
     pub use crate::queue::admit_together;
 }

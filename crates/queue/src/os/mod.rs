@@ -5,6 +5,7 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod system;
+pub(crate) mod uncached;
 
 pub(crate) use system::*;
 
