@@ -10,6 +10,7 @@ use crate::Element;
 /// Integers of less than this magnitude are small: they sit in the low bits of a sum with [`SHIFT`].
 pub(crate) const SMALL_LIMIT: i64 = 1 << 51;
 const SHIFT: f64 = (3 * SMALL_LIMIT) as f64;
+const SHORT_SHIFT: f32 = (3 << 22) as f32;
 
 /// `value as f64` for a small value. AVX2 has no such conversion.
 #[inline(always)]
@@ -28,7 +29,6 @@ pub(crate) fn floor_small(value: f64) -> i64 {
 /// As [`floor_small`], for a value of less than 2^22 in magnitude.
 #[inline(always)]
 pub(crate) fn floor_short(value: f32) -> i32 {
-    const SHORT_SHIFT: f32 = (3 << 22) as f32;
     let shifted = value + SHORT_SHIFT;
     let nearest = shifted.to_bits().wrapping_sub(SHORT_SHIFT.to_bits()) as i32;
     nearest.wrapping_sub((shifted - SHORT_SHIFT > value).into())
@@ -143,18 +143,13 @@ fn truncate_all<T: Element, W: Element>(from: &[T], to: &mut [W]) -> bool {
     for i in 0..from.len().min(to.len()) {
         // `f32` has room for the narrow integers, and twice the lanes.
         if const { size_of::<T>() <= 4 && size_of::<W>() <= 2 } {
-            const SINGLE_SHIFT: f32 = (1 << 23) as f32;
             let value: f32 = from[i].cast();
             all_fit &= ((below as f32) < value) & (value < above as f32);
-            let shifted = value.abs() + SINGLE_SHIFT;
-            let rounded_up = shifted - SINGLE_SHIFT > value.abs();
-            let magnitude = shifted.to_bits().wrapping_sub(rounded_up.into());
-            to[i] = (if value < 0.0 { magnitude.wrapping_neg() } else { magnitude }).cast();
+            to[i] = (value.trunc() + SHORT_SHIFT).to_bits().cast();
         } else {
             let value: f64 = from[i].cast();
             all_fit &= (below < value) & (value < above);
-            let magnitude = floor_small(value.abs());
-            to[i] = (if value < 0.0 { magnitude.wrapping_neg() } else { magnitude }).cast();
+            to[i] = (value.trunc() + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()).cast();
         }
     }
     all_fit

@@ -13,6 +13,7 @@ mod element;
 mod layout;
 pub mod map;
 pub mod pair;
+mod parts;
 pub mod ramp;
 pub mod reduce;
 mod reshape;

@@ -1,21 +1,29 @@
-//! Runs a body over every tile of a [`Plan`], in parallel.
+//! What a map computes, where its results go, and the way that it takes.
 
-use std::ops::Range;
+use quernel_queue::{Cx, Fault, Result};
 
-use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Fault, Result, Scratch};
-use smallvec::SmallVec;
-
-use super::plan::{Block, MAX_INPUTS, Plan};
-use super::small;
-use super::strided::{Side, copy_box};
+use super::axes::Axes;
 use super::tile::Tile;
-use crate::layout::{is_dense, row_major_strides};
+use super::{blocked, dense};
 use crate::view::Untyped;
-use crate::{Dims, Element, Layout, Strides};
+use crate::{Element, Layout};
 
-/// Computes a dense run of results from a dense run of each input.
-pub type Body<'a> = &'a (dyn Fn(Tile<'_>) -> Result<()> + Sync);
+/// What a map computes.
+#[derive(Clone, Copy)]
+pub struct Body<'a> {
+    /// Computes a dense run of results from a dense run of each input.
+    pub compute: &'a (dyn Fn(Tile<'_>) -> Result<()> + Sync),
+    /// How many times as long that takes as to move the results.
+    pub effort: usize,
+}
+
+impl<'a> Body<'a> {
+    /// One that keeps up with the cache.
+    #[inline(always)]
+    pub fn light(compute: &'a (dyn Fn(Tile<'_>) -> Result<()> + Sync)) -> Option<Self> {
+        Some(Self { compute, effort: 0 })
+    }
+}
 
 /// Where a map's results go.
 pub struct Dest<'a> {
@@ -53,264 +61,64 @@ pub fn run(
     body: Option<Body<'_>>,
     dest: Dest<'_>,
 ) -> Result<()> {
-    if let Some(input) = inputs.iter().find(|input| !broadcasts(input.layout, dest.layout)) {
-        let (from, to) = (input.layout.shape(), dest.layout.shape());
-        return Err(Fault::Shape.of("out", format!("shape {from:?} cannot be broadcast to {to:?}")));
+    let (layout, len) = (dest.layout, dest.layout.len());
+    let is_alike = |input: &&Untyped<'_>| {
+        let own = input.layout;
+        own.shape().iter().eq(layout.shape())
+            && (own.is_row_major() && layout.is_row_major()
+                || own.strides().iter().eq(layout.strides()))
+            && (body.is_none() || input.convert.is_none())
+    };
+    let is_one_run = len > 0
+        && inputs.iter().all(is_alike)
+        && layout.span() == (layout.offset()..layout.offset() + len)
+        && len.saturating_mul(dense::work(inputs, body, dest.size)) < 2 * dense::LEAST_WORK;
+    if !is_one_run {
+        return run_by_axes(cx, inputs, body, dest);
     }
-    if dest.layout.is_empty() {
-        return Ok(());
+    let out = &mut dest.bytes[layout.offset() * dest.size..][..len * dest.size];
+    let run = |input: usize| match inputs.get(input) {
+        Some(input) => &input.bytes[input.layout.offset() * input.stored..][..len * input.stored],
+        None => &[],
+    };
+    match body {
+        Some(body) => {
+            (body.compute)(Tile { level: cx.simd(), inputs: [run(0), run(1), run(2)], out })
+        }
+        None => {
+            inputs[0].gather(cx.simd(), inputs[0].layout.offset(), 1, out);
+            Ok(())
+        }
     }
-    if small::applies(inputs, &dest) {
-        return small::run(cx, inputs, body, dest);
-    }
-    run_planned(cx, inputs, body, dest)
 }
 
 #[inline(never)]
-fn run_planned(
+fn run_by_axes(
     cx: &Cx<'_>,
     inputs: &[&Untyped<'_>],
     body: Option<Body<'_>>,
     dest: Dest<'_>,
 ) -> Result<()> {
-    let size = dest.size;
-    let widest = inputs.iter().fold(size, |size, input| size.max(input.stored).max(input.working));
-    let layouts = [dest.layout].into_iter().chain(inputs.iter().map(|input| input.layout));
-    let plan = &Plan::new(layouts, widest);
-    let buffer_bytes = (plan.tile.iter().product::<usize>() * widest).next_multiple_of(64);
-    let turned = plan.shared_across.filter(|_| !dest.is_read);
-    let input_strides = std::array::from_fn(|input| turn(turned, &plan.strides[input + 1]));
-    let map = Map {
-        turned,
-        input_strides,
-        cx,
-        plan,
-        inputs,
-        body,
-        size,
-        is_read: dest.is_read,
-        buffer_bytes,
-    };
-
-    let mut rest = Window { start: 0, bytes: dest.bytes };
-    let mut band = Vec::new();
-    // A task that ends part-way along the axes inside `across` owns one stretch per index of it.
-    let striped = plan.across.filter(|&axis| plan.task[axis + 1..] != plan.whole.shape[axis + 1..]);
-    let tasks = (0..plan.whole.count(&plan.task)).map(move |number| {
-        let task = plan.piece(&plan.whole, &plan.task, number);
-        let Some(axis) = striped else {
-            let window = rest.take(plan.dest_span(task.starts[0], &task.shape), size);
-            return (task, SmallVec::from_buf([window]));
-        };
-        let span = |index: usize, shape: &[usize]| {
-            let start = task.starts[0] + index * plan.strides[0][axis] as usize;
-            plan.dest_span(start, &shape[axis + 1..])
-        };
-        if task.starts[0] >= rest.start {
-            band.clear();
-            band.extend((0..task.shape[axis]).map(|i| rest.take(span(i, &plan.whole.shape), size)));
-        }
-        let stripes = band.iter_mut().enumerate();
-        let windows = stripes.map(|(i, row)| row.take(span(i, &task.shape), size)).collect();
-        (task, windows)
-    });
-    cx.for_each_with(
-        tasks,
-        || Ok(Buffers::default()),
-        |buffers, (task, mut windows)| {
-            (0..task.count(&plan.tile)).try_for_each(|number| {
-                // Only a transposing task is long enough to need this.
-                plan.across.map_or(Ok(()), |_| cx.check())?;
-                map.tile(&plan.piece(&task, &plan.tile, number), &mut windows, buffers)
-            })
-        },
-    )
+    let Dest { layout, size, is_read, .. } = dest;
+    if let Some(input) = inputs.iter().find(|input| !broadcasts(input.layout, layout)) {
+        let (from, to) = (input.layout.shape(), layout.shape());
+        return Err(Fault::Shape.of("out", format!("shape {from:?} cannot be broadcast to {to:?}")));
+    }
+    if layout.is_empty() {
+        return Ok(());
+    }
+    let mut axes = Axes::default();
+    axes.fill(layout, size, inputs);
+    // Distinct places that fill their span are dense, in some order.
+    let span = layout.span();
+    if span.len() > layout.len() || layout.len() > axes.tile() && axes.across().is_some() {
+        return blocked::run(cx, inputs, body, &axes, dest);
+    }
+    let out = &mut dest.bytes[span.start * size..span.end * size];
+    dense::run(cx, inputs, body, &axes, (out, size, is_read))
 }
 
 fn broadcasts(from: &Layout, to: &Layout) -> bool {
     let mut axes = from.shape().iter().rev().zip(to.shape().iter().rev());
     from.ndim() <= to.ndim() && axes.all(|(&from, &to)| from == to || from == 1)
-}
-
-/// `values` with that of `axis`, if any, and the last exchanged.
-fn turn<T: Copy>(axis: Option<usize>, values: &[T]) -> SmallVec<[T; 4]> {
-    let mut turned = SmallVec::from_slice(values);
-    if let Some(axis) = axis {
-        turned.swap(axis, values.len() - 1);
-    }
-    turned
-}
-
-/// The part of the destination from position `start` on that one task may write.
-struct Window<'a> {
-    start: usize,
-    bytes: &'a mut [u8],
-}
-
-impl<'a> Window<'a> {
-    /// Splits off `span`, and keeps what follows it.
-    fn take(&mut self, span: Range<usize>, size: usize) -> Self {
-        let from_span = &mut std::mem::take(&mut self.bytes)[(span.start - self.start) * size..];
-        let (bytes, rest) = from_span.split_at_mut(span.len() * size);
-        *self = Self { start: span.end, bytes: rest };
-        Self { start: span.start, bytes }
-    }
-}
-
-/// Room for a tile, allocated on first use.
-#[derive(Default)]
-struct Buffer {
-    memory: Option<Scratch<u8>>,
-    /// The first position and length of the tile that it holds. Broadcast inputs repeat theirs.
-    holds: Option<(usize, Dims)>,
-}
-
-#[derive(Default)]
-struct Buffers {
-    inputs: [Buffer; MAX_INPUTS],
-    staging: Buffer,
-    result: Buffer,
-}
-
-struct Map<'a> {
-    cx: &'a Cx<'a>,
-    plan: &'a Plan,
-    inputs: &'a [&'a Untyped<'a>],
-    /// The axis that changes places with the last while a tile is read and computed.
-    turned: Option<usize>,
-    input_strides: [Strides; MAX_INPUTS],
-    body: Option<Body<'a>>,
-    size: usize,
-    is_read: bool,
-    buffer_bytes: usize,
-}
-
-impl Map<'_> {
-    fn tile(&self, tile: &Block, windows: &mut [Window<'_>], buffers: &mut Buffers) -> Result<()> {
-        let (level, bytes) = (self.cx.simd(), tile.len() * self.size);
-        let Buffers { inputs, staging, result } = buffers;
-        let strides = &self.plan.strides[0];
-        let mut compute = |out: &mut [u8]| match self.body {
-            None => self.load(0, tile, staging, out),
-            Some(body) => {
-                let read = Block { starts: tile.starts, shape: turn(self.turned, &tile.shape) };
-                let mut runs: [&[u8]; MAX_INPUTS] = Default::default();
-                for (input, buffer) in inputs[..self.inputs.len()].iter_mut().enumerate() {
-                    runs[input] = self.run(input, &read, staging, buffer)?;
-                }
-                if self.turned.is_none() {
-                    return body(Tile { level, inputs: runs, out });
-                }
-                let memory = &mut self.room(staging)?[..bytes];
-                body(Tile { level, inputs: runs, out: memory })?;
-                let steps = turn(self.turned, &row_major_strides(&read.shape));
-                let from = Side { memory: &*memory, start: 0, steps: Some(&steps[..]) };
-                copy_box(
-                    level,
-                    self.size,
-                    &tile.shape,
-                    from,
-                    Side { memory: out, start: 0, steps: None },
-                );
-                Ok(())
-            }
-        };
-        if let [window] = windows
-            && is_dense(&tile.shape, strides)
-        {
-            return compute(
-                &mut window.bytes[(tile.starts[0] - window.start) * self.size..][..bytes],
-            );
-        }
-        if let ([window], [source @ Untyped { convert: None, .. }], None) =
-            (&mut *windows, self.inputs, self.body)
-        {
-            let steps = Some(&self.plan.strides[1][..]);
-            let from = Side { memory: source.bytes, start: tile.starts[1], steps };
-            let start = tile.starts[0] - window.start;
-            let to = Side { memory: &mut *window.bytes, start, steps: Some(&strides[..]) };
-            copy_box(level, self.size, &tile.shape, from, to);
-            return Ok(());
-        }
-        let result = &mut self.room(result)?[..bytes];
-        let axis = self.plan.across.filter(|_| windows.len() > 1).map_or(0, |axis| axis + 1);
-        let start = tile.starts[0] - windows[0].start;
-        let (shape, steps, part) =
-            (&tile.shape[axis..], Some(&strides[axis..]), bytes / windows.len());
-        if self.is_read {
-            for (memory, window) in result.chunks_mut(part).zip(&*windows) {
-                let from = Side { memory: &*window.bytes, start, steps };
-                copy_box(level, self.size, shape, from, Side { memory, start: 0, steps: None });
-            }
-        }
-        compute(result)?;
-        for (memory, window) in result.chunks(part).zip(windows) {
-            let to = Side { memory: &mut *window.bytes, start, steps };
-            copy_box(level, self.size, shape, Side { memory, start: 0, steps: None }, to);
-        }
-        Ok(())
-    }
-
-    fn room<'b>(&self, buffer: &'b mut Buffer) -> Result<&'b mut [u8]> {
-        Ok(match &mut buffer.memory {
-            Some(memory) => memory,
-            empty => empty.insert(self.cx.recycled(self.buffer_bytes)?),
-        })
-    }
-
-    /// A tile of an input as it is stored, if it is dense there.
-    fn in_place(&self, input: usize, tile: &Block) -> Option<&[u8]> {
-        let Untyped { bytes, stored, .. } = *self.inputs[input];
-        is_dense(&tile.shape, &self.input_strides[input])
-            .then(|| &bytes[tile.starts[input + 1] * stored..][..tile.len() * stored])
-    }
-
-    /// A tile of an input as a dense run of its working type.
-    fn run<'b>(
-        &'b self,
-        input: usize,
-        tile: &Block,
-        staging: &mut Buffer,
-        buffer: &'b mut Buffer,
-    ) -> Result<&'b [u8]> {
-        let source = &self.inputs[input];
-        if let (None, Some(run)) = (source.convert, self.in_place(input, tile)) {
-            return Ok(run);
-        }
-        let wanted = Some((tile.starts[input + 1], tile.shape.clone()));
-        let stale = buffer.holds != wanted;
-        buffer.holds = wanted;
-        let run = &mut self.room(buffer)?[..tile.len() * source.working];
-        if stale {
-            self.load(input, tile, staging, run)?;
-        }
-        Ok(run)
-    }
-
-    /// Fills `out` with a tile of an input, in its working type.
-    fn load(&self, input: usize, tile: &Block, staging: &mut Buffer, out: &mut [u8]) -> Result<()> {
-        let (level, source) = (self.cx.simd(), &self.inputs[input]);
-        let gather = |memory: &mut [u8]| {
-            let steps = Some(&self.input_strides[input][..]);
-            let from = Side { memory: source.bytes, start: tile.starts[input + 1], steps };
-            copy_box(
-                level,
-                source.stored,
-                &tile.shape,
-                from,
-                Side { memory, start: 0, steps: None },
-            );
-        };
-        match (source.convert, self.in_place(input, tile)) {
-            (None, Some(run)) => out.copy_from_slice(run),
-            (None, None) => gather(out),
-            (Some(convert), Some(run)) => convert(level, run, out),
-            (Some(convert), None) => {
-                let run = &mut self.room(staging)?[..tile.len() * source.stored];
-                gather(run);
-                convert(level, run, out);
-            }
-        }
-        Ok(())
-    }
 }

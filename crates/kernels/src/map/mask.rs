@@ -8,7 +8,7 @@ use fearless_simd::{Level, u8x64};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch, dispatch};
 
-use super::engine::{self, Dest};
+use super::engine::{self, Body, Dest};
 use super::picks::Indices;
 use super::sized::{with_run_length, with_sized_type};
 use super::take::take_bytes;
@@ -234,7 +234,7 @@ pub fn put_where<T: Element>(
     mask: Source<'_, Bool>,
     values: Source<'_, T>,
 ) -> Result<()> {
-    engine::run(cx, &[mask.untyped(), values.untyped()], Some(&blend_tile), dest.updated())
+    engine::run(cx, &[mask.untyped(), values.untyped()], Body::light(&blend_tile), dest.updated())
 }
 
 fn blend_tile(tile: Tile<'_>) -> Result<()> {

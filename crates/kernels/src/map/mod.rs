@@ -1,11 +1,14 @@
 //! The map engine: copies, casts, elementwise functions and indexing over any strides.
 //!
-//! A plan orders and merges the axes and cuts them into tasks, and tasks into tiles that fit the
+//! The axes are ordered and merged, and cut into tasks, and tasks into tiles that fit the
 //! cache. The engine hands each tile's inputs to a body as dense runs: in place where they already
 //! are, else gathered and converted. All of that moves bytes and is compiled once, so a function
 //! costs only its dense loop.
 
+mod axes;
+mod blocked;
 mod complex;
+mod dense;
 mod engine;
 mod integer;
 mod mask;
@@ -13,8 +16,8 @@ mod op;
 mod picks;
 mod plan;
 mod real;
+mod shuffled;
 mod sized;
-mod small;
 pub(crate) mod strided;
 mod take;
 mod tile;

@@ -4,10 +4,9 @@ use std::cmp::Ordering;
 
 use bytemuck::Pod;
 use quernel_queue::{Cx, Error, Fault, Result};
-use smallvec::SmallVec;
 
-use super::engine::{self, Dest};
-use super::plan::MAX_INPUTS;
+use super::axes::MAX_INPUTS;
+use super::engine::{self, Body, Dest};
 use super::sized::with_sized_type;
 use super::tile::Tile;
 use crate::view::Untyped;
@@ -76,6 +75,17 @@ impl Op {
         }
     }
 
+    /// As [`Body::effort`], for real floats.
+    fn effort(self) -> usize {
+        match self {
+            Self::Divide | Self::Reciprocal => 1,
+            Self::Sqrt | Self::Exp | Self::Log => 4,
+            Self::FloorDivide | Self::Remainder => 6,
+            Self::Power => 16,
+            _ => 0,
+        }
+    }
+
     #[cold]
     pub(super) fn undefined(self) -> Error {
         Fault::Type.of("x", format!("{self:?} is not defined for this element type"))
@@ -96,8 +106,9 @@ pub fn apply<W: Arithmetic>(
     inputs: &[Source<'_, W>],
     dest: Dest<'_>,
 ) -> Result<()> {
-    let mut untyped = SmallVec::<[_; MAX_INPUTS]>::new();
-    inputs.iter().for_each(|input| untyped.push(input.untyped()));
+    let Some(first) = inputs.first() else { return run(cx, op, W::compute, &[], dest) };
+    let all: [_; MAX_INPUTS] = std::array::from_fn(|i| inputs.get(i).unwrap_or(first).untyped());
+    let mut untyped = &all[..inputs.len()];
     let mut op = op;
     if let (Op::Power, [.., exponent]) = (op, inputs)
         && exponent.layout().span().len() == 1
@@ -106,10 +117,10 @@ pub fn apply<W: Arithmetic>(
         exponent.gather(cx.simd(), exponent.layout().offset(), 1, &mut only);
         if let Some(simpler) = simple_power(only[0].to_cast()) {
             op = simpler;
-            untyped.pop();
+            untyped = &all[..inputs.len() - 1];
         }
     }
-    run(cx, op, W::compute, &untyped, dest)
+    run(cx, op, W::compute, untyped, dest)
 }
 
 /// The function that NumPy, too, puts in place of a power with this one exponent.
@@ -130,11 +141,10 @@ fn run(
     inputs: &[&Untyped<'_>],
     dest: Dest<'_>,
 ) -> Result<()> {
-    let compute = |tile: Tile<'_>| compute(op, tile);
-    if dest.is_read {
-        return engine::run(cx, inputs, Some(&|tile| tile.updating(&compute)), dest);
-    }
-    engine::run(cx, inputs, Some(&compute), dest)
+    let plain = |tile: Tile<'_>| compute(op, tile);
+    let updating = |tile: Tile<'_>| tile.updating(&plain);
+    let body = Body { compute: if dest.is_read { &updating } else { &plain }, effort: op.effort() };
+    engine::run(cx, inputs, Some(body), dest)
 }
 
 /// Compares `a` with `b` exactly, which no common type of theirs could.
@@ -164,7 +174,7 @@ pub fn compare_mixed(
         tile.binary(compare);
         Ok(())
     };
-    engine::run(cx, &[a.untyped(), b.untyped()], Some(&body), dest)
+    engine::run(cx, &[a.untyped(), b.untyped()], Body::light(&body), dest)
 }
 
 /// Stores `x` where `condition` holds and `y` elsewhere: NumPy's `where`.
@@ -175,7 +185,12 @@ pub fn choose<W: Element>(
     [x, y]: [Source<'_, W>; 2],
     dest: Dest<'_>,
 ) -> Result<()> {
-    engine::run(cx, &[condition.untyped(), x.untyped(), y.untyped()], Some(&choose_tile), dest)
+    engine::run(
+        cx,
+        &[condition.untyped(), x.untyped(), y.untyped()],
+        Body::light(&choose_tile),
+        dest,
+    )
 }
 
 fn choose_tile(tile: Tile<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 use quernel_queue::{Cx, Fault, Result, dispatch};
 
-use super::engine::{self, Dest};
+use super::engine::{self, Body, Dest};
 use super::tile::Tile;
 use crate::{Layout, Offsets, Source, View};
 
@@ -120,7 +120,7 @@ pub fn ravel_index(
         }
         Ok(())
     };
-    engine::run(cx, &[outer.untyped(), indices.source.untyped()], Some(&body), dest)
+    engine::run(cx, &[outer.untyped(), indices.source.untyped()], Body::light(&body), dest)
 }
 
 /// The elements that indices pick along some axes of an array, as a sequence of equal dense runs.

@@ -1,11 +1,15 @@
 //! Elementwise functions of real floats.
 
+use std::slice::from_mut;
+
+use bytemuck::cast_slice_mut;
 use half::f16;
 use quernel_queue::Result;
+use quernel_queue::backend::Room;
 
 use super::op::{Arithmetic, Op, equality, ordered};
 use super::tile::Tile;
-use crate::simd::{Float, Level, Simd, SimdBase, dispatch, math};
+use crate::simd::{Bunch, Float, Level, Simd, SimdBase, dispatch, math};
 use crate::{Bool, Element};
 
 impl Arithmetic for f16 {
@@ -49,56 +53,71 @@ fn real<T: Float>(op: Op, tile: Tile<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The elements of `f32`'s widest vector, which every vector's length divides.
-const PADDED: usize = 16;
+/// The vectors that take each step together. A [`Float::Line`] is a whole number of such bunches.
+const BUNCH: usize = 4;
 
-/// `Exp`, `Log` and `Power`. The tail is padded to whole vectors, so that it gets the same bits.
+/// `Exp`, `Log` and `Power`. The tail is padded to a whole line, so that it gets the same bits.
 fn transcendental<T: Float>(op: Op, tile: Tile<'_>) {
     let (a, b) = (tile.input::<T>(0), tile.input::<T>(usize::from(op == Op::Power)));
-    let (out, tail) = bytemuck::cast_slice_mut(tile.out).split_at_mut(a.len() / PADDED * PADDED);
-    vectors(tile.level, op, a, b, out);
+    let line = size_of::<T::Line>() / size_of::<T>();
+    let (out, tail) = cast_slice_mut(tile.out).split_at_mut(a.len() / line * line);
+    if !out.is_empty() {
+        vectors(tile.level, op, a, b, out);
+    }
     if !tail.is_empty() {
-        let [mut last_a, mut last_b, mut last] = [[T::one(); PADDED]; 3];
-        last_a[..tail.len()].copy_from_slice(&a[out.len()..]);
-        last_b[..tail.len()].copy_from_slice(&b[out.len()..]);
-        vectors(tile.level, op, &last_a, &last_b, &mut last);
+        let mut room = Room::<T::Line, 3>::default();
+        let [last_a, last_b, last] =
+            room.stale().each_mut().map(|line| cast_slice_mut(from_mut(line)));
+        let pad = |last: &mut [T], values: &[T]| {
+            last.fill(T::one());
+            last[..tail.len()].copy_from_slice(&values[out.len()..]);
+        };
+        pad(last_a, a);
+        if op == Op::Power {
+            pad(last_b, b);
+        }
+        vectors(tile.level, op, last_a, last_b, last);
         tail.copy_from_slice(&last[..tail.len()]);
     }
 }
 
 #[inline(never)]
 fn vectors<T: Float>(level: Level, op: Op, a: &[T], b: &[T], out: &mut [T]) {
-    match op {
-        Op::Power => dispatch!(level, simd => power(simd, a, b, out)),
-        _ => dispatch!(level, simd => exp_or_log(simd, op == Op::Exp, a, out)),
-    }
+    dispatch!(level, simd => match op {
+        Op::Exp => bunches(simd, [a, b], out,
+            #[inline(always)] |x, _| math::usual_exp(x, x.constant(0.0)),
+            #[inline(always)] |x, _| math::exp(x)),
+        Op::Log => bunches(simd, [a, b], out,
+            #[inline(always)] |x, _| math::usual_ln(x),
+            #[inline(always)] |x, _| math::ln(x)),
+        _ => bunches(simd, [a, b], out,
+            #[inline(always)] |x, y| math::usual_pow(x, y),
+            #[inline(always)] |x, y| math::pow(x, y)),
+    });
 }
 
+type Vectors<S, T> = Bunch<S, <T as Float>::Vector<S>, BUNCH>;
+
+/// Stores `usual` of each bunch, or where that has no answer, `any` of each of its vectors.
 #[inline(always)]
-fn exp_or_log<S: Simd, T: Float>(simd: S, exp: bool, x: &[T], out: &mut [T]) {
+fn bunches<S: Simd, T: Float>(
+    simd: S,
+    [a, b]: [&[T]; 2],
+    out: &mut [T],
+    usual: impl Fn(Vectors<S, T>, Vectors<S, T>) -> Option<Vectors<S, T>>,
+    any: impl Fn(T::Vector<S>, T::Vector<S>) -> T::Vector<S>,
+) {
     let lanes = T::Vector::<S>::LEN;
-    for (x, out) in x.chunks_exact(lanes).zip(out.chunks_exact_mut(lanes)) {
-        let x = T::Vector::from_slice(simd, x);
-        if exp { math::exp(x) } else { math::ln(x) }.store_slice(out);
-    }
-}
-
-#[inline(always)]
-fn power<S: Simd, T: Float>(simd: S, x: &[T], y: &[T], out: &mut [T]) {
-    const STAGED: usize = 16;
-    let (lanes, one) = (T::Vector::<S>::LEN, T::Vector::splat(simd, T::one()));
-    let (mut begun, step) = ([(one, one); STAGED], STAGED * lanes);
-    for ((x, y), out) in x.chunks(step).zip(y.chunks(step)).zip(out.chunks_mut(step)) {
-        for (begun, x) in begun.iter_mut().zip(x.chunks_exact(lanes)) {
-            *begun = math::pow_begin(T::Vector::from_slice(simd, x));
+    let pairs = a.chunks_exact(BUNCH * lanes).zip(b.chunks_exact(BUNCH * lanes));
+    for ((a, b), out) in pairs.zip(out.chunks_exact_mut(BUNCH * lanes)) {
+        if let Some(results) = usual(Bunch::load(simd, a), Bunch::load(simd, b)) {
+            results.store(out);
+            continue;
         }
-        let pairs = x.chunks_exact(lanes).zip(y.chunks_exact(lanes));
-        for (((x, y), out), &begun) in pairs.zip(out.chunks_exact_mut(lanes)).zip(&begun) {
-            let (x, y) = (T::Vector::from_slice(simd, x), T::Vector::from_slice(simd, y));
-            match math::pow_finish(x, y, begun) {
-                Some(usual) => usual.store_slice(out),
-                None => math::pow(x, y).store_slice(out),
-            }
+        for ((a, b), out) in
+            a.chunks_exact(lanes).zip(b.chunks_exact(lanes)).zip(out.chunks_exact_mut(lanes))
+        {
+            any(T::Vector::from_slice(simd, a), T::Vector::from_slice(simd, b)).store_slice(out);
         }
     }
 }

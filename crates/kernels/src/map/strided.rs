@@ -1,10 +1,10 @@
 //! Moves a small box of elements between any two sets of strides. Only their size matters.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_read_unaligned};
 use quernel_queue::baseline_simd;
 
 use super::sized::with_sized_type;
-use super::transpose;
+use super::{shuffled, transpose};
 use crate::layout::row_major_strides;
 use crate::simd::*;
 use crate::{Dims, Offsets};
@@ -18,7 +18,7 @@ const LONG_ROW: usize = 1024;
 /// How far ahead the starts of rows are prefetched. The hardware follows once a row is under way.
 const ROWS_AHEAD: usize = 8;
 /// How far ahead of a line's spaced values memory is asked for.
-const BYTES_AHEAD: isize = 8192;
+pub(super) const BYTES_AHEAD: isize = 8192;
 
 /// One side of a move: memory, the position of the first element, and the steps from it.
 #[derive(Clone, Copy)]
@@ -110,15 +110,10 @@ pub fn copy_plane(
     mut to: Side<&mut [u8], [isize; 2]>,
 ) {
     let transposes = from.steps[0] == 1 && from.steps[1].abs() > 1 && to.steps[1] == 1;
-    let [rows, columns] =
-        if transposes { transpose::squares(level, size, shape, &from, &mut to) } else { [0, 0] };
-    if rows == 0 {
-        return with_sized_type!(size, T => plane::<T>(level, shape, from, to));
-    }
-    let right = ([0, columns], [rows, shape[1] - columns]);
-    for ([row, column], shape) in [right, ([rows, 0], [shape[0] - rows, shape[1]])] {
-        let from = Side { start: from.at(row, column), ..from };
-        copy_plane(level, size, shape, from, Side { start: to.at(row, column), ..to.reborrow() });
+    if !(transposes && transpose::squares(level, size, shape, &from, &mut to))
+        && !shuffled::rows(level, size, shape, &from, &mut to)
+    {
+        with_sized_type!(size, T => plane::<T>(level, shape, from, to));
     }
 }
 
@@ -157,6 +152,7 @@ fn plane<T: Pod>(
     let bytes = columns * size_of::<T>();
     let by_vectors = match from.steps[1] {
         -1 => size_of::<T>() <= 8,
+        0 => size_of::<T>() <= 8,
         step => step == 1 && bytes <= LONG_ROW,
     };
     if by_vectors && to.steps[1] == 1 && bytes >= VECTOR {
@@ -196,7 +192,7 @@ fn plane<T: Pod>(
     }
 }
 
-/// Copies dense rows, forwards or reversed, a vector at a time. The last overlaps the one before.
+/// Copies rows that are dense, reversed or one value, a vector at a time. The last overlaps the one before.
 #[inline(always)]
 fn whole_rows<S: Simd, T: Pod>(
     simd: S,
@@ -211,11 +207,20 @@ fn whole_rows<S: Simd, T: Pod>(
             .wrapping_mul((size * (1 + BYTES_AHEAD as usize / size / columns)) as isize),
     };
     for row in 0..rows {
-        let lowest = from.at(row, if reversed { columns - 1 } else { 0 });
-        let values: &[u8] = cast_slice(&from.memory[lowest..][..columns]);
         let start = to.at(row, 0);
         let out: &mut [u8] = cast_slice_mut(&mut to.memory[start..][..columns]);
-        let last = out.len() - width;
+        let (last, lowest) =
+            (out.len() - width, from.at(row, if reversed { columns - 1 } else { 0 }));
+        if from.steps[1] == 0 {
+            let bytes = repeated(simd, bytemuck::bytes_of(&from.memory[lowest]));
+            bytes.store_slice(&mut out[last..][..width]);
+            out.chunks_exact_mut(width).for_each(
+                #[inline(always)]
+                |out| bytes.store_slice(out),
+            );
+            continue;
+        }
+        let values: &[u8] = cast_slice(&from.memory[lowest..][..columns]);
         for at in (0..out.len()).step_by(width) {
             let at = at.min(last);
             let place = if reversed { last - at } else { at };
@@ -224,6 +229,17 @@ fn whole_rows<S: Simd, T: Pod>(
             if reversed { reverse::<S>(bytes, size) } else { bytes }
                 .store_slice(&mut out[at..][..width]);
         }
+    }
+}
+
+/// A vector full of one element of at most 8 bytes.
+#[inline(always)]
+fn repeated<S: Simd>(simd: S, element: &[u8]) -> S::u8s {
+    match element.len() {
+        1 => S::u8s::splat(simd, element[0]),
+        2 => S::u16s::splat(simd, pod_read_unaligned(element)).to_bytes(),
+        4 => S::u32s::splat(simd, pod_read_unaligned(element)).to_bytes(),
+        _ => S::u64s::splat(simd, pod_read_unaligned(element)).to_bytes(),
     }
 }
 
@@ -266,10 +282,7 @@ fn short_rows<T: Pod, const BYTES: usize>(
 #[inline(always)]
 fn line<T: Pod>(level: Level, values: &[T], first: usize, step: isize, out: &mut [T]) {
     match step {
-        0 => {
-            let value = values[first];
-            dispatch!(level, _ => out.fill(value));
-        }
+        0 => out.fill(values[first]),
         1 => out.copy_from_slice(&values[first..][..out.len()]),
         3 if size_of::<T>() <= 4 => every_third(level, &values[first..], out),
         2 | 4 if size_of::<T>() <= 8 => {
@@ -286,18 +299,26 @@ fn line<T: Pod>(level: Level, values: &[T], first: usize, step: isize, out: &mut
 /// As [`line`], one value at a time.
 #[inline(never)]
 fn spaced<T: Pod>(values: &[T], mut at: usize, step: isize, out: &mut [T]) {
+    const GROUP: usize = 8;
     let apart = step.wrapping_mul(size_of::<T>() as isize);
     let ahead = apart.wrapping_mul((BYTES_AHEAD >> apart.unsigned_abs().max(1).ilog2()).max(16));
-    let mut next = || {
-        let place = at.wrapping_mul(size_of::<T>()).wrapping_add_signed(ahead);
-        prefetch(baseline_simd(), cast_slice(values), place);
-        let value = values[at];
-        at = at.wrapping_add_signed(step);
-        value
-    };
-    let (groups, rest) = out.as_chunks_mut::<4>();
-    groups.iter_mut().for_each(|group| group.fill_with(&mut next));
-    rest.fill_with(next);
+    // One request serves a cache line.
+    let requests = (GROUP * apart.unsigned_abs().min(64)).div_ceil(64).next_power_of_two();
+    let between = apart.wrapping_mul((GROUP >> requests.ilog2()) as isize);
+    let (groups, rest) = out.as_chunks_mut::<GROUP>();
+    for group in groups {
+        let mut place = at.wrapping_mul(size_of::<T>()).wrapping_add_signed(ahead);
+        for _ in 0..requests {
+            prefetch(baseline_simd(), cast_slice(values), place);
+            place = place.wrapping_add_signed(between);
+        }
+        for out in group {
+            (*out, at) = (values[at], at.wrapping_add_signed(step));
+        }
+    }
+    for out in rest {
+        (*out, at) = (values[at], at.wrapping_add_signed(step));
+    }
 }
 
 /// Copies `len` values from one start and step to another.

@@ -2,15 +2,16 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Level;
+use quernel_queue::backend::Room;
 use quernel_queue::{Result, dispatch};
 
-use super::plan::MAX_INPUTS;
+use super::axes::MAX_INPUTS;
 use super::strided::request;
 use crate::Element;
 use crate::convert::convert;
 
 /// The room on the stack for a piece of a run.
-pub const STAGED_WORDS: usize = 256;
+const STAGED_BYTES: usize = 2048;
 
 /// Dense runs of equal length. Inputs that a function does not have are empty.
 pub struct Tile<'a> {
@@ -90,8 +91,8 @@ impl<'a> Tile<'a> {
 
     /// Has `compute` take what `out` holds as one more input, before the others.
     pub fn updating(self, compute: &dyn Fn(Tile<'_>) -> Result<()>) -> Result<()> {
-        let mut staged = [0_u64; STAGED_WORDS];
-        let staged: &mut [u8] = cast_slice_mut(&mut staged);
+        let mut staged = Room::<u8, STAGED_BYTES>::default();
+        let staged = staged.stale();
         let mut rest = self.out;
         for block in 0..rest.len().div_ceil(staged.len()) {
             let out;
@@ -115,8 +116,8 @@ impl<'a> Tile<'a> {
         predicate: bool,
         compute: &dyn Fn(Tile<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut staged = [[0_u64; STAGED_WORDS]; MAX_INPUTS + 1];
-        let [wide_out, wide_inputs @ ..] = staged.each_mut().map(|words| cast_slice_mut(words));
+        let mut staged = Room::<[u8; STAGED_BYTES], { MAX_INPUTS + 1 }>::default();
+        let [wide_out, wide_inputs @ ..] = staged.stale().each_mut();
         let (level, step) = (self.level, wide_out.len() / size_of::<W>());
         let (mut wide_inputs, size) = (wide_inputs, size_of::<T>());
         let out_size = if predicate { 1 } else { size };

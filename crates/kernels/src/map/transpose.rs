@@ -6,16 +6,16 @@ use quernel_queue::dispatch;
 use super::strided::Side;
 use crate::simd::shuffle;
 
-/// Copies the whole squares of a plane that is dense down `from`'s columns and along `to`'s rows.
+/// Copies a plane that is dense down `from`'s columns and along `to`'s rows, if a square fits in it.
 ///
-/// Returns the rows and columns that those cover.
+/// The last squares overlap those before them.
 pub fn squares(
     level: Level,
     size: usize,
     shape: [usize; 2],
     from: &Side<&[u8], [isize; 2]>,
     to: &mut Side<&mut [u8], [isize; 2]>,
-) -> [usize; 2] {
+) -> bool {
     // The widest squares move whole cache lines, which strides of a power of two would evict.
     match (size, shape[0].min(shape[1])) {
         (1, 16..) => dispatch!(level, simd => of::<_, u8x16<_>, 16>(simd, shape, from, to)),
@@ -24,7 +24,7 @@ pub fn squares(
         (4, 4..) => dispatch!(level, simd => of::<_, u32x4<_>, 4>(simd, shape, from, to)),
         (8, 8..) => dispatch!(level, simd => of::<_, u64x8<_>, 8>(simd, shape, from, to)),
         (8, 2..) => dispatch!(level, simd => of::<_, u64x2<_>, 2>(simd, shape, from, to)),
-        _ => [0, 0],
+        _ => false,
     }
 }
 
@@ -34,12 +34,12 @@ fn of<S: Simd, V: SimdBase<S>, const N: usize>(
     shape: [usize; 2],
     from: &Side<&[u8], [isize; 2]>,
     to: &mut Side<&mut [u8], [isize; 2]>,
-) -> [usize; 2] {
+) -> bool {
     let size = size_of::<V::Element>();
-    let [rows, columns] = shape.map(|len| len / N * N);
+    let [rows, columns] = shape;
     let (from, to) = (*from, to.reborrow());
-    for column in (0..columns).step_by(N) {
-        for row in (0..rows).step_by(N) {
+    for column in (0..columns).step_by(N).map(|column| column.min(columns - N)) {
+        for row in (0..rows).step_by(N).map(|row| row.min(rows - N)) {
             let mut square = [V::splat(simd, Default::default()); N];
             for (i, vector) in square.iter_mut().enumerate() {
                 let bytes = &from.memory[from.at(row, column + i) * size..][..N * size];
@@ -52,5 +52,5 @@ fn of<S: Simd, V: SimdBase<S>, const N: usize>(
             }
         }
     }
-    [rows, columns]
+    true
 }

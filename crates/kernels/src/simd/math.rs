@@ -6,7 +6,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use super::{Float, Simd, SimdBase, SimdFloat};
+use super::{Bunch, Float, Simd, SimdBase, SimdFloat};
 use crate::Element;
 
 /// A vector of [`Float`]s at level `S`.
@@ -41,16 +41,13 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Float> {
     /// The polynomial with these coefficients, lowest power first.
     #[inline(always)]
     fn polynomial(self, coefficients: &[f64]) -> Self {
-        let last = coefficients.len() - 1;
-        let mut sum = self.constant(coefficients[last]);
-        for power in (0..last).rev() {
-            sum = sum.mul_add(self, self.constant(coefficients[power]));
-        }
-        sum
+        Bunch::of(self).polynomial(coefficients).only()
     }
 }
 
 impl<S: Simd, V: SimdFloat<S, Element: Float>> Floats<S> for V {}
+
+type Two<S, V, const N: usize> = (Bunch<S, V, N>, Bunch<S, V, N>);
 
 /// `yes` in the lanes of `mask`, and `no` in the others.
 #[inline(always)]
@@ -92,32 +89,64 @@ pub(crate) fn power_of_two<S: Simd, V: Floats<S>>(rounded: V) -> V {
 
 /// `ln 2` as a short head, whose product with any exponent is exact, and the rest.
 #[inline(always)]
-fn ln_2<S: Simd, V: Floats<S>>(like: V) -> (V, V) {
+fn ln_2<S: Simd, V: Floats<S>, const N: usize>(like: Bunch<S, V, N>) -> Two<S, V, N> {
     const SINGLE_HEAD: f64 = 45_426.0 / 65_536.0;
     const DOUBLE_HEAD: f64 = 2_977_044_471.0 / 4_294_967_296.0;
     let rest = like.either(LN_2 - SINGLE_HEAD, 1.908_214_929_270_587_7e-10);
     (like.either(SINGLE_HEAD, DOUBLE_HEAD), rest)
 }
 
-/// `1 / k!` from `k = 2`.
-const EXP_SERIES: [f64; 12] = {
-    let (mut series, mut k) = ([0.5; 12], 1);
-    while k < series.len() {
-        series[k] = series[k - 1] / (k + 2) as f64;
-        k += 1;
-    }
-    series
-};
+// These are for `f32` and for `f64`, and are interpolated at Chebyshev nodes.
 
-/// `2 / (2k + 1)` from `k = 1`: the series of `2 atanh s` after its first term.
-const ATANH_SERIES: [f64; 12] = {
-    let (mut series, mut k) = ([0.0; 12], 0);
-    while k < series.len() {
-        series[k] = 2.0 / (2 * k + 3) as f64;
-        k += 1;
-    }
-    series
-};
+/// `(e^r - 1 - r) / r^2`, for `r` within `ln 2 / 2` of 0.
+const EXP_SERIES: [&[f64]; 2] = [
+    &[
+        0.5,
+        0.166_665_768_946_066,
+        0.041_666_554_498_413_7,
+        0.008_363_194_882_419_041,
+        0.001_392_620_336_163_433_7,
+    ],
+    &[
+        0.500_000_000_000_000_1,
+        0.166_666_666_666_666_69,
+        0.041_666_666_666_624_04,
+        0.008_333_333_333_330_055,
+        0.001_388_888_891_725_875_9,
+        0.000_198_412_698_630_882_55,
+        2.480_152_122_598_643_2e-5,
+        2.755_726_840_619_079_5e-6,
+        2.762_012_171_738_193_3e-7,
+        2.510_041_108_201_490_3e-8,
+    ],
+];
+/// `(2 atanh s - 2s) / s^3` in powers of `s^2`, for `s` within `3 - 2√2` of 0.
+const ATANH_SERIES: [&[f64]; 2] = [
+    &[0.666_666_850_447_858_8, 0.399_887_784_336_514_4, 0.295_800_461_683_121_96],
+    &[
+        0.666_666_666_666_667,
+        0.399_999_999_998_994_5,
+        0.285_714_286_260_014_27,
+        0.222_222_111_305_607_26,
+        0.181_828_894_337_575_15,
+        0.153_317_113_466_729_97,
+        0.146_165_764_216_443_87,
+    ],
+];
+/// The same less its first term, over `s^2`.
+const ATANH_REST: [&[f64]; 2] = [
+    &[0.400_000_150_554_520_3, 0.285_622_362_226_063_24, 0.230_482_324_661_656_27],
+    &[
+        0.4,
+        0.285_714_285_714_293_64,
+        0.222_222_222_216_559_07,
+        0.181_818_183_353_876,
+        0.153_845_949_630_741_36,
+        0.133_348_046_636_243_36,
+        0.117_062_371_488_163_72,
+        0.117_231_701_607_990_75,
+    ],
+];
 
 /// `2^f` on `[-1/2, 1/2]`, interpolated at Chebyshev nodes and exact at 0.
 const EXP2_SINGLE: [f64; 6] =
@@ -179,7 +208,8 @@ fn exp_limit<S: Simd, V: Floats<S>>(like: V) -> V {
 #[inline(always)]
 fn exp_of_sum<S: Simd, V: Floats<S>>(x: V, tail: V) -> V {
     let x = x.at_least(-exp_limit(x)).at_most(exp_limit(x));
-    let (near_one, rounded) = exp_split(x, tail);
+    let (near_one, rounded) = exp_split(Bunch::of(x), Bunch::of(tail));
+    let (near_one, rounded) = (near_one.only(), rounded.only());
     let n = rounded - rounder(x);
     // Two factors, since 2^n itself may be out of range when the result is not.
     let half = n.mul_add(x.constant(0.5), rounder(x));
@@ -189,12 +219,38 @@ fn exp_of_sum<S: Simd, V: Floats<S>>(x: V, tail: V) -> V {
 
 /// `e^(x + tail)` as `2^n` times a number near 1: that number, and `n + rounder`.
 #[inline(always)]
-fn exp_split<S: Simd, V: Floats<S>>(x: V, tail: V) -> (V, V) {
-    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
-    let (n, (head, rest)) = (rounded - rounder(x), ln_2(x));
+fn exp_split<S: Simd, V: Floats<S>, const N: usize>(
+    x: Bunch<S, V, N>,
+    tail: Bunch<S, V, N>,
+) -> Two<S, V, N> {
+    let rounder = x.constant(rounder_of(V::SINGLE));
+    let rounded = x.mul_add(x.constant(LOG2_E), rounder);
+    let (n, (head, rest)) = (rounded - rounder, ln_2(x));
     let r = n.mul_add(-head, x) + n.mul_add(-rest, tail);
-    let series = r.polynomial(&EXP_SERIES[..if V::SINGLE { 6 } else { 12 }]);
+    let series = r.polynomial(EXP_SERIES[usize::from(!V::SINGLE)]);
     ((r * r).mul_add(series, r) + x.constant(1.0), rounded)
+}
+
+/// The bits of [`exp_of_sum`], or `None` if any result is near the end of the normal numbers.
+#[inline(always)]
+pub(crate) fn usual_exp<S: Simd, V: Floats<S>, const N: usize>(
+    x: Bunch<S, V, N>,
+    tail: Bunch<S, V, N>,
+) -> Option<Bunch<S, V, N>> {
+    if !x.all(
+        #[inline(always)]
+        |x| x.abs().simd_lt(x.either(86.0, 707.0)),
+    ) {
+        return None;
+    }
+    let (near_one, rounded) = exp_split(x, tail);
+    Some(
+        near_one
+            * rounded.map(
+                #[inline(always)]
+                |_, rounded| power_of_two(rounded),
+            ),
+    )
 }
 
 /// A positive normal `x` as `(n, f)`, where `x = 2^n (1 + f)` and `1 + f` is within `√2` of 1.
@@ -207,20 +263,47 @@ fn split<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
     (n, from_bits::<S, V>(bits(x) + bits(one) - (biased << shift)) - one)
 }
 
+/// As [`split`], or `None` unless every `x` is positive, normal and finite.
+#[inline(always)]
+fn usual_split<S: Simd, V: Floats<S>, const N: usize>(x: Bunch<S, V, N>) -> Option<Two<S, V, N>> {
+    let (least, infinity) = (least_normal(x.0[0]), x.0[0].constant(f64::INFINITY));
+    if !x.all(
+        #[inline(always)]
+        |x| x.simd_ge(least) & x.simd_lt(infinity),
+    ) {
+        return None;
+    }
+    Some((
+        x.map(
+            #[inline(always)]
+            |_, x| split(x).0,
+        ),
+        x.map(
+            #[inline(always)]
+            |_, x| split(x).1,
+        ),
+    ))
+}
+
+#[inline(always)]
+fn least_normal<S: Simd, V: Floats<S>>(like: V) -> V {
+    like.either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)
+}
+
 /// As [`split`], for subnormal `x` too.
 #[inline(always)]
-fn split_any<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
-    let tiny = x.simd_lt(x.either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+fn split_any<S: Simd, V: Floats<S>>(x: V) -> Two<S, V, 1> {
+    let tiny = x.simd_lt(least_normal(x));
     let (n, f) = split(choose(tiny, x * x.constant((1_u64 << 60) as f64), x));
-    (choose(tiny, n - x.constant(60.0), n), f)
+    (Bunch::of(choose(tiny, n - x.constant(60.0), n)), Bunch::of(f))
 }
 
 /// `ln(2^n (1 + f))`, by `ln(1 + f) = 2 atanh s` with `s = f / (2 + f)`.
 #[inline(always)]
-fn ln_of_split<S: Simd, V: Floats<S>>((n, f): (V, V)) -> V {
+fn ln_of_split<S: Simd, V: Floats<S>, const N: usize>((n, f): Two<S, V, N>) -> Bunch<S, V, N> {
     let s = f / (f + f.constant(2.0));
     let square = s * s;
-    let series = square.polynomial(&ATANH_SERIES[..if V::SINGLE { 4 } else { 10 }]);
+    let series = square.polynomial(ATANH_SERIES[usize::from(!V::SINGLE)]);
     // 2s = f - sf keeps the rounding of s out of the leading term.
     let (head, rest) = ln_2(f);
     n.mul_add(head, s.mul_add(square.mul_sub(series, f), n * rest) + f)
@@ -229,13 +312,22 @@ fn ln_of_split<S: Simd, V: Floats<S>>((n, f): (V, V)) -> V {
 /// `ln x` for positive, normal, finite `x`. Zero gives a finite number.
 #[inline(always)]
 pub fn ln_normal<S: Simd, V: Floats<S>>(x: V) -> V {
-    ln_of_split(split(x))
+    let (n, f) = split(x);
+    ln_of_split((Bunch::of(n), Bunch::of(f))).only()
 }
 
 /// `ln x`.
 #[inline(always)]
 pub fn ln<S: Simd, V: Floats<S>>(x: V) -> V {
-    with_special_logs(x, ln_of_split(split_any(x)))
+    with_special_logs(x, ln_of_split(split_any(x)).only())
+}
+
+/// The bits of [`ln`], or `None` if any lane is a special case.
+#[inline(always)]
+pub(crate) fn usual_ln<S: Simd, V: Floats<S>, const N: usize>(
+    x: Bunch<S, V, N>,
+) -> Option<Bunch<S, V, N>> {
+    Some(ln_of_split(usual_split(x)?))
 }
 
 /// `log` where `x` is positive and finite, and the logarithm of `x` elsewhere.
@@ -248,17 +340,20 @@ fn with_special_logs<S: Simd, V: Floats<S>>(x: V, log: V) -> V {
 
 /// `a b`, and very nearly what its rounding lost.
 #[inline(always)]
-fn product<S: Simd, V: Floats<S>>(a: V, b: V) -> (V, V) {
+fn product<S: Simd, V: Floats<S>, const N: usize>(
+    a: Bunch<S, V, N>,
+    b: Bunch<S, V, N>,
+) -> Two<S, V, N> {
     #[cfg(target_arch = "x86_64")]
-    let fused = a.token().level().as_avx2().is_some();
+    let fused = a.0[0].token().level().as_avx2().is_some();
     #[cfg(not(target_arch = "x86_64"))]
     let fused = cfg!(target_arch = "aarch64");
     if fused {
         return (a * b, a.mul_sub(b, a * b));
     }
     let dropped = fraction_bits::<S, V>() / 2 + 1;
-    let a_head: V = from_bits(bits(a) >> dropped << dropped);
-    let b_head: V = from_bits(bits(b) >> dropped << dropped);
+    let head = |_, x: V| from_bits(bits(x) >> dropped << dropped);
+    let (a_head, b_head) = (a.map(head), b.map(head));
     let (a_rest, b_rest, rounded) = (a - a_head, b - b_head, a * b);
     let lost = a_rest.mul_add(b_head, a_head.mul_add(b_rest, a_head.mul_sub(b_head, rounded)));
     (rounded, a_rest.mul_add(b_rest, lost))
@@ -266,14 +361,17 @@ fn product<S: Simd, V: Floats<S>>(a: V, b: V) -> (V, V) {
 
 /// `large + small`, and what its rounding lost. `large` may also be zero.
 #[inline(always)]
-fn sum<S: Simd, V: Floats<S>>(large: V, small: V) -> (V, V) {
+fn sum<S: Simd, V: Floats<S>, const N: usize>(
+    large: Bunch<S, V, N>,
+    small: Bunch<S, V, N>,
+) -> Two<S, V, N> {
     let rounded = large + small;
     (rounded, small - (rounded - large))
 }
 
 /// `ln(2^n (1 + f))`, as two parts that hold a dozen more bits together.
 #[inline(always)]
-fn ln_extended<S: Simd, V: Floats<S>>((n, f): (V, V)) -> (V, V) {
+fn ln_extended<S: Simd, V: Floats<S>, const N: usize>((n, f): Two<S, V, N>) -> Two<S, V, N> {
     let (divisor, divisor_tail) = sum(f.constant(2.0), f);
     let reciprocal = f.constant(1.0) / divisor;
     let s = f * reciprocal;
@@ -282,46 +380,41 @@ fn ln_extended<S: Simd, V: Floats<S>>((n, f): (V, V)) -> (V, V) {
 
     let (square, square_tail) = product(s, s);
     let (cube, cube_tail) = product(square, s);
-    let two_thirds = f.constant(ATANH_SERIES[0]);
+    let two_thirds = f.constant(2.0 / 3.0);
     let two_thirds_tail = f.either(-1.986_821_492_513_021e-8, 3.700_743_415_417_188e-17);
     let (cubic, cubic_tail) = product(cube, two_thirds);
     let cubic_tail = square_tail.mul_add(s, cube_tail).mul_add(two_thirds, cubic_tail);
-    let series = square.polynomial(&ATANH_SERIES[1..if V::SINGLE { 6 } else { 12 }]);
+    let series = square.polynomial(ATANH_REST[usize::from(!V::SINGLE)]);
     let higher = cube * square.mul_add(series, two_thirds_tail);
     let slope = square.polynomial(&[2.0, 2.0, 2.0]);
 
     let (head, rest) = ln_2(f);
     let (near, near_tail) = sum(s + s, cubic);
     let (total, total_tail) = sum(n * head, near);
-    (total, n.mul_add(rest, s_tail.mul_add(slope, cubic_tail) + (near_tail + higher)) + total_tail)
+    sum(
+        total,
+        n.mul_add(rest, s_tail.mul_add(slope, cubic_tail) + (near_tail + higher)) + total_tail,
+    )
 }
 
-/// The first half of [`pow`] where nothing is special. A loop over each half runs faster than one
-/// over both, whose chain of dependent operations is too long to overlap with the next.
+/// The bits of [`pow`], or `None` if any lane is a special case.
 #[inline(always)]
-pub fn pow_begin<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
-    ln_extended(split(x))
-}
-
-/// The bits of `pow(x, y)` from `pow_begin(x)`, or `None` if any lane is a special case.
-#[inline(always)]
-pub fn pow_finish<S: Simd, V: Floats<S>>(x: V, y: V, begun: (V, V)) -> Option<V> {
-    let (log, log_tail) = sum(begun.0, begun.1);
+pub(crate) fn usual_pow<S: Simd, V: Floats<S>, const N: usize>(
+    x: Bunch<S, V, N>,
+    y: Bunch<S, V, N>,
+) -> Option<Bunch<S, V, N>> {
+    let (log, log_tail) = ln_extended(usual_split(x)?);
     let (exponent, lost) = product(log, y);
-    let (near_one, rounded) = exp_split(exponent, log_tail.mul_add(y, lost));
-    let usual = x.simd_ge(x.either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE))
-        & x.simd_lt(x.constant(f64::INFINITY))
-        & exponent.abs().simd_lt(x.either(86.0, 707.0));
-    super::SimdMask::all_true(usual).then_some(near_one * power_of_two(rounded))
+    usual_exp(exponent, log_tail.mul_add(y, lost))
 }
 
 /// `x^y`.
 #[inline(always)]
 pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     let (zero, one, size) = (x.constant(0.0), x.constant(1.0), x.abs());
-    let parts = ln_extended(split_any(size));
-    let (log, log_tail) = sum(parts.0, parts.1);
-    let (exponent, lost) = product(with_special_logs(size, log), y);
+    let (log, log_tail) = ln_extended(split_any(size));
+    let (exponent, lost) = product(Bunch::of(with_special_logs(size, log.only())), Bunch::of(y));
+    let (exponent, lost, log_tail) = (exponent.only(), lost.only(), log_tail.only());
     let in_range = exponent.abs().simd_lt(exp_limit(x));
     let result = exp_of_sum(exponent, choose(in_range, log_tail.mul_add(y, lost), zero));
     let result = choose(y.simd_eq(zero) | (size.simd_eq(one) & y.simd_eq(y)), one, result);

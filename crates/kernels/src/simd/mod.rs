@@ -1,5 +1,6 @@
 //! What the hot loops share: the two floating-point working types and their vectors.
 
+mod bunch;
 pub mod math;
 mod prefetch;
 pub(crate) mod shuffle;
@@ -7,6 +8,7 @@ pub(crate) mod shuffle;
 pub use fearless_simd::{Level, prelude::*};
 pub use quernel_queue::dispatch;
 
+pub(crate) use self::bunch::Bunch;
 pub(crate) use self::prefetch::prefetch;
 
 use crate::Element;

@@ -15,7 +15,7 @@ pub use selecting::*;
 
 use crate::call::{Input, Output, Request};
 use crate::dtype::with_dtype;
-use crate::{Cx, DType, Result};
+use crate::{Cx, DType, Layout, Result};
 
 /// Declares a result of `dtype` in the shape that all the inputs given broadcast to.
 fn broadcast_output(request: &mut Request<'_>, dtype: DType) -> Result<()> {
@@ -25,20 +25,24 @@ fn broadcast_output(request: &mut Request<'_>, dtype: DType) -> Result<()> {
 /// Declares a result that is column-major if the inputs are, as NumPy's is, which saves a transpose.
 fn ordered_output(request: &mut Request<'_>, dtype: DType, shape: &[usize]) -> Result<()> {
     request.allow_wrapping();
-    // Whether an input's first axis is its fastest. One that varies along a single axis has no say.
-    let runs_down = |position| {
-        let layout = request.optional(position)?.layout;
-        let axes = layout.shape().iter().zip(layout.strides());
-        let mut steps = axes
-            .filter(|&(&len, &stride)| len > 1 && stride != 0)
-            .map(|(_, stride)| stride.unsigned_abs());
-        let first = steps.next()?;
-        Some(first < steps.min()?)
-    };
-    match shape.len() > 1 && (0..3).filter_map(runs_down).min() == Some(true) {
+    let order = |position| runs_down(request.optional(position)?.layout);
+    let is_row_major =
+        |position| request.optional(position).is_none_or(|input| input.layout.is_row_major());
+    match !(0..3).all(is_row_major) && (0..3).filter_map(order).min() == Some(true) {
         true => request.output_by_columns(dtype, shape),
         false => request.output(dtype, shape),
     }
+}
+
+/// Whether the first axis is the fastest. A layout that varies along a single axis has no say.
+#[inline]
+pub(super) fn runs_down(layout: &Layout) -> Option<bool> {
+    let axes = layout.shape().iter().zip(layout.strides());
+    let mut steps = axes
+        .filter(|&(&len, &stride)| len > 1 && stride != 0)
+        .map(|(_, stride)| stride.unsigned_abs());
+    let first = steps.next()?;
+    Some(first < steps.min()?)
 }
 
 #[inline(always)]
