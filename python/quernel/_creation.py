@@ -173,19 +173,37 @@ def full_like(
     return full(like.shape, fill_value, dtype, queue=like.queue, usm_type=usm_type or like.usm_type)
 
 
-def zeros_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
+def zeros_like(
+    a: Operand,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    queue: OnQueue = None,
+    usm_type: str | None = None,
+) -> Array:
     """As `full_like`, with zeros."""
-    return full_like(a, 0, dtype, **placement)
+    return full_like(a, 0, dtype, queue=queue, usm_type=usm_type)
 
 
-def empty_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
+def empty_like(
+    a: Operand,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    queue: OnQueue = None,
+    usm_type: str | None = None,
+) -> Array:
     """As `zeros_like`."""
-    return zeros_like(a, dtype, **placement)
+    return zeros_like(a, dtype, queue=queue, usm_type=usm_type)
 
 
-def ones_like(a: Operand, dtype: npt.DTypeLike | None = None, **placement: Any) -> Array:
+def ones_like(
+    a: Operand,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    queue: OnQueue = None,
+    usm_type: str | None = None,
+) -> Array:
     """As `full_like`, with ones."""
-    return full_like(a, 1, dtype, **placement)
+    return full_like(a, 1, dtype, queue=queue, usm_type=usm_type)
 
 
 def arange(
