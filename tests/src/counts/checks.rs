@@ -9,7 +9,13 @@ use super::columns::{Column, Expected, INTEGERS, below, lengths, real_dtypes, rn
 
 /// Sizes for each kind of table.
 pub fn sizes() -> impl Strategy<Value = usize> {
-    prop_oneof![1..40_usize, 250..260_usize, 200..2_500_usize, 65_000..200_000_usize]
+    prop_oneof![
+        1..40_usize,
+        250..260_usize,
+        200..2_500_usize,
+        2_000..40_000_usize,
+        65_000..200_000_usize
+    ]
 }
 
 /// Draws below `bound`, in stretches that are uniform, skewed, constant or of a few values.

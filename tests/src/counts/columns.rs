@@ -27,7 +27,7 @@ pub fn real_dtypes() -> impl Strategy<Value = DType> {
 
 /// Around each length at which the work is cut differently.
 pub fn lengths() -> impl Strategy<Value = usize> {
-    prop_oneof![0..70_usize, 700..1_100_usize, 1_000..20_000_usize, 60_000..80_000_usize]
+    prop_oneof![0..70_usize, 700..1_100_usize, 1_000..30_000_usize, 60_000..80_000_usize]
 }
 
 pub fn queues() -> &'static [Queue] {

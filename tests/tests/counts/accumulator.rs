@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use quernel::{DType, Fault, Histogram, Result};
+use quernel::{Array, DType, Fault, Histogram, Queue, Result};
 use quernel_tests::config;
 use quernel_tests::counts::bin_of;
 
@@ -36,7 +36,8 @@ proptest! {
 #[test]
 fn many_small_pieces_are_not_lost() -> Result<()> {
     let mut histogram = Histogram::new(&[0, 1, 3])?;
-    histogram.update(&[0.5, 2.0, 3.0])?;
+    histogram.update(&[0.5, 2.0])?;
+    histogram.update(Array::copy_of(Queue::global()?, &[3.0])?)?;
     assert_eq!(histogram.counts().run()?.dtype(), DType::I64);
     assert_eq!(histogram.density().run()?.to_vec::<f64>()?, [1.0 / 3.0, 1.0 / 3.0]);
     (0..4_096).try_for_each(|_| histogram.update_weighted(&[0.5], &[2_f32.powi(-54)]))?;

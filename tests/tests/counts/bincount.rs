@@ -21,8 +21,10 @@ proptest! {
 
 #[test]
 fn a_long_input_finds_its_greatest_value_wherever_it_lies() {
-    let len = 600_000;
-    for (place, greatest) in [(0, 5_000), (777, 100), (777, 120), (777, 5_000), (len - 2, 5_000)] {
+    let cases = |len: usize| {
+        [(0, 5_000), (777, 100), (777, 120), (777, 5_000), (len - 2, 5_000)].map(|case| (len, case))
+    };
+    for (len, (place, greatest)) in [2_000, 40_000, 600_000].into_iter().flat_map(cases) {
         let mut x: Vec<_> = (0..len as i32).map(|i| i % 100).collect();
         x[place] = greatest;
         let bins: Vec<_> = x.iter().map(|&value| Some(value as usize)).collect();
@@ -39,7 +41,7 @@ fn a_long_input_finds_its_greatest_value_wherever_it_lies() {
 fn bits_do_not_depend_on_threads() {
     let rng = &mut rng(1);
     let weights: Vec<_> = (0..700_000).map(|_| unit(rng) - 0.5).collect();
-    for size in [3, 256, 1_500, 100_000] {
+    for size in [3, 256, 1_500, 100_000, 900_000] {
         let x = Column::new(rng, DType::I32, &[weights.len()], indices(size));
         let on = |threads| {
             let queue = Queue::new(&device_with_threads(threads));

@@ -28,7 +28,7 @@ fn stretches() -> impl Strategy<Value = (f64, f64)> {
 }
 
 fn bin_counts() -> impl Strategy<Value = usize> {
-    prop_oneof![1..16_usize, 1..300_usize, Just(256), 300..5_000_usize]
+    prop_oneof![1..16_usize, 1..300_usize, Just(256), 300..5_000_usize, 16_000..40_000_usize]
 }
 
 /// Ascending edges: even, growing or random, some with repeats or infinite ends.

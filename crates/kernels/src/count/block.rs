@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Result, Scratch, baseline_simd};
+use quernel_queue::backend::Room;
+use quernel_queue::{Result, baseline_simd};
 
-use super::spread::Sent;
 use crate::reduce::{Axes, Split};
 use crate::simd::{Level, prefetch};
+use crate::view::Untyped;
 use crate::{Element, Layout, Source};
 
 pub(super) const BLOCK: usize = 1024;
@@ -15,8 +15,8 @@ pub(super) const BLOCK: usize = 1024;
 pub(super) const STRETCH: usize = 64;
 /// How far ahead values are fetched. A block's first stage reads them all at once.
 const LEAD: usize = 2 * BLOCK;
-/// How far ahead weights are fetched, which are read one by one.
-const WEIGHT_LEAD: usize = BLOCK / 2;
+/// Fewer values than this are in a near cache, or not worth fetching.
+const FETCHED: usize = 1 << 16;
 
 /// Turns values into bin numbers.
 pub(super) trait Binner: Sync {
@@ -34,55 +34,81 @@ pub(super) struct Work<'a> {
     pub spare: &'a mut [u32],
 }
 
-/// One thread's buffers.
-pub(super) struct Buffers(Scratch<u64>);
+/// One task's buffers.
+#[derive(Default)]
+pub(super) struct Buffers {
+    wide: Room<[u64; BLOCK], 3>,
+    narrow: Room<[u32; BLOCK], 4>,
+}
+
+/// The buffers of each stage.
+pub(super) struct Stages<'a, W> {
+    pub work: Work<'a>,
+    pub weights: &'a mut [W],
+    pub sifted: (&'a mut [u32], &'a mut [u64]),
+    pub slots: &'a mut [u32],
+}
 
 impl Buffers {
-    /// Room for blocks out of `count` values.
-    pub fn new(cx: &Cx<'_>, count: usize) -> Result<Self> {
-        cx.recycled(4 * count.clamp(1, BLOCK).next_multiple_of(16)).map(Self)
-    }
-
-    /// The binner's buffers, one for slots, and one for weights.
-    pub fn split<W: Element>(&mut self) -> (Work<'_>, &mut [u32], &mut [W]) {
-        let len = self.0.len() / 4;
-        let (values, rest) = self.0.split_at_mut(len);
-        let (weights, rest) = rest.split_at_mut(len);
-        let (bins, rest) = bytemuck::cast_slice_mut(rest).split_at_mut(len);
-        let (spare, slots) = rest.split_at_mut(len);
-        (Work { values, bins, spare }, slots, bytemuck::cast_slice_mut(weights))
+    #[inline(always)]
+    pub fn split<W: Element>(&mut self) -> Stages<'_, W> {
+        let ([values, weights, kept_weights], [bins, spare, kept, slots]) =
+            (self.wide.stale(), self.narrow.stale());
+        let (work, weights) = (Work { values, bins, spare }, bytemuck::cast_slice_mut(weights));
+        Stages { work, weights, sifted: (kept, kept_weights), slots }
     }
 }
 
-/// An input that is read in place, or none.
+/// An input whose values lie close together and evenly spaced, or none.
 ///
 /// The loop that adds a block loads little, so it fetches a later block meanwhile.
 #[derive(Clone, Copy, Default)]
 pub struct Stream<'a> {
-    /// From the value that is due first.
     bytes: &'a [u8],
-    /// The size of a value.
-    size: usize,
+    /// Where the value that is due first lies, and the bytes from each to the next.
+    start: usize,
+    pitch: isize,
 }
 
 impl<'a> Stream<'a> {
     pub fn of<T: Element>(source: &Source<'a, T>) -> Self {
-        let layout = source.layout();
-        let data = source.native().filter(|_| layout.is_row_major());
-        let due = data.and_then(|data| data[layout.span()].get(LEAD..));
-        due.map(|due| Self { bytes: bytemuck::cast_slice(due), size: size_of::<T>() })
-            .unwrap_or_default()
+        let Untyped { bytes, layout, stored, .. } = *source.untyped();
+        let pitch = match *layout.strides() {
+            _ if layout.len() < FETCHED => 0,
+            _ if layout.is_row_major() => stored as isize,
+            [stride @ -4..=4] => stride * stored as isize,
+            _ => 0,
+        };
+        Self {
+            bytes,
+            start: (layout.offset() * stored).wrapping_add_signed(LEAD as isize * pitch),
+            pitch,
+        }
     }
 
     /// Starts loading what is due at the [`STRETCH`] of values from number `first`.
     #[inline(always)]
     pub fn fetch(self, first: usize) {
-        for half in (0..2).filter(|half| self.size > 4 * half) {
-            for line in 4 * half..4 * half + 4 {
-                prefetch(baseline_simd(), self.bytes, first * self.size + line * STRETCH);
+        let (mut at, step) =
+            (self.start.wrapping_add_signed(first as isize * self.pitch), self.pitch.signum() * 64);
+        for _ in 0..self.pitch.unsigned_abs().div_ceil(4) {
+            for _ in 0..4 {
+                prefetch(baseline_simd(), self.bytes, at);
+                at = at.wrapping_add_signed(step);
             }
         }
     }
+}
+
+/// The fetching that goes on while a block is worked on.
+#[derive(Clone, Copy, Default)]
+pub struct Ahead<'a> {
+    /// The values and the weights.
+    pub streams: [Stream<'a>; 2],
+    /// The number of the block's first value.
+    pub first: usize,
+    /// The stretches of those that one of the block stands for.
+    pub pace: usize,
 }
 
 /// Starts loading half of the lines that lie ahead of `values`, so that memory is busy during every stage.
@@ -99,23 +125,26 @@ pub struct Block<'a, W> {
     pub slots: &'a [u32],
     /// One for each slot.
     pub weights: &'a [W],
-    pub sent: Sent,
-    pub stream: Stream<'a>,
-    /// The number of its first value.
-    pub first: usize,
+    /// Whether the slots are lanes, and not bins.
+    pub in_lanes: bool,
+    pub ahead: Ahead<'a>,
 }
 
 impl<W: Element> Block<'_, W> {
     /// Starts loading what is due at the stretch from `offset`.
     #[inline(always)]
     pub fn fetch(&self, offset: usize) {
-        self.stream.fetch(self.first + offset);
+        let Ahead { streams: [values, weights], first, pace } = self.ahead;
+        for stretch in 0..pace {
+            values.fetch(first + offset * pace + stretch * STRETCH);
+            weights.fetch(first + offset * pace + stretch * STRETCH);
+        }
     }
 
     /// Calls `add` with each slot.
     #[inline(always)]
     pub fn each_slot(&self, mut add: impl FnMut(usize)) {
-        self.walk::<false>(
+        self.each(
             #[inline(always)]
             |_, slot, _| add(slot),
         );
@@ -123,12 +152,7 @@ impl<W: Element> Block<'_, W> {
 
     /// Calls `add` with a number that counts up and is a constant in most calls, a slot and its weight.
     #[inline(always)]
-    pub fn each(&self, add: impl FnMut(usize, usize, W)) {
-        self.walk::<true>(add);
-    }
-
-    #[inline(always)]
-    fn walk<const WEIGHTED: bool>(&self, mut add: impl FnMut(usize, usize, W)) {
+    pub fn each(&self, mut add: impl FnMut(usize, usize, W)) {
         let (stretches, rest) = self.slots.as_chunks::<STRETCH>();
         let (weights, rest_weights) = self.weights.as_chunks::<STRETCH>();
         for (i, (slots, weights)) in stretches.iter().zip(weights).enumerate() {
@@ -136,10 +160,6 @@ impl<W: Element> Block<'_, W> {
             for (slots, weights) in
                 slots.as_chunks::<16>().0.iter().zip(weights.as_chunks::<16>().0)
             {
-                for line in (0..2).filter(|_| WEIGHTED) {
-                    let ahead = WEIGHT_LEAD * size_of::<W>() + line * STRETCH;
-                    prefetch(baseline_simd(), bytemuck::cast_slice(weights), ahead);
-                }
                 for turn in 0..16 {
                     add(turn, slots[turn] as usize, weights[turn]);
                 }

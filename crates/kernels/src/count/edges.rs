@@ -2,14 +2,18 @@
 
 use std::cmp::Ordering;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
-use quernel_queue::backend::Recycle;
+use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::Keys;
+use super::even::Even;
 use super::keys::with_keys;
-use super::tally::CHUNK;
+use super::tally::{CHUNK, part_len};
+use crate::convert::convert;
 use crate::layout::pieces;
+use crate::parts::for_parts;
 use crate::simd::dispatch;
 use crate::{Cast, Element, Source};
 
@@ -115,11 +119,11 @@ enum Kind {
 }
 
 /// A list of edges, each with its exact value.
-pub struct Edges {
-    bits: Scratch<u64>,
-    kind: Kind,
-    /// Whether each is known to be below the next.
-    is_spaced: bool,
+pub struct Edges(Form);
+
+enum Form {
+    Listed(Scratch<u64>, Kind),
+    Even(Even),
 }
 
 impl PartialEq for Edges {
@@ -132,13 +136,8 @@ impl Edges {
     /// The elements of a 1-d array.
     pub fn given(cx: &Cx<'_>, values: Keys<'_>) -> Result<Self> {
         let mut bits = cx.recycled::<u64>(values.layout().len())?;
-        cx.for_each(bits.chunks_mut(CHUNK).enumerate(), |(chunk, bits)| {
-            match values {
-                Keys::F64(source) => {
-                    source.gather_flat(cx.simd(), chunk * CHUNK, bytemuck::cast_slice_mut(bits));
-                }
-                _ => with_keys!(values, source => widen(cx, source, chunk * CHUNK, bits)),
-            }
+        for_parts(cx, &mut bits, CHUNK, |first, bits| {
+            with_keys!(values, source => widen(cx, source, first, bits));
             Ok(())
         })?;
         let kind = match values {
@@ -146,7 +145,7 @@ impl Edges {
             Keys::U64(_) => Kind::Unsigned,
             Keys::F32(_) | Keys::F64(_) => Kind::Real,
         };
-        Ok(Self { bits, kind, is_spaced: false })
+        Ok(Self(Form::Listed(bits, kind)))
     }
 
     /// The edges of `bins` even bins between two finite numbers, as `numpy.linspace` finds them.
@@ -165,39 +164,65 @@ impl Edges {
         let round = |value| computed.round(value);
         let (span, count) = (round(high - low), round(bins as f64));
         let step = round(span / count);
+        // No edge is further from its place than a few roundings of the largest.
+        let largest = low.abs().max(high.abs());
+        if step > 16.0 * computed.spacing(largest).max(stored.spacing(largest))
+            && stored.round(round(4.0 * largest)).is_finite()
+            && ![computed, stored].contains(&Precision::Half)
+        {
+            let singles =
+                [computed == Precision::Single, [computed, stored].contains(&Precision::Single)];
+            return Ok(Self(Form::Even(Even {
+                low,
+                step,
+                high: stored.round(high),
+                bins,
+                singles,
+            })));
+        }
         let edge = |i: f64| match step {
             0.0 => round(round(round(i) / count) * span) + low,
             _ if step.is_finite() && count.is_finite() => round(round(i) * step) + low,
             _ => 2.0 * (low / 2.0 + i * ((high / 2.0 - low / 2.0) / bins as f64)),
         };
         let mut bits = cx.recycled::<u64>(bins + 1)?;
-        cx.for_each(bits.chunks_mut(CHUNK).enumerate(), |(chunk, bits)| {
-            let (edges, first): (&mut [f64], _) = (bytemuck::cast_slice_mut(bits), chunk * CHUNK);
-            if computed == Precision::Double && step.is_normal() {
-                let (first, step, low) = (first as f64, step, low);
-                dispatch!(cx.simd(), _ => for (i, out) in edges.iter_mut().enumerate() {
-                    *out = (first + f64::from(i as i32)) * step + low;
-                });
-            } else {
-                (first..).zip(&mut *edges).for_each(|(i, out)| *out = round(edge(i as f64)));
-            }
-            if stored != Precision::Double {
-                edges.iter_mut().for_each(|edge| *edge = stored.round(*edge));
+        for_parts(cx, &mut bits, CHUNK, |first, bits| {
+            for (i, bits) in (first..).zip(bits) {
+                *bits = stored.round(round(edge(i as f64))).to_bits();
             }
             Ok(())
         })?;
         bits[bins] = stored.round(high).to_bits();
-        // No edge is further from its place than a few roundings of the largest.
-        let largest = low.abs().max(high.abs());
-        let is_spaced = step > 16.0 * computed.spacing(largest).max(stored.spacing(largest))
-            && stored.round(round(4.0 * largest)).is_finite();
-        Ok(Self { bits, kind: Kind::Real, is_spaced })
+        Ok(Self(Form::Listed(bits, Kind::Real)))
+    }
+
+    /// Fills `out`, which is aligned, with even edges in the type that they were `stored` in.
+    pub fn write(&self, cx: &Cx<'_>, stored: Precision, out: &mut [u8]) -> Result<()> {
+        let (level, size) = (cx.simd(), out.len() / self.count());
+        for_parts(cx, out, size * part_len(self.count()), |first, out| {
+            let first = first / size;
+            let reals =
+                || cast_slice(&self.reals().expect("they are even")[first..][..out.len() / size]);
+            match (&self.0, stored) {
+                (Form::Even(even), Precision::Single) => {
+                    even.fill::<f32>(level, first, cast_slice_mut(out))
+                }
+                (Form::Even(even), _) => even.fill::<f64>(level, first, cast_slice_mut(out)),
+                (_, Precision::Half) => convert::<f64, f16>(level, reals(), out),
+                (_, Precision::Single) => convert::<f64, f32>(level, reals(), out),
+                (_, Precision::Double) => out.copy_from_slice(reals()),
+            }
+            Ok(())
+        })
     }
 
     /// The number of edges.
     #[inline]
     pub fn count(&self) -> usize {
-        self.bits.len()
+        match &self.0 {
+            Form::Listed(bits, _) => bits.len(),
+            Form::Even(even) => even.bins + 1,
+        }
     }
 
     /// The number of bins between them.
@@ -206,23 +231,34 @@ impl Edges {
         self.count().saturating_sub(1)
     }
 
-    /// The edges, if they are floating-point numbers, as even ones are.
-    pub fn reals(&self) -> Option<&[f64]> {
-        matches!(self.kind, Kind::Real).then(|| bytemuck::cast_slice(&self.bits))
+    /// The edges, if they are a list of floating-point numbers.
+    pub(super) fn reals(&self) -> Option<&[f64]> {
+        match &self.0 {
+            Form::Listed(bits, Kind::Real) => Some(cast_slice(bits)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn formula(&self) -> Option<Even> {
+        match self.0 {
+            Form::Even(even) => Some(even),
+            Form::Listed(..) => None,
+        }
     }
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> Edge {
-        match (self.kind, self.bits[index]) {
-            (Kind::Signed, bits) => Edge::of(bits.cast_signed()),
-            (Kind::Unsigned, bits) => Edge::of(bits),
-            (Kind::Real, bits) => Edge::of(f64::from_bits(bits)),
+        match &self.0 {
+            Form::Listed(bits, Kind::Signed) => Edge::of(bits[index].cast_signed()),
+            Form::Listed(bits, Kind::Unsigned) => Edge::of(bits[index]),
+            Form::Listed(bits, Kind::Real) => Edge::Real(f64::from_bits(bits[index])),
+            Form::Even(even) => Edge::Real(even.get(index)),
         }
     }
 
     /// Whether none is NaN and each is below the next, or unless `strictly`, equal to it.
     pub fn ascend(&self, cx: &Cx<'_>, strictly: bool) -> Result<bool> {
-        if self.is_spaced {
+        if let Form::Even(_) = self.0 {
             return Ok(true);
         }
         let in_order = |a: Edge, b: Edge| if strictly { a < b } else { a <= b };
@@ -239,9 +275,11 @@ impl Edges {
         Ok(self.count() != 1 || !self.get(0).to_f64().is_nan())
     }
 
+    /// Turns round edges that do not ascend, which are listed.
     pub(super) fn reverse(&mut self) {
-        self.bits.reverse();
-        self.is_spaced = false;
+        if let Form::Listed(bits, _) = &mut self.0 {
+            bits.reverse();
+        }
     }
 }
 
@@ -256,14 +294,15 @@ fn reals_ascend(edges: &[f64], strictly: bool) -> bool {
 
 /// Fills `bits` from element number `first`, each in the widest type of its kind.
 fn widen<K: Element>(cx: &Cx<'_>, source: Source<'_, K>, first: usize, bits: &mut [u64]) {
-    const PIECE: usize = 64;
-    let mut buffer = [K::default(); PIECE];
+    const PIECE: usize = 512;
+    let mut room = Room::<K, PIECE>::default();
     for (range, bits) in pieces(first..first + bits.len(), PIECE).zip(bits.chunks_mut(PIECE)) {
-        for (bits, &value) in bits.iter_mut().zip(source.flat(cx.simd(), range, &mut buffer)) {
-            *bits = match Edge::of(value) {
-                Edge::Whole(value) => value as u64,
-                Edge::Real(value) => value.to_bits(),
-            };
+        let (values, bits) =
+            (cast_slice(source.flat(cx.simd(), range, room.stale())), cast_slice_mut(bits));
+        match size_of::<K>() {
+            8 => bits.copy_from_slice(values),
+            _ if K::INEXACT => convert::<f32, f64>(cx.simd(), values, bits),
+            _ => convert::<i32, i64>(cx.simd(), values, bits),
         }
     }
 }

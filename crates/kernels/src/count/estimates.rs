@@ -72,9 +72,9 @@ impl Within<'_> {
     fn sums(&self, cx: &Cx<'_>, ruler: Ruler) -> Result<Sums> {
         let (level, count) = (cx.simd(), self.values.layout().len());
         let chunks = cx.map_chunks(count.div_ceil(CHUNK), |chunk| {
-            let (mut sums, mut buffers) = (NONE, Buffers::new(cx, count)?);
+            let (mut sums, mut buffers) = (NONE, Buffers::default());
             for range in pieces(chunk * CHUNK..count.min((chunk + 1) * CHUNK), BLOCK) {
-                let values = self.values.flat(level, range, buffers.split().2);
+                let values = self.values.flat(level, range, buffers.split().weights);
                 sums = merged(sums, dispatch!(level, simd => sum(simd, values, self.range, ruler)));
             }
             Ok(sums)
@@ -93,10 +93,10 @@ impl Within<'_> {
         edges: &(dyn Fn(usize) -> Result<Edges> + Sync),
     ) -> Result<usize> {
         let (mut copy, mut len) = (cx.recycled::<f64>(count + 1)?, 0);
-        let (mut buffers, [low, high]) = (Buffers::new(cx, BLOCK)?, self.range);
+        let (mut buffers, [low, high]) = (Buffers::default(), self.range);
         for range in pieces(0..self.values.layout().len(), BLOCK) {
             cx.check()?;
-            for &value in self.values.flat(cx.simd(), range, buffers.split().2) {
+            for &value in self.values.flat(cx.simd(), range, buffers.split().weights) {
                 copy[len.min(count)] = value;
                 len += usize::from((low <= value) & (value <= high));
             }

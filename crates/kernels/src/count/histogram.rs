@@ -2,9 +2,10 @@
 
 use std::ops::{Div, Range};
 
+use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Fault, Result};
 
-use super::block::{BLOCK, Binner, Buffers, STRETCH, Stream, Work};
+use super::block::{BLOCK, Binner, STRETCH, Stream, Work};
 use super::keys::{Key, with_keys};
 use super::locate::{Cut, Locator};
 use super::tally::{CHUNK, Job};
@@ -12,6 +13,7 @@ use super::weights::Summand;
 use super::{Edges, Keys};
 use crate::Source;
 use crate::layout::pieces;
+use crate::parts::for_parts;
 use crate::simd::{Level, dispatch};
 
 /// Values with the edges to rank them among.
@@ -57,7 +59,7 @@ impl<K: Key> Ranker for (Source<'_, K>, Locator<'_, K>) {
     }
 
     fn chunk(&self) -> usize {
-        if self.1.searches() { BLOCK } else { CHUNK }
+        if self.1.searches() { BLOCK / 2 } else { CHUNK / 8 }
     }
 }
 
@@ -151,6 +153,7 @@ pub fn digitize(
     right: bool,
     out: &mut [i64],
 ) -> Result<()> {
+    const PIECE: usize = 4 * STRETCH;
     let descend = !edges.ascend(cx, false)?;
     if descend {
         edges.reverse();
@@ -161,20 +164,24 @@ pub fn digitize(
     let (level, count, last) = (cx.simd(), out.len(), edges.count() as u32);
     let ranker = ranker(cx, values, &edges, if right { 0 } else { usize::MAX })?;
     let stream = ranker.stream();
-    let chunks = pieces(0..count, ranker.chunk()).zip(out.chunks_mut(ranker.chunk()));
-    cx.for_each_with(
-        chunks,
-        || Buffers::new(cx, count),
-        |buffers, (range, out)| {
-            for (block, out) in pieces(range, 4 * STRETCH).zip(out.chunks_mut(4 * STRETCH)) {
-                block.clone().step_by(STRETCH).for_each(|first| stream.fetch(first));
-                let Work { values, bins, .. } = buffers.split::<u64>().0;
-                ranker.rank(level, block, Cut::NONE, last, values, &mut bins[..out.len()]);
-                dispatch!(level, _ => for (out, &rank) in out.iter_mut().zip(&*bins) {
-                    *out = i64::from(if descend { last - rank } else { rank });
-                });
-            }
-            Ok(())
-        },
-    )
+    let len = ranker.chunk().max((count / 8).min(8 * ranker.chunk()).next_multiple_of(STRETCH));
+    for_parts(cx, out, len, |first, out| {
+        let (mut values, mut ranks) =
+            (Room::<u64, PIECE>::default(), Room::<u32, PIECE>::default());
+        let (values, ranks) = (values.stale(), ranks.stale());
+        for (piece, out) in pieces(first..first + out.len(), PIECE).zip(out.chunks_mut(PIECE)) {
+            piece.clone().step_by(STRETCH).for_each(|first| stream.fetch(first));
+            ranker.rank(level, piece, Cut::NONE, last, values, &mut ranks[..out.len()]);
+            dispatch!(level, _ => widen(ranks, descend.then_some(last), out));
+        }
+        Ok(())
+    })
+}
+
+/// Copies `ranks`, or counts them back from the `last`.
+#[inline(always)]
+fn widen(ranks: &[u32], last: Option<u32>, out: &mut [i64]) {
+    for (out, &rank) in out.iter_mut().zip(ranks) {
+        *out = last.map_or(rank, |last| last - rank).into();
+    }
 }

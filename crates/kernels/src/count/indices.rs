@@ -1,13 +1,15 @@
 //! Counts of whole numbers, which are their own bins.
 
+use std::iter::once;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::MAX_BINS;
-use super::block::{BLOCK, Binner, Buffers, Stream, Work};
-use super::tally::{CHUNK, Job, merge, needs_no_table, terms_of};
+use super::block::{BLOCK, Binner, Buffers, STRETCH, Stages, Stream, Work};
+use super::sieve::{HOT, hot_bin};
+use super::tally::{CHUNK, Job, SHORT_ROW, merge, part_len, terms_of};
 use super::weights::{Allocate, Counts, Summand};
 use crate::layout::pieces;
 use crate::simd::{Level, dispatch};
@@ -96,15 +98,11 @@ impl Indices<'_> {
     }
 
     /// The bins that the values numbered `ranges` need.
-    fn needed(
-        &self,
-        cx: &Cx<'_>,
-        buffers: &mut Buffers,
-        ranges: &mut dyn Iterator<Item = Range<usize>>,
-    ) -> Result<usize> {
-        let mut needed = 0;
+    fn needed(&self, cx: &Cx<'_>, ranges: &mut dyn Iterator<Item = Range<usize>>) -> Result<usize> {
+        let (mut buffers, mut needed) = (Buffers::default(), 0);
         for range in ranges {
-            let (greatest, _) = self.read(cx.simd(), range, u32::MAX, buffers.split::<u64>().0)?;
+            let (greatest, _) =
+                self.read(cx.simd(), range, u32::MAX, buffers.split::<u64>().work)?;
             needed = needed.max(bins_through(greatest)?);
         }
         Ok(needed)
@@ -181,28 +179,42 @@ pub fn bincount<W: Summand>(
     result: &mut dyn Allocate<W::Total>,
 ) -> Result<()> {
     let width = x.layout().len();
-    if (1..=BLOCK).contains(&width) {
-        // One block is read once, for both its greatest value and its bins.
-        let mut buffers = Buffers::new(cx, width)?;
-        let (work, _, terms) = buffers.split();
+    let is_past = |error: &Error| error.fault() == Some(Fault::OutOfRange);
+    if (1..=SHORT_ROW).contains(&width) {
+        // It is read once, for both its greatest value and its bins.
+        let mut buffers = Buffers::default();
+        let Stages { work, weights: terms, .. } = buffers.split();
         let (greatest, bins) = x.read(cx.simd(), 0..width, u32::MAX, work)?;
         let size = minlength.max(bins_through(greatest)?);
-        if size <= CHUNK && needs_no_table(cx.simd(), bins) {
-            let out = result.allocate(cx, size)?;
+        let out = result.allocate(cx, size)?;
+        if size < CHUNK && hot_bin(cx.simd(), bins, HOT).is_none() {
             out.fill(W::Total::default());
-            let right = weights.add_few(bins, terms_of(cx, weights, 0..width, terms), out);
-            return if right { Ok(()) } else { dense_bincount(cx, x, size, weights, out) };
+            if weights.add_few(bins, terms_of(cx, weights, 0..width, terms), out) {
+                return Ok(());
+            }
+        }
+        return dense_bincount(cx, x, size, weights, out);
+    } else if minlength > 0
+        && (1..16 * CHUNK).contains(&width)
+        && x.needed(cx, &mut once(0..STRETCH))? <= minlength
+    {
+        // Most callers who give a length know it.
+        let binner = Clipped { x, size: minlength as u32, greatest: Some(AtomicU64::new(0)) };
+        let job = Job { binner: &binner, rows: 1, width, size: minlength };
+        match job.run(cx, weights, result.allocate(cx, minlength)?) {
+            Err(error) if is_past(&error) => {}
+            done => return done,
         }
     } else if width >= 16 * CHUNK {
         // Finding the greatest value first would read everything twice, so guess it.
         let mut sample =
             (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width - 1]).map(|i| i..i + 1);
-        let seen = x.needed(cx, &mut Buffers::new(cx, 1)?, &mut sample)?;
+        let seen = x.needed(cx, &mut sample)?;
         let size = if seen <= minlength { minlength } else { (seen + seen / 8 + 16).min(MAX_BINS) };
         let binner = Clipped { x, size: size as u32, greatest: Some(AtomicU64::new(0)) };
         let job = Job { binner: &binner, rows: 1, width, size };
         match job.tables(cx, weights, 0) {
-            Err(error) if error.fault() == Some(Fault::OutOfRange) => {}
+            Err(error) if is_past(&error) => {}
             tables => {
                 let greatest =
                     binner.greatest.as_ref().map_or(0, |greatest| greatest.load(Relaxed));
@@ -217,14 +229,12 @@ pub fn bincount<W: Summand>(
         }
     }
     let size = AtomicU64::new(minlength as u64);
-    cx.for_each_with(
-        pieces(0..width, 4 * CHUNK),
-        || Buffers::new(cx, width),
-        |buffers, range| {
-            size.fetch_max(x.needed(cx, buffers, &mut pieces(range, BLOCK))? as u64, Relaxed);
-            Ok(())
-        },
-    )?;
+    let len = part_len(width);
+    cx.for_chunks(width.div_ceil(len), |part| {
+        let range = part * len..width.min((part + 1) * len);
+        size.fetch_max(x.needed(cx, &mut pieces(range, BLOCK))? as u64, Relaxed);
+        Ok(())
+    })?;
     let size = size.into_inner() as usize;
     dense_bincount(cx, x, size, weights, result.allocate(cx, size)?)
 }

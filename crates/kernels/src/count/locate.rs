@@ -4,23 +4,26 @@
 
 use std::hint::select_unpredictable;
 
-use quernel_queue::backend::Recycle;
+use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::block::{STRETCH, fetch_half};
+use super::even::Even;
+use super::guide::Guide;
 use super::keys::{Key, reaches};
 use super::line::Line;
 use super::tally::CHUNK;
 use super::{Edge, Edges};
-use crate::Element;
-use crate::simd::{Float, Level, dispatch};
+use crate::simd::{Level, dispatch};
 
 /// Comparing with up to this many thresholds on vectors is faster than a search.
 const FEW: usize = 12;
+/// So many values repay the thresholds and the line of one even edge.
+const VALUES_PER_EDGE: usize = 64;
 
 pub(super) struct Locator<'a, K: Key> {
     /// The least key that reaches each edge, for the edges that any key reaches.
-    thresholds: Scratch<K>,
+    thresholds: Option<Scratch<K>>,
     method: Method<'a, K::Real>,
 }
 
@@ -54,6 +57,8 @@ impl Cut {
 }
 
 enum Method<'a, F> {
+    /// Needs no thresholds, and is a little slower than a line.
+    Even(Even),
     Line(Line<F>),
     Guide(Guide<F>),
     Compare,
@@ -69,11 +74,17 @@ impl<'a, K: Key> Locator<'a, K> {
     /// For `count` values. `edges` ascend, and those from number `strict` on must be exceeded.
     pub fn new(cx: &Cx<'_>, edges: &'a Edges, strict: usize, count: usize) -> Result<Self> {
         let is_exact = K::INEXACT || size_of::<K>() < size_of::<f64>();
-        if let Some(edges) = edges.reals().filter(|edges| is_exact && count < edges.len() / 16) {
-            return Ok(Self {
-                thresholds: cx.recycled(0)?,
-                method: Method::Direct { edges, strict },
-            });
+        // A key that `f64` rounds is then past every edge either way.
+        let is_within = |even: &Even| even.low.abs().max(even.high.abs()) < (1_u64 << 52) as f64;
+        if let Some(even) =
+            edges.formula().filter(|even| strict == even.bins && (is_exact || is_within(even)))
+            && count / VALUES_PER_EDGE < even.bins + 16
+        {
+            return Ok(Self { thresholds: None, method: Method::Even(even) });
+        }
+        if let Some(edges) = edges.reals().filter(|edges| is_exact && count < 32 + edges.len() / 2)
+        {
+            return Ok(Self { thresholds: None, method: Method::Direct { edges, strict } });
         }
         let reachable = |&i: &usize| reaches(K::GREATEST, edges.get(i), i >= strict);
         let len = (0..edges.count()).rfind(reachable).map_or(0, |last| last + 1);
@@ -98,12 +109,12 @@ impl<'a, K: Key> Locator<'a, K> {
         let method = match line {
             Some(line) => Method::Line(line),
             None if len <= FEW => Method::Compare,
-            None if count >= 4 * len => {
+            None if count >= 3 * len => {
                 Guide::new(cx, &thresholds)?.map_or(Method::Search, Method::Guide)
             }
             None => Method::Search,
         };
-        Ok(Self { thresholds, method })
+        Ok(Self { thresholds: Some(thresholds), method })
     }
 
     /// Whether each value takes a whole binary search.
@@ -112,86 +123,16 @@ impl<'a, K: Key> Locator<'a, K> {
     }
 
     pub fn rank(&self, level: Level, values: &[K], cut: Cut, ranks: &mut [u32]) {
-        let thresholds = &*self.thresholds;
+        let thresholds = self.thresholds.as_deref().unwrap_or_default();
         match &self.method {
+            Method::Even(even) => return even.rank(level, values, cut, ranks),
             Method::Line(line) => return line.rank(level, thresholds, values, cut, ranks),
-            Method::Guide(guide) => {
-                dispatch!(level, _ => guide.scale.cells(values, ranks));
-                ranks.iter_mut().for_each(|rank| *rank = guide.ranks[*rank as usize]);
-                search(thresholds, guide.crowd, values, ranks);
-            }
+            Method::Guide(guide) => guide.rank(level, thresholds, values, ranks),
             Method::Compare => dispatch!(level, _ => compare(thresholds, values, ranks)),
-            Method::Search => search_all(thresholds, values, ranks),
+            Method::Search => search(thresholds, values, ranks),
             &Method::Direct { edges, strict } => search_edges(edges, strict, values, ranks),
         }
         cut.apply(level, ranks);
-    }
-}
-
-/// Narrows the search among uneven edges to those in a value's cell.
-struct Guide<F> {
-    scale: Scale<F>,
-    /// The number of thresholds before each cell.
-    ranks: Scratch<u32>,
-    /// The most thresholds in a cell.
-    crowd: usize,
-}
-
-/// Cells that widen with the distance from the origin, which suits edges that grow as well as not.
-#[derive(Clone, Copy)]
-struct Scale<F> {
-    origin: F,
-    factor: F,
-    least: f32,
-    shift: u32,
-}
-
-impl<F: Float> Scale<F> {
-    /// The leading bits of a positive float are in its order, and stand for its logarithm.
-    #[inline(always)]
-    fn cell<K: Key>(&self, key: K) -> u32 {
-        let distance = ((key.cast::<F>() - self.origin) * self.factor).cast::<f32>();
-        let distance = if distance > self.least { distance } else { self.least };
-        let distance = if distance < 2.0 { distance } else { 2.0 };
-        (distance.to_bits() - self.least.to_bits()) >> self.shift
-    }
-
-    #[inline(always)]
-    fn cells<K: Key>(self, values: &[K], cells: &mut [u32]) {
-        for (cell, &value) in cells.iter_mut().zip(values) {
-            *cell = self.cell(value);
-        }
-    }
-}
-
-impl<F: Float> Guide<F> {
-    fn new<K: Key>(cx: &Cx<'_>, thresholds: &[K]) -> Result<Option<Self>> {
-        let mut finite = thresholds.iter().map(|key| key.cast::<F>()).filter(|key| key.is_finite());
-        let (Some(origin), Some(last)) = (finite.next(), finite.next_back()) else {
-            return Ok(None);
-        };
-        let factor = (last - origin).recip();
-        if !factor.is_normal() {
-            return Ok(None);
-        }
-        let second = finite.find(|&key| key > origin).unwrap_or(last);
-        let least =
-            ((second - origin) * factor / 2.cast::<F>()).cast::<f32>().max(f32::MIN_POSITIVE);
-        let (span, wanted) =
-            (2_f32.to_bits() - least.to_bits(), 16 * thresholds.len().min(1 << 18) as u32);
-        let scale = Scale { origin, factor, least, shift: (span / wanted).max(1).ilog2() + 1 };
-        let mut ranks = cx.recycled::<u32>((span >> scale.shift) as usize + 1)?;
-        let (mut next, mut crowd) = (0, 0);
-        for (rank, &threshold) in thresholds.iter().enumerate() {
-            if rank % CHUNK == 0 {
-                cx.check()?;
-            }
-            let cell = scale.cell(threshold) as usize;
-            ranks[next..cell + 1].fill(rank as u32);
-            (next, crowd) = (cell + 1, crowd.max(rank + 1 - ranks[cell] as usize));
-        }
-        ranks[next..].fill(thresholds.len() as u32);
-        Ok(Some(Self { scale, ranks, crowd }))
     }
 }
 
@@ -209,37 +150,31 @@ fn compare<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
         }
         *ranks = reached;
     }
-    search_all(thresholds, rest, rest_ranks);
-}
-
-fn search_all<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
-    ranks.fill(0);
-    search(thresholds, thresholds.len(), values, ranks);
+    search(thresholds, rest, rest_ranks);
 }
 
 /// For keys that `f64` holds exactly. The `edges` from number `strict` on must be exceeded.
 fn search_edges<K: Key>(edges: &[f64], strict: usize, values: &[K], ranks: &mut [u32]) {
     let (reached, exceeded) = edges.split_at(strict.min(edges.len()));
-    let (mut reals, mut more) = ([0.0; STRETCH], [0; STRETCH]);
+    let (mut reals, mut more) = (Room::<f64, STRETCH>::default(), Room::<u32, STRETCH>::default());
+    let (reals, more) = (reals.stale(), more.stale());
     for (values, ranks) in values.chunks(STRETCH).zip(ranks.chunks_mut(STRETCH)) {
         let (reals, more) = (&mut reals[..values.len()], &mut more[..values.len()]);
         reals.iter_mut().zip(values).for_each(|(real, value)| *real = value.cast());
-        search_all(reached, reals, ranks);
+        search(reached, reals, ranks);
         if !exceeded.is_empty() {
             reals.iter_mut().for_each(|real| *real = real.previous().unwrap_or(f64::NAN));
-            search_all(exceeded, reals, more);
+            search(exceeded, reals, more);
             ranks.iter_mut().zip(&*more).for_each(|(rank, more)| *rank += more);
         }
     }
 }
 
-/// Corrects `ranks`, which are at most `reach` too low.
-///
 /// All the binary searches take each step together, which hides their latency.
 #[inline(never)]
-fn search<K: Key>(thresholds: &[K], mut reach: usize, values: &[K], ranks: &mut [u32]) {
-    let highest = (thresholds.len() - reach) as u32;
-    ranks.iter_mut().for_each(|rank| *rank = highest.min(*rank));
+fn search<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
+    let mut reach = thresholds.len();
+    ranks.fill(0);
     while reach > 0 {
         let step = reach - reach / 2;
         let probes = &thresholds[step - 1..];

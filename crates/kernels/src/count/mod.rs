@@ -1,22 +1,26 @@
 //! Counting: bin counts, histograms and bin numbers.
 //!
 //! ```text
-//! values -> Binner -> bin numbers -> Spread -> slots -> a table for each part -> totals
+//! values -> Binner -> bin numbers -> Sieve -> Spread -> slots -> a table for each part -> totals
 //! ```
 //!
 //! A `Binner` turns a block of values into bin numbers with vector code: whole numbers are their
 //! own, and other values are located among [`Edges`]. One scalar loop for each kind of [`Weights`]
-//! then adds them to a private table, and the tables are summed in a fixed order.
+//! then adds them to a private table, and the tables are summed in a fixed order. Where a table
+//! would cost more than the count, they are added straight to the result.
 
 mod block;
 mod edges;
 mod estimates;
+mod even;
+mod guide;
 mod histogram;
 mod indices;
 mod keys;
 mod line;
 mod locate;
 mod merge;
+mod sieve;
 mod spread;
 mod tally;
 mod weights;

@@ -5,18 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quernel_queue::{Cx, Result};
 
-use super::block::{BLOCK, Binner, Block, Buffers, STRETCH};
-use super::spread::{LANES, Sent, Spread};
-use super::weights::{Blocks, Summand, Table};
+use super::block::{Ahead, BLOCK, Binner, Block, Buffers, STRETCH, Stages, Stream};
+use super::sieve::{self, HOT, HOT_WITH_LANES, hot_bin, sift};
+use super::spread::{LANES, Spread};
+use super::weights::{Blocks, Sum, Summand, Table};
 use crate::layout::pieces;
+use crate::parts::for_parts;
 use crate::simd::{Level, dispatch};
 
 /// A row this short is added straight to its result. So many roundings stay within the bound.
 pub(super) const SHORT_ROW: usize = 768;
 /// The values or bins that are worth a chunk of their own.
 pub(super) const CHUNK: usize = 1 << 15;
-/// Past this many bins, a row is zeroed in parallel.
-const LONG_RESULT: usize = 4 * CHUNK;
+/// So many are worth sharing between two threads.
+pub(super) const SHARED: usize = CHUNK / 2;
+/// A row is added in place if it has more bins than this, and too few values for two tables.
+const FEW_BINS: usize = 64;
 const MAX_PARTS: usize = 64;
 /// The parts' tables have at most this many bins together, unless there are only two.
 const MAX_TABLE_BINS: usize = 1 << 24;
@@ -34,6 +38,12 @@ pub struct Job<'a> {
     pub(super) size: usize,
 }
 
+type Visit<'a, W> = &'a mut dyn for<'b> FnMut(
+    Block<'b, W>,
+    (&'b mut [u32], &'b mut [u64]),
+    &'b mut [u32],
+) -> Result<()>;
+
 impl Job<'_> {
     /// Writes the totals of each row to `out`.
     pub(super) fn run<W: Summand>(
@@ -42,44 +52,44 @@ impl Job<'_> {
         weights: &W,
         out: &mut [W::Total],
     ) -> Result<()> {
-        let is_short = (1..=SHORT_ROW).contains(&self.width);
-        let right = match self.size {
-            1..=LONG_RESULT if is_short => self.directly(cx, weights, out)?,
-            size if size > 4 * self.width && !out.is_empty() => self.sparsely(cx, weights, out)?,
+        let has_lanes = self.width > SHORT_ROW
+            && self.size <= FEW_BINS
+            && Spread::new(self.size, self.width).lanes().is_some();
+        let right = match (self.width, self.size) {
+            _ if out.is_empty() => self.by_tables(cx, weights, out)?,
+            (width @ 1..=SHORT_ROW, ..CHUNK) if self.rows > 1 || width < sieve::LEAST => {
+                self.directly(cx, weights, out)?
+            }
+            _ if self.parts() == 1 && !has_lanes => self.in_place(cx, weights, out)?,
             _ => self.by_tables(cx, weights, out)?,
         };
         if right { Ok(()) } else { weights.recover(cx, self, out) }
     }
 
     /// Runs `body` on groups of rows with their results, and says whether it always gave true.
+    #[inline]
     fn in_groups<T: Send>(
         self,
         cx: &Cx<'_>,
         out: &mut [T],
-        body: impl Fn(&mut Buffers, Range<usize>, &mut [T]) -> Result<bool> + Sync,
+        body: impl Fn(Range<usize>, &mut [T]) -> Result<bool> + Sync,
     ) -> Result<bool> {
-        let (rows, right) =
-            ((CHUNK / (self.width + self.size / 4 + 1)).max(1), AtomicBool::new(true));
-        let groups = pieces(0..self.rows, rows).zip(out.chunks_mut(rows * (out.len() / self.rows)));
-        let buffers = || Buffers::new(cx, self.rows * self.width);
-        cx.for_each_with(groups, buffers, |buffers, (rows, out)| {
-            if !body(buffers, rows, out)? {
-                right.store(false, Relaxed);
-            }
-            Ok(())
-        })?;
-        Ok(right.into_inner())
+        if self.rows == 1 {
+            return body(0..1, out);
+        }
+        let (kept, work) = (out.len() / self.rows, self.width + self.size / 4 + 4);
+        let rows = part_len(self.rows.saturating_mul(work)).div_ceil(work);
+        all_parts(cx, out, rows * kept, |first, out| {
+            body(first / kept..(first + out.len()) / kept, out)
+        })
     }
 
     fn directly<W: Summand>(self, cx: &Cx<'_>, weights: &W, out: &mut [W::Total]) -> Result<bool> {
         let (Self { width, size, .. }, level) = (self, cx.simd());
-        if out.is_empty() {
-            return Ok(true);
-        }
-        self.in_groups(cx, out, |buffers, rows, out| {
-            let (at_once, mut right) = (BLOCK / width, true);
+        self.in_groups(cx, out, |rows, out| {
+            let (mut buffers, at_once, mut right) = (Buffers::default(), BLOCK / width, true);
             for (rows, out) in pieces(rows, at_once).zip(out.chunks_mut(at_once * size)) {
-                let (range, (work, _, terms)) =
+                let (range, Stages { work, weights: terms, .. }) =
                     (rows.start * width..rows.end * width, buffers.split());
                 let bins = self.binner.bins(level, range.clone(), work)?;
                 let terms = terms_of(cx, weights, range, terms);
@@ -94,25 +104,79 @@ impl Job<'_> {
         })
     }
 
-    /// For rows with far more bins than values, where a table would cost more than the count.
-    fn sparsely<W: Summand>(self, cx: &Cx<'_>, weights: &W, out: &mut [W::Total]) -> Result<bool> {
-        self.in_groups(cx, out, |buffers, rows, out| {
-            rows.zip(out.chunks_mut(self.size)).try_fold(true, |right, (row, out)| {
-                cx.for_each(out.chunks_mut(LONG_RESULT / 2), |out| {
-                    out.fill(W::Total::default());
+    /// Adds each row straight to its result. Tasks share a row by bands of bins, and each reads all of it.
+    fn in_place<W: Summand>(self, cx: &Cx<'_>, weights: &W, out: &mut [W::Total]) -> Result<bool> {
+        let Self { width, size, .. } = self;
+        let bands = match (size / CHUNK.max(16 * width)).next_multiple_of(2) {
+            0 if self.rows > 1 || width + size / 8 < SHARED * 3 / 4 => 1,
+            bands => bands.max(2),
+        };
+        let add_band = |row: usize, first: usize, out: &mut [W::Total]| {
+            for out in out.chunks_mut(16 * CHUNK) {
+                out.fill(W::Total::default());
+                cx.check()?;
+            }
+            let (values, band) =
+                (row * width..(row + 1) * width, first as u32..(first + out.len()) as u32);
+            let blocks: Blocks<'_, W> = &mut |add| {
+                self.each_block(cx, weights, values.clone(), &mut |block, sifted, _| {
+                    let hot = hot_bin(cx.simd(), block.slots, HOT);
+                    let sum = hot.filter(|(bin, _)| band.contains(bin)).map(|(bin, count)| {
+                        (bin as usize - first, weights.sum_in(cx.simd(), &block, bin, count))
+                    });
+                    let keep = (band.clone(), hot);
+                    match hot.is_none() && bands == 1 {
+                        true => add(&block, None),
+                        false => add(
+                            &sift(cx.simd(), &block, keep, weights.source().is_some(), sifted),
+                            sum,
+                        ),
+                    }
                     Ok(())
-                })?;
-                let blocks: Blocks<'_, W::Total> = &mut |add| {
-                    pieces(row * self.width..(row + 1) * self.width, BLOCK).try_for_each(|range| {
-                        let (work, _, terms) = buffers.split();
-                        let bins = self.binner.bins(cx.simd(), range.clone(), work)?;
-                        add(bins, terms_of(cx, weights, range, terms));
-                        cx.check()
-                    })
-                };
-                Ok(weights.add_many(cx, self.width, blocks, out)? & right)
+                })
+            };
+            weights.add_many(cx, width, blocks, out)
+        };
+        self.in_groups(cx, out, |rows, out| {
+            rows.zip(out.chunks_mut(size)).try_fold(true, |right, (row, out)| {
+                let len = size.div_ceil(bands).next_multiple_of(8);
+                Ok(all_parts(cx, out, len, |first, out| add_band(row, first, out))? & right)
             })
         })
+    }
+
+    /// Shows `visit` each block of the values numbered `range`, with room to sift it and to spread it.
+    fn each_block<W: Summand>(
+        self,
+        cx: &Cx<'_>,
+        weights: &W,
+        range: Range<usize>,
+        visit: Visit<'_, W::Total>,
+    ) -> Result<()> {
+        let (mut buffers, streams) = (
+            Buffers::default(),
+            [self.binner.stream(), weights.source().map(Stream::of).unwrap_or_default()],
+        );
+        for (number, range) in pieces(range, BLOCK).enumerate() {
+            if number % (CHUNK / BLOCK) == CHUNK / BLOCK - 1 {
+                cx.check()?;
+            }
+            let (first, Stages { work, weights: terms, sifted, slots }) =
+                (range.start, buffers.split());
+            let bins = self.binner.bins(cx.simd(), range.clone(), work)?;
+            let terms = terms_of(cx, weights, range, terms);
+            visit(
+                Block {
+                    slots: bins,
+                    weights: terms,
+                    in_lanes: false,
+                    ahead: Ahead { streams, first, pace: 1 },
+                },
+                sifted,
+                slots,
+            )?;
+        }
+        Ok(())
     }
 
     /// Writes the first totals of each row to `out`, and says whether they are all right.
@@ -134,18 +198,19 @@ impl Job<'_> {
                 Ok(merge(cx, weights, &self.tables(cx, weights, row)?, out)? & right)
             });
         }
-        self.in_groups(cx, out, |buffers, rows, out| {
+        self.in_groups(cx, out, |rows, out| {
             rows.zip(out.chunks_mut(kept)).try_fold(true, |right, (row, out)| {
-                let table =
-                    self.table(cx, weights, buffers, row * self.width..(row + 1) * self.width)?;
-                Ok(store(weights, &[table], 0, out) & right)
+                let table = self.table(cx, weights, row * self.width..(row + 1) * self.width)?;
+                Ok(store(cx.simd(), weights, &[table], 0, out) & right)
             })
         })
     }
 
     /// A part must repay the making and the summing of its table.
     fn parts(self) -> usize {
-        let (chunks, slots) = (self.width / CHUNK, Spread::new(self.size, self.width).slots());
+        let shared = if self.rows == 1 && self.width >= SHARED { 2 } else { 0 };
+        let (chunks, slots) =
+            (shared.max(self.width / CHUNK), Spread::new(self.size, self.width).slots());
         let halves = (self.width / (self.size + 1)).min(2);
         let worthwhile = chunks.min(halves.max(self.width / (32 * slots)));
         let allowed = (MAX_TABLE_BINS / (self.size + 1)).clamp(2, MAX_PARTS);
@@ -163,61 +228,66 @@ impl Job<'_> {
         let len = self.width.div_ceil(parts).next_multiple_of(STRETCH);
         cx.map_chunks(parts, |part| {
             let [start, end] = [part, part + 1].map(|part| first + self.width.min(part * len));
-            self.table(cx, weights, &mut Buffers::new(cx, len)?, start..end)
+            self.table(cx, weights, start..end)
         })
     }
 
-    fn table<W: Summand>(
-        self,
-        cx: &Cx<'_>,
-        weights: &W,
-        buffers: &mut Buffers,
-        range: Range<usize>,
-    ) -> Result<W::Table> {
+    fn table<W: Summand>(self, cx: &Cx<'_>, weights: &W, range: Range<usize>) -> Result<W::Table> {
         let (level, spread) = (cx.simd(), Spread::new(self.size, range.len()));
-        let (mut table, mut own_lanes) = (weights.table(cx, spread)?, false);
-        let lanes = |bin| spread.lanes_of(bin)..spread.lanes_of(bin) + LANES;
-        let stream = self.binner.stream();
-        for (number, range) in pieces(range, BLOCK).enumerate() {
-            if number % (CHUNK / BLOCK) == CHUNK / BLOCK - 1 {
-                cx.check()?;
-            }
-            let (work, slots, terms) = buffers.split();
-            let bins = self.binner.bins(level, range.clone(), work)?;
-            let (first, sent) = (range.start, Sent::Bins);
-            let terms = terms_of(cx, weights, range, terms);
-            let mut block = Block { slots: bins, weights: terms, sent, stream, first };
+        let (mut table, mut used_lanes) = (weights.table(cx, spread)?, false);
+        let tenths = if spread.lanes().is_some() { HOT_WITH_LANES } else { HOT };
+        self.each_block(cx, weights, range, &mut |mut block, sifted, slots| {
             if table.add_to_lanes(cx, &block) {
-                own_lanes = true;
-                continue;
+                used_lanes = true;
+                return Ok(());
             }
-            (block.slots, block.sent) = spread.apply(level, bins, slots);
-            table.add(cx, &block)?;
-            match block.sent {
-                Sent::Bins => {}
-                Sent::OwnLanes => own_lanes = true,
-                Sent::LentLanes(bin) => table.collapse(cx, lanes(0), bin as usize)?,
+            if let Some((bin, count)) = hot_bin(level, block.slots, tenths) {
+                table.add_sum(cx, bin as usize, weights.sum_in(level, &block, bin, count))?;
+                block = sift(
+                    level,
+                    &block,
+                    (0..self.size as u32, Some((bin, count))),
+                    weights.source().is_some(),
+                    sifted,
+                );
             }
-        }
-        if own_lanes {
-            (0..self.size).try_for_each(|bin| table.collapse(cx, lanes(bin), bin))?;
+            if let Some(slots) = spread.apply(level, block.slots, slots) {
+                (block.slots, block.in_lanes, used_lanes) = (slots, true, true);
+            }
+            table.add(cx, &block)
+        })?;
+        for bin in (0..self.size).take_while(|_| used_lanes) {
+            table.collapse(cx, spread.lanes_of(bin)..spread.lanes_of(bin) + LANES, bin)?;
         }
         table.finish(cx).map(|()| table)
     }
 }
 
-/// Whether a block may be added straight to its result, as a short row is.
-///
-/// If under a quarter of the neighbours are equal, no bin has more values than such a row.
-pub(super) fn needs_no_table(level: Level, bins: &[u32]) -> bool {
-    const { assert!(5 * BLOCK / 8 < SHORT_ROW) };
-    bins.len() <= SHORT_ROW || {
-        let mut repeats = 0;
-        dispatch!(level, _ => for (bin, next) in bins.iter().zip(&bins[1..]) {
-            repeats += u32::from(bin == next);
-        });
-        (repeats as usize) < bins.len() / 4
+/// The length of the parts that `len` values or bins are shared out in.
+pub(super) fn part_len(len: usize) -> usize {
+    if len < SHARED {
+        SHARED
+    } else {
+        len.div_ceil(len.div_ceil(CHUNK).next_multiple_of(2)).next_multiple_of(STRETCH)
     }
+}
+
+/// As [`for_parts`], and says whether `body` always gave true.
+#[inline]
+fn all_parts<T: Send>(
+    cx: &Cx<'_>,
+    out: &mut [T],
+    len: usize,
+    body: impl Fn(usize, &mut [T]) -> Result<bool> + Sync,
+) -> Result<bool> {
+    let right = AtomicBool::new(true);
+    for_parts(cx, out, len, |first, out| {
+        if !body(first, out)? {
+            right.store(false, Relaxed);
+        }
+        Ok(())
+    })?;
+    Ok(right.into_inner())
 }
 
 /// The weights of the values numbered `range`. Counts have none, and get stale ones.
@@ -241,19 +311,33 @@ pub(super) fn merge<W: Summand>(
     tables: &[W::Table],
     out: &mut [W::Total],
 ) -> Result<bool> {
-    let (len, right) = ((4 * CHUNK / tables.len()).max(MERGE), AtomicBool::new(true));
-    cx.for_each(out.chunks_mut(len).enumerate(), |(chunk, out)| {
-        right.fetch_and(store(weights, tables, chunk * len, out), Relaxed);
-        Ok(())
-    })?;
-    Ok(right.into_inner())
+    let len = (part_len(out.len() * tables.len()) / tables.len()).next_multiple_of(MERGE);
+    all_parts(cx, out, len, |first, out| Ok(store(cx.simd(), weights, tables, first, out)))
 }
 
-fn store<W: Summand>(weights: &W, tables: &[W::Table], first: usize, out: &mut [W::Total]) -> bool {
+fn store<W: Summand>(
+    level: Level,
+    weights: &W,
+    tables: &[W::Table],
+    first: usize,
+    out: &mut [W::Total],
+) -> bool {
+    dispatch!(level, _ => store_all(*weights, tables, first, out))
+}
+
+#[inline(always)]
+fn store_all<W: Summand>(
+    weights: W,
+    tables: &[W::Table],
+    first: usize,
+    out: &mut [W::Total],
+) -> bool {
     let mut right = true;
     for (piece, out) in out.chunks_mut(MERGE).enumerate() {
-        let sums = &mut [<W::Table as Table>::Sum::default(); MERGE][..out.len()];
-        tables.iter().for_each(|table| table.add_to(first + piece * MERGE, sums));
+        let sums = &mut [Sum::<W>::default(); MERGE][..out.len()];
+        for table in tables {
+            table.add_to(first + piece * MERGE, sums);
+        }
         for (out, &sum) in out.iter_mut().zip(&*sums) {
             let total = weights.total(sum);
             (*out, right) = (total.0, right & total.1);

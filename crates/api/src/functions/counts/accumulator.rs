@@ -44,13 +44,21 @@ impl Histogram {
         Self::new(histogram_bin_edges(&[0.0; 0]).bins(bins).range(low, high).run())
     }
 
-    /// Counts all of `piece`.
+    /// Counts all of `piece`. An [`Array`] is queued, and borrowed data is waited for.
     pub fn update<'a>(&mut self, piece: impl IntoOperand<'a>) -> Result<()> {
-        let (counts, _) = histogram(piece.into_operand()).edges(self.edges.clone()).run()?;
-        self.merge_state(&counts)
+        let piece = piece.into_operand()?;
+        let queued = piece.array().is_some();
+        let call = histogram(piece).edges(self.edges.clone());
+        if !queued {
+            return self.merge_state(&call.run()?.0);
+        }
+        self.state = self.merging(&call.submit()?.0).submit()?;
+        Ok(())
     }
 
     /// Adds a real weight for each value of `piece`.
+    ///
+    /// This waits, so that a sum that overflows is refused here and leaves the histogram as it was.
     pub fn update_weighted<'a>(
         &mut self,
         piece: impl IntoOperand<'a>,

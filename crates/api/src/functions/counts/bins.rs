@@ -8,7 +8,7 @@ use super::{check_bins, keys};
 use crate::call::{Argument, Input, Output, Request};
 use crate::functions::reductions::arguments::values;
 use crate::registry::{FromValue, Value};
-use crate::{Cx, DType, Fault, HostArray, Number, Result};
+use crate::{Cx, DType, Fault, Number, Result};
 
 /// NumPy's default.
 const DEFAULT_BINS: usize = 10;
@@ -190,8 +190,7 @@ impl Bins {
             );
             return Err(Fault::Value.of("bins", cause));
         }
-        let data = edges.reals().expect("even edges are real");
-        output.copy_from(cx, (&HostArray::new(data, &[data.len()])?).into())?;
+        edges.write(cx, precision(self.stored), output.untyped().0)?;
         Ok(edges)
     }
 

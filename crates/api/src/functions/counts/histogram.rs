@@ -9,6 +9,7 @@ use super::totals::{Tally, check_weights, totals};
 use super::{BinRule, check_bins, keys};
 use crate::call::{Input, Output, Request};
 use crate::functions::Builtin;
+use crate::functions::elementwise::runs_down;
 use crate::options::{DigitizeOptions, Histogram2dOptions, HistogramOptions};
 use crate::registry::{Signature, Value};
 use crate::{Array, Call, Complex, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Result};
@@ -316,15 +317,17 @@ pub(in crate::functions) const DIGITIZE: Builtin = Builtin {
     body: |request| {
         check_edges(request.input(1)?)?;
         let right = request.params().flag("right")?;
-        request.output(DType::I64, request.input(0)?.shape())?;
+        let x = request.input(0)?;
+        let turned = (request.out_dtype().is_none() && runs_down(x.layout) == Some(true))
+            .then(|| x.layout.transposed());
+        match turned {
+            Some(_) => request.output_by_columns(DType::I64, x.shape())?,
+            None => request.output(DType::I64, x.shape())?,
+        }
         request.run(move |cx, inputs, outputs| {
-            count::digitize(
-                cx,
-                keys(&inputs[0]),
-                Edges::given(cx, keys(&inputs[1]))?,
-                right,
-                outputs[0].slice(),
-            )
+            let x = inputs[0].with_layout(turned.as_ref().unwrap_or(inputs[0].layout));
+            let edges = Edges::given(cx, keys(&inputs[1]))?;
+            count::digitize(cx, keys(&x), edges, right, outputs[0].slice())
         })
     },
 };

@@ -5,10 +5,13 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each, note, without_lanes, zeroed_once};
+use super::{
+    Block, Blocks, Job, Spread, Summand, Table, add_each, note, without_lanes, zeroed_once,
+};
 use crate::Source;
+use crate::simd::Level;
 
-/// Past this many slots, bytes keep the table in a nearer cache than words would.
+/// Past this many slots, bytes keep the table in a nearer cache than words would. None has lanes.
 const WORD_SLOTS: usize = 1 << 16;
 
 /// Each value adds 1.
@@ -24,6 +27,8 @@ pub struct Counters {
     words: Option<Scratch<u32>>,
     bytes: Option<Scratch<u8>>,
     wrapped: Vec<u32>,
+    /// One bin's count that is in neither, so that a hot bin calls for no words.
+    apart: (usize, u32),
 }
 
 impl Summand for Counts {
@@ -37,7 +42,7 @@ impl Summand for Counts {
         let slots = spread.slots();
         let words = (slots <= WORD_SLOTS).then(|| cx.scratch(slots)).transpose()?;
         let bytes = (slots > WORD_SLOTS).then(|| cx.scratch(slots)).transpose()?;
-        Ok(Counters { spread, words, bytes, wrapped: Vec::new() })
+        Ok(Counters { spread, words, bytes, wrapped: Vec::new(), apart: (0, 0) })
     }
 
     #[inline]
@@ -50,7 +55,35 @@ impl Summand for Counts {
         true
     }
 
-    #[inline]
+    fn add_many(
+        &self,
+        _: &Cx<'_>,
+        _: usize,
+        blocks: Blocks<'_, Self>,
+        out: &mut [i64],
+    ) -> Result<bool> {
+        blocks(&mut |block, hot| {
+            let out = &mut *out;
+            match self.binary {
+                true => _ = self.add_few(block.slots, &[], out),
+                false => block.each_slot(|bin| {
+                    if let Some(count) = out.get_mut(bin) {
+                        *count += 1;
+                    }
+                }),
+            }
+            if let Some((bin, count)) = hot {
+                out[bin] = self.total(out[bin] + count).0;
+            }
+        })?;
+        Ok(true)
+    }
+
+    fn sum_in(&self, _: Level, _: &Block<'_, i64>, _: u32, count: usize) -> i64 {
+        count as i64
+    }
+
+    #[inline(always)]
     fn total(&self, count: i64) -> (i64, bool) {
         (if self.binary { i64::from(count != 0) } else { count }, true)
     }
@@ -83,9 +116,20 @@ impl Table for Counters {
         Ok(())
     }
 
+    fn add_sum(&mut self, cx: &Cx<'_>, bin: usize, count: i64) -> Result<()> {
+        if let (other, so_far @ 1..) = self.apart
+            && other != bin
+        {
+            zeroed_once(cx, &mut self.words, self.spread.slots())?[other] += so_far;
+            self.apart.1 = 0;
+        }
+        self.apart = (bin, self.apart.1 + count as u32);
+        Ok(())
+    }
+
     #[cfg(target_arch = "x86_64")]
     fn add_to_lanes(&mut self, cx: &Cx<'_>, block: &Block<'_, i64>) -> bool {
-        let lanes = self.words.as_deref_mut().zip(self.spread.own_lanes());
+        let lanes = self.words.as_deref_mut().zip(self.spread.lanes());
         lanes.is_some_and(|(words, lanes)| {
             super::sliced::count(cx.simd(), block, self.spread.size, &mut words[lanes])
         })
@@ -93,22 +137,27 @@ impl Table for Counters {
 
     fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
         let words = zeroed_once(cx, &mut self.words, self.spread.slots())?;
-        if let Some(bytes) = &mut self.bytes {
-            words[bin] += bytes[lanes.clone()].iter_mut().map(take).map(u32::from).sum::<u32>();
-        }
         words[bin] += words[lanes].iter_mut().map(take).sum::<u32>();
         Ok(())
     }
 
     fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
-        if let Some(words) = self.words.as_mut().filter(|_| self.spread.own_lanes().is_some()) {
+        if let Some(words) = self.words.as_mut().filter(|_| self.spread.lanes().is_some()) {
             *words = without_lanes(cx, words, self.spread)?;
         }
         Ok(())
     }
 
+    #[inline(always)]
     fn add_to(&self, first: usize, sums: &mut [i64]) {
-        self.words.iter().for_each(|words| add_each(sums, &words[first..]));
-        self.bytes.iter().for_each(|bytes| add_each(sums, &bytes[first..]));
+        if let Some(words) = &self.words {
+            add_each(sums, &words[first..]);
+        }
+        if let Some(bytes) = &self.bytes {
+            add_each(sums, &bytes[first..]);
+        }
+        if let Some(sum) = sums.get_mut(self.apart.0.wrapping_sub(first)) {
+            *sum += i64::from(self.apart.1);
+        }
     }
 }

@@ -21,6 +21,7 @@ use super::block::Block;
 use super::spread::Spread;
 use super::tally::Job;
 use super::{Axis, Indices, histogram, indices};
+use crate::simd::Level;
 use crate::{Element, Source};
 
 /// What each value adds to its bin: [`Counts`], [`RealWeights`] or [`WholeWeights`].
@@ -58,7 +59,7 @@ pub trait Weights {
 
 /// A result whose length the values decide.
 pub trait Allocate<T> {
-    /// Its contents are stale.
+    /// Its contents are stale. A later call replaces it.
     fn allocate(&mut self, cx: &Cx<'_>, len: usize) -> Result<&mut [T]>;
 }
 
@@ -85,8 +86,13 @@ macro_rules! weights {
 
 weights!(Counts => i64, RealWeights<'_> => f64, WholeWeights<'_> => i64);
 
-/// Shows a visitor the bins and the weights of each block.
-pub type Blocks<'a, W> = &'a mut dyn FnMut(&mut dyn FnMut(&[u32], &[W])) -> Result<()>;
+/// What a table of `W` adds up to for a bin.
+pub type Sum<W> = <<W as Summand>::Table as Table>::Sum;
+
+/// Shows a visitor each block, and any hot bin with the sum that was taken out of the block for it.
+pub type Blocks<'a, W> = &'a mut dyn FnMut(
+    &mut dyn FnMut(&Block<'_, <W as Weights>::Total>, Option<(usize, Sum<W>)>),
+) -> Result<()>;
 
 /// How one kind of [`Weights`] is summed.
 pub trait Summand: Weights + Copy + Sync {
@@ -100,21 +106,26 @@ pub trait Summand: Weights + Copy + Sync {
     /// Adds a short row straight to the zeroed `out`. Returns whether every total is right.
     fn add_few(&self, bins: &[u32], weights: &[Self::Total], out: &mut [Self::Total]) -> bool;
 
-    /// As [`add_few`](Self::add_few), for the `count` values that `blocks` shows a block at a time.
+    /// As [`add_few`](Self::add_few), for at most `count` values.
     fn add_many(
         &self,
-        _: &Cx<'_>,
-        _count: usize,
-        blocks: Blocks<'_, Self::Total>,
+        cx: &Cx<'_>,
+        count: usize,
+        blocks: Blocks<'_, Self>,
         out: &mut [Self::Total],
-    ) -> Result<bool> {
-        let mut right = true;
-        blocks(&mut |bins, weights| right &= self.add_few(bins, weights, out))?;
-        Ok(right)
-    }
+    ) -> Result<bool>;
+
+    /// The sum for the `count` values of `block` that are in `bin`.
+    fn sum_in(
+        &self,
+        level: Level,
+        block: &Block<'_, Self::Total>,
+        bin: u32,
+        count: usize,
+    ) -> Sum<Self>;
 
     /// The result for a sum, and whether it is right.
-    fn total(&self, sum: <Self::Table as Table>::Sum) -> (Self::Total, bool);
+    fn total(&self, sum: Sum<Self>) -> (Self::Total, bool);
 
     /// Mends `out` after some total was not right, or says why that cannot be done.
     fn recover(&self, cx: &Cx<'_>, job: Job<'_>, out: &mut [Self::Total]) -> Result<()>;
@@ -128,7 +139,10 @@ pub trait Table: Send + Sync {
     /// Adds a block whose slots have been spread.
     fn add(&mut self, cx: &Cx<'_>, block: &Block<'_, Self::Weight>) -> Result<()>;
 
-    /// Adds a block of bins to their own lanes, if there is a faster way than to spread it.
+    /// Adds what was summed apart.
+    fn add_sum(&mut self, cx: &Cx<'_>, bin: usize, sum: Self::Sum) -> Result<()>;
+
+    /// Adds a block of bins to their lanes, if there is a faster way than to spread it.
     fn add_to_lanes(&mut self, _: &Cx<'_>, _: &Block<'_, Self::Weight>) -> bool {
         false
     }
@@ -143,7 +157,7 @@ pub trait Table: Send + Sync {
     fn add_to(&self, first: usize, sums: &mut [Self::Sum]);
 }
 
-#[inline]
+#[inline(always)]
 fn add_each<T: Copy, S: AddAssign + From<T>>(sums: &mut [S], terms: &[T]) {
     sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term.into());
 }

@@ -4,19 +4,20 @@ use std::mem::take;
 use std::ops::Range;
 
 use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Result, Scratch};
+use quernel_queue::{Cx, Error, Result, Scratch};
 
 use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, note, zeroed_once};
 use crate::Source;
 use crate::count::block::BLOCK;
-use crate::count::spread::{LANES, Sent};
-use crate::count::tally::{CHUNK, SHORT_ROW};
-use crate::layout::pieces;
+use crate::count::spread::LANES;
+use crate::count::tally::SHORT_ROW;
 use crate::reduce::two_sum;
-use crate::simd::dispatch;
+use crate::simd::{Level, dispatch};
 
 /// No sum of weights that were divided by this overflows.
 const HEADROOM: f64 = (1_u128 << 64) as f64;
+/// No sum of weights that are less than this overflows.
+const HARMLESS: f64 = f64::MAX / HEADROOM;
 /// The most terms in a plain sum. With the sum over parts, the roundings stay under 1e-13.
 const TERMS: usize = SHORT_ROW;
 /// Values take turns among this many copies of a few bins, which then fill that much more slowly.
@@ -34,11 +35,15 @@ impl<'a> RealWeights<'a> {
     pub fn new(source: Source<'a, f64>) -> Self {
         Self { source, scaled: false }
     }
+
+    fn scale(&self) -> f64 {
+        if self.scaled { 1.0 / HEADROOM } else { 1.0 }
+    }
 }
 
 pub struct RealSums {
     spread: Spread,
-    scaled: bool,
+    scale: f64,
     sums: Scratch<f64>,
     /// The carried sum of each slot, and then the rounding error of each.
     carried: Option<Scratch<f64>>,
@@ -63,7 +68,7 @@ impl Summand for RealWeights<'_> {
     }
 
     fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<RealSums> {
-        let upkeep = match self.scaled || spread.own_lanes().is_none() {
+        let upkeep = match self.scaled || spread.lanes().is_none() {
             true => Upkeep::Counted(cx.scratch(spread.slots())?),
             false => Upkeep::Swept {
                 copies: cx.scratch(COPIES * spread.lanes_of(0))?,
@@ -72,62 +77,58 @@ impl Summand for RealWeights<'_> {
             },
         };
         let sums = cx.scratch(spread.slots())?;
-        Ok(RealSums { spread, scaled: self.scaled, sums, carried: None, upkeep, due: Vec::new() })
+        Ok(RealSums { spread, scale: self.scale(), sums, carried: None, upkeep, due: Vec::new() })
     }
 
     #[inline]
     fn add_few(&self, bins: &[u32], weights: &[f64], out: &mut [f64]) -> bool {
+        let mut largest = 0;
         for (&bin, weight) in bins.iter().zip(weights) {
             if let Some(sum) = out.get_mut(bin as usize) {
-                *sum += weight;
+                (*sum, largest) = (*sum + weight, largest.max(weight.abs().to_bits()));
             }
         }
-        // A sum that stops being finite stays so.
-        if out.len() <= bins.len() {
-            return out.iter().fold(true, |all, sum| all & sum.is_finite());
-        }
-        bins.iter().filter_map(|&bin| out.get(bin as usize)).all(|sum| sum.is_finite())
+        f64::from_bits(largest) < HARMLESS
     }
 
-    /// Lists what each addition rounds away, and adds up each bin's share of that by itself.
+    /// Sets a sum aside whenever its count of terms wraps, and adds those up with care at the end.
     fn add_many(
         &self,
         cx: &Cx<'_>,
         count: usize,
-        blocks: Blocks<'_, f64>,
+        blocks: Blocks<'_, Self>,
         out: &mut [f64],
     ) -> Result<bool> {
-        let (mut places, mut errors) = (cx.recycled::<u32>(count)?, cx.recycled::<f64>(count)?);
-        let mut len = 0;
-        blocks(&mut |bins, weights| {
-            let (places, errors, mut listed) = (&mut places[len..], &mut errors[len..], 0);
-            for (&bin, &weight) in bins.iter().zip(weights) {
-                if let Some(sum) = out.get_mut(bin as usize) {
-                    (places[listed], (*sum, errors[listed])) = (bin, two_sum(*sum, weight));
-                    listed += usize::from(errors[listed] != 0.0);
-                }
-            }
-            len += listed;
+        let mut right = true;
+        if count <= TERMS {
+            blocks(&mut |block, hot| {
+                right &= self.add_few(block.slots, block.weights, out);
+                right &= hot.is_none_or(|(bin, sum)| self.add_few(&[bin as u32], &[sum], out));
+            })?;
+            return Ok(right);
+        }
+        let (mut terms, mut due, most) = (cx.scratch::<u8>(out.len())?, Vec::new(), count / 128);
+        due.try_reserve_exact(most).map_err(|_| Error::OutOfMemory { bytes: 16 * most })?;
+        blocks(&mut |block, hot| {
+            add_counted(block, 1.0, out, &mut terms, &mut due);
+            right &= dispatch!(cx.simd(), _ => are_harmless(block.weights));
+            due.extend(hot);
         })?;
-        let mut sums = cx.recycled::<f64>(len)?;
-        let mut each = |visit: &mut dyn FnMut(usize, &mut f64)| {
-            pieces(0..len, CHUNK).try_for_each(|piece| {
-                piece.for_each(|at| visit(at, &mut out[places[at] as usize]));
-                cx.check()
-            })
-        };
-        // A bin's first entry takes its sum aside. One that is not finite is listed, with NaN.
-        let mut finite = true;
-        each(&mut |at, total| sums[at] = take(total))?;
-        each(&mut |at, total| *total += if errors[at].is_finite() { errors[at] } else { 0.0 })?;
-        each(&mut |at, total| {
-            *total += sums[at];
-            finite &= total.is_finite();
-        })?;
-        Ok(finite)
+        due.sort_by_key(|&(bin, _)| bin);
+        for terms in due.chunk_by(|a, b| a.0 == b.0) {
+            let (sum, mut error) = (&mut out[terms[0].0], 0.0);
+            terms.iter().for_each(|&(_, term)| carry(term, sum, &mut error));
+            *sum = resolved(*sum, error);
+            right &= sum.is_finite();
+        }
+        Ok(right)
     }
 
-    #[inline]
+    fn sum_in(&self, level: Level, block: &Block<'_, f64>, bin: u32, _: usize) -> f64 {
+        dispatch!(level, _ => sum_where(block.slots, block.weights, bin, self.scale()))
+    }
+
+    #[inline(always)]
     fn total(&self, sum: f64) -> (f64, bool) {
         (sum, sum.is_finite())
     }
@@ -155,6 +156,60 @@ pub fn carry(term: f64, sum: &mut f64, error: &mut f64) {
 #[inline(always)]
 pub fn resolved(sum: f64, error: f64) -> f64 {
     if sum.is_finite() { sum + error } else { sum }
+}
+
+/// Adds a block times `scale` to `sums`, and moves each to `due` when its count of `terms` wraps.
+#[inline(never)]
+fn add_counted(
+    block: &Block<'_, f64>,
+    scale: f64,
+    sums: &mut [f64],
+    terms: &mut [u8],
+    due: &mut Vec<(usize, f64)>,
+) {
+    let terms = &mut terms[..sums.len()];
+    block.each(|_, slot, weight| {
+        let Some(sum) = sums.get_mut(slot) else { return };
+        *sum += weight * scale;
+        terms[slot] = terms[slot].wrapping_add(1);
+        if terms[slot] == 0 {
+            note(due, (slot, take(sum)));
+        }
+    });
+}
+
+#[inline(always)]
+fn are_harmless(weights: &[f64]) -> bool {
+    let mut all = true;
+    for weight in weights {
+        all &= weight.abs() < HARMLESS;
+    }
+    all
+}
+
+/// The sum of the weights in `bin`, each times `scale`. None goes through more than 41 roundings.
+#[inline(always)]
+fn sum_where(bins: &[u32], weights: &[f64], bin: u32, scale: f64) -> f64 {
+    const WAYS: usize = BLOCK / 32;
+    let term = |own: u32, weight: f64| if own == bin { weight * scale } else { 0.0 };
+    let ((bins, rest), (weights, rest_weights)) =
+        (bins.as_chunks::<WAYS>(), weights.as_chunks::<WAYS>());
+    let mut sums = [0.0; WAYS];
+    for (bins, weights) in bins.iter().zip(weights) {
+        for way in 0..WAYS {
+            sums[way] += term(bins[way], weights[way]);
+        }
+    }
+    let mut rest: f64 =
+        rest.iter().zip(rest_weights).map(|(&own, &weight)| term(own, weight)).sum();
+    let mut eighths = [0.0; 8];
+    for sums in sums.as_chunks::<8>().0 {
+        add_each(&mut eighths, sums);
+    }
+    for pair in eighths.as_chunks::<2>().0 {
+        rest += pair[0] + pair[1];
+    }
+    rest
 }
 
 /// The copies, each of the same length.
@@ -228,18 +283,10 @@ impl Table for RealSums {
         };
         match &mut self.upkeep {
             Upkeep::Counted(terms) => {
-                let (terms, scale) =
-                    (&mut terms[..sums.len()], if self.scaled { 1.0 / HEADROOM } else { 1.0 });
-                block.each(|_, slot, weight| {
-                    sums[slot] += weight * scale;
-                    terms[slot] = terms[slot].wrapping_add(1);
-                    if terms[slot] == 0 {
-                        note(&mut self.due, (slot, take(&mut sums[slot])));
-                    }
-                });
+                add_counted(block, self.scale, sums, terms, &mut self.due);
                 self.carry_due(cx)
             }
-            Upkeep::Swept { lane_blocks, .. } if block.sent == Sent::OwnLanes => {
+            Upkeep::Swept { lane_blocks, .. } if block.in_lanes => {
                 block.each(|_, slot, weight| sums[slot] += weight);
                 if fills(lane_blocks, LANES) { self.carry_lanes(cx) } else { Ok(()) }
             }
@@ -249,6 +296,19 @@ impl Table for RealSums {
                 if fills(copy_blocks, COPIES) { self.carry_copies(cx) } else { Ok(()) }
             }
         }
+    }
+
+    fn add_sum(&mut self, cx: &Cx<'_>, bin: usize, sum: f64) -> Result<()> {
+        match &mut self.upkeep {
+            // As one more term, it calls for no carried sums.
+            Upkeep::Counted(terms) => {
+                let (slots, weights) = (&[bin as u32], &[sum]);
+                let block = Block { slots, weights, in_lanes: false, ahead: Default::default() };
+                add_counted(&block, 1.0, &mut self.sums, terms, &mut self.due);
+            }
+            Upkeep::Swept { .. } => self.due.push((bin, sum)),
+        }
+        self.carry_due(cx)
     }
 
     fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
@@ -263,9 +323,6 @@ impl Table for RealSums {
     }
 
     fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
-        if let Upkeep::Counted(terms) = &mut self.upkeep {
-            terms[lanes.clone()].fill(0);
-        }
         let mut total: f64 = self.sums[lanes.clone()].iter_mut().map(take).sum();
         if let Some(carried) = &mut self.carried {
             let (sums, errors) = carried.split_at_mut(self.sums.len());
@@ -277,6 +334,7 @@ impl Table for RealSums {
         self.carry_due(cx)
     }
 
+    #[inline(always)]
     fn add_to(&self, first: usize, totals: &mut [f64]) {
         add_each(totals, &self.sums[first..]);
         if let Some(carried) = &self.carried {

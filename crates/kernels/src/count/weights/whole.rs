@@ -4,8 +4,9 @@ use std::ops::{Range, RangeInclusive};
 
 use quernel_queue::{Cx, Fault, Result, Scratch};
 
-use super::{Block, Job, Spread, Summand, Table, add_each, without_lanes};
+use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, without_lanes};
 use crate::Source;
+use crate::simd::Level;
 
 /// Each value adds an integer, exactly. A total that the result's type cannot hold is an error.
 #[derive(Clone, Copy)]
@@ -24,6 +25,14 @@ impl<'a> WholeWeights<'a> {
     pub fn new(source: Source<'a, i64>, signed: bool, limits: RangeInclusive<i128>) -> Self {
         let mask = if signed { -1 } else { u64::MAX.into() };
         Self { source, mask, least: *limits.start(), greatest: *limits.end() }
+    }
+
+    /// Adds to a total, and says whether it is still within the limits.
+    #[inline(always)]
+    fn add(&self, term: i128, total: &mut i64) -> bool {
+        let fits;
+        (*total, fits) = self.total((i128::from(*total) & self.mask) + term);
+        fits
     }
 }
 
@@ -46,17 +55,37 @@ impl Summand for WholeWeights<'_> {
 
     #[inline]
     fn add_few(&self, bins: &[u32], weights: &[i64], out: &mut [i64]) -> bool {
-        let (mask, mut fits) = (self.mask, true);
+        let mut fits = true;
         for (&bin, &weight) in bins.iter().zip(weights) {
-            if let Some(sum) = out.get_mut(bin as usize) {
-                let total = self.total((i128::from(*sum) & mask) + (i128::from(weight) & mask));
-                (*sum, fits) = (total.0, fits & total.1);
+            if let Some(total) = out.get_mut(bin as usize) {
+                fits &= self.add(i128::from(weight) & self.mask, total);
             }
         }
         fits
     }
 
-    #[inline]
+    fn add_many(
+        &self,
+        _: &Cx<'_>,
+        _: usize,
+        blocks: Blocks<'_, Self>,
+        out: &mut [i64],
+    ) -> Result<bool> {
+        let mut fits = true;
+        blocks(&mut |block, hot| {
+            fits &= self.add_few(block.slots, block.weights, out);
+            fits &= hot.is_none_or(|(bin, sum)| self.add(sum, &mut out[bin]));
+        })?;
+        Ok(fits)
+    }
+
+    fn sum_in(&self, _: Level, block: &Block<'_, i64>, bin: u32, _: usize) -> i128 {
+        let term =
+            |(&own, &weight): (&u32, &i64)| i128::from(weight * i64::from(own == bin)) & self.mask;
+        block.slots.iter().zip(block.weights).map(term).sum()
+    }
+
+    #[inline(always)]
     fn total(&self, sum: i128) -> (i64, bool) {
         (sum as i64, (self.least..=self.greatest).contains(&sum))
     }
@@ -81,19 +110,24 @@ impl Table for WholeSums {
         Ok(())
     }
 
-    fn collapse(&mut self, _: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
-        let sum: i128 = self.sums[lanes].iter_mut().map(std::mem::take).sum();
+    fn add_sum(&mut self, _: &Cx<'_>, bin: usize, sum: i128) -> Result<()> {
         self.sums[bin] += sum;
         Ok(())
     }
 
+    fn collapse(&mut self, cx: &Cx<'_>, lanes: Range<usize>, bin: usize) -> Result<()> {
+        let sum = self.sums[lanes].iter_mut().map(std::mem::take).sum();
+        self.add_sum(cx, bin, sum)
+    }
+
     fn finish(&mut self, cx: &Cx<'_>) -> Result<()> {
-        if self.spread.own_lanes().is_some() {
+        if self.spread.lanes().is_some() {
             self.sums = without_lanes(cx, &self.sums, self.spread)?;
         }
         Ok(())
     }
 
+    #[inline(always)]
     fn add_to(&self, first: usize, sums: &mut [i128]) {
         add_each(sums, &self.sums[first..]);
     }
