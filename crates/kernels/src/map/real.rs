@@ -82,6 +82,7 @@ fn transcendental<T: Float>(op: Op, tile: Tile<'_>) {
 }
 
 #[inline(never)]
+#[expect(clippy::redundant_closure, reason = "only a closure is sure to be inlined")]
 fn vectors<T: Float>(level: Level, op: Op, a: &[T], b: &[T], out: &mut [T]) {
     dispatch!(level, simd => match op {
         Op::Exp => bunches(simd, [a, b], out,

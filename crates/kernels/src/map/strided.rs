@@ -110,9 +110,9 @@ pub fn copy_plane(
     mut to: Side<&mut [u8], [isize; 2]>,
 ) {
     let transposes = from.steps[0] == 1 && from.steps[1].abs() > 1 && to.steps[1] == 1;
-    if !(transposes && transpose::squares(level, size, shape, &from, &mut to))
-        && !shuffled::rows(level, size, shape, &from, &mut to)
-    {
+    let is_done = transposes && transpose::squares(level, size, shape, &from, &mut to)
+        || shuffled::rows(level, size, shape, &from, &mut to);
+    if !is_done {
         with_sized_type!(size, T => plane::<T>(level, shape, from, to));
     }
 }
