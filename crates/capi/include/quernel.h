@@ -384,7 +384,7 @@ QuernelStatus quernel_submit(const char *name,
                              size_t depend_count,
                              QuernelEvent **event);
 
-// The message of this thread's last failure, or "". It is valid until the thread's next failure.
+// The message of this thread's last failure, or "". It lasts until the thread fails again or ends.
 const char *quernel_last_error(void);
 
 // Waits for pending writes, and copies the elements out in row-major order.

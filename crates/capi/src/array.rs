@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use quernel::{Array, DType, Fault, Layout, Result, Usm, UsmKind};
 
@@ -71,6 +72,7 @@ pub unsafe extern "C" fn quernel_array_new(
 }
 
 /// Memory of the caller's. Fields left at zero give a writable row-major array with no callback.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct QuernelBuffer {
     /// The element at index 0, aligned for its type.
@@ -113,12 +115,16 @@ impl Drop for Loan {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn quernel_array_wrap(
     queue: *const QuernelQueue,
-    buffer: Option<&QuernelBuffer>,
-    array: Option<&mut MaybeUninit<*mut QuernelArray>>,
+    buffer: *const QuernelBuffer,
+    array: *mut *mut QuernelArray,
 ) -> QuernelStatus {
-    let lent = buffer.map(|buffer| (buffer, Loan(buffer.release, Context(buffer.context))));
+    // SAFETY: the caller's promise.
+    let (buffer, array) =
+        unsafe { (buffer.as_ref().copied(), array.cast::<MaybeUninit<_>>().as_mut()) };
+    // The callback may free either argument, so this holds it back until they are done with.
+    let loan = buffer.map(|buffer| Arc::new(Loan(buffer.release, Context(buffer.context))));
     create("array", array, || {
-        let (buffer, loan) = lent.ok_or_else(|| null("buffer"))?;
+        let (buffer, loan) = buffer.zip(loan.clone()).ok_or_else(|| null("buffer"))?;
         // SAFETY: the caller's promise.
         let (queue, layout) = unsafe {
             (&borrow("queue", queue)?.0, layout(buffer.ndim, buffer.shape, buffer.strides)?)
@@ -128,6 +134,7 @@ pub unsafe extern "C" fn quernel_array_wrap(
         check_list("data", first, bytes)?;
         let start = first.wrapping_sub(layout.offset() * dtype.size());
         // SAFETY: these are the bytes from the lowest element to the highest, which the caller lends.
+        // Memory that comes from C is opaque to the compiler, and so counts as initialised.
         let memory = unsafe {
             Usm::from_foreign(start, bytes, buffer.read_only, UsmKind::Host, Box::new(loan))
         };

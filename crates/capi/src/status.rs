@@ -84,7 +84,7 @@ thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
 }
 
-/// The message of this thread's last failure, or "". It is valid until the thread's next failure.
+/// The message of this thread's last failure, or "". It lasts until the thread fails again or ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn quernel_last_error() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())

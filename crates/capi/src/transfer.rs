@@ -37,12 +37,17 @@ pub unsafe extern "C" fn quernel_array_read(
         check_copy(array, bytes)?;
         check_list("data", data.cast::<u8>(), bytes)?;
         let dense = array.contiguous()?;
-        // SAFETY: `data` has room for `bytes`. It may be the very memory that the array wraps.
-        let copy = |from: &[u8]| unsafe { ptr::copy(from[..bytes].as_ptr(), data.cast(), bytes) };
-        match dense.usm_kind() {
-            UsmKind::Device => copy(&dense.memory().to_vec()?),
-            _ => copy(&dense.memory().host_read()?),
-        }
+        let (fetched, _guard);
+        let from = if dense.usm_kind() == UsmKind::Device {
+            fetched = dense.memory().to_vec()?;
+            fetched.as_ptr()
+        } else {
+            _guard = dense.memory().host_read()?;
+            dense.memory().as_ptr().cast_const()
+        };
+        // SAFETY: a row-major array fills `bytes` from there, the guard keeps writers out, and `data`
+        // has room. It may be the very memory that the array wraps, so no reference is held.
+        unsafe { ptr::copy(from, data.cast(), bytes) };
         Ok(())
     })
 }

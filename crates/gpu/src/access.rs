@@ -1,7 +1,7 @@
 //! How kernels reach elements of any type and layout.
 //!
 //! WGSL has no integer narrower than 32 bits, so memory is bound as words, and an element is handed
-//! over as its bits. Launches are checked, so a read at a stray position is harmless.
+//! over as its bits. Indexing a buffer is checked, so a read at a stray position is harmless.
 
 use cubecl::intrinsic;
 use cubecl::prelude::*;

@@ -94,7 +94,7 @@ impl Card {
         let driver = self.driver()?;
         let session = Session::new(driver, &self.pool, cx);
         let mut run = || {
-            let result = guarded(|| body(&session));
+            let result = self.pool.as_current(|| guarded(|| body(&session)));
             // Even after a failure, so that no kernel or error outlives its command.
             let fence = guarded(|| Ok(driver.fence()));
             (result.and(guarded(|| self.pool.tidy(driver))), fence)

@@ -2,6 +2,7 @@
 //!
 //! CubeCL's own pool panics when memory runs out, and takes pages of up to a quarter of the card.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use quernel_queue::backend::Resident;
@@ -40,7 +41,29 @@ pub(crate) struct Buffer {
     pool: Arc<Pool>,
 }
 
+thread_local! {
+    /// The address of the pool whose card is running a command on this thread, or 0.
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Buffer {
+    /// CubeCL finds a buffer by its number alone, so on another card it would bind a stranger.
+    #[track_caller]
+    pub fn assert_current(&self) {
+        let is_current = CURRENT.get() == Arc::as_ptr(&self.pool).addr();
+        assert!(is_current, "a tensor is only for commands on its own GPU");
+    }
+}
+
 impl Pool {
+    /// Runs `body`, which must not unwind, as the only code that may bind this pool's buffers.
+    pub fn as_current<R>(&self, body: impl FnOnce() -> R) -> R {
+        let outer = CURRENT.replace(std::ptr::from_ref(self).addr());
+        let result = body();
+        CURRENT.set(outer);
+        result
+    }
+
     pub fn new(memory: Option<usize>, limit: Option<usize>) -> Arc<Self> {
         let mut stats = MemoryStats::default();
         stats.limit = limit.or(memory).unwrap_or(usize::MAX);

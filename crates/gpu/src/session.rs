@@ -84,6 +84,7 @@ impl<'a> Session<'a> {
     /// for the launches so far.
     pub fn download<T: Pod>(&self, tensor: &Tensor) -> Result<Vec<T>> {
         assert_eq!(size_of::<T>(), tensor.item().size());
+        tensor.buffer.assert_current();
         if !tensor.layout().is_row_major() {
             return self.download(&self.dense(tensor, tensor.item())?);
         }

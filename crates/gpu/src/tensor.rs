@@ -90,9 +90,14 @@ impl Tensor {
 
     /// The whole buffer as a kernel's array argument, in which the elements lie as
     /// [`layout`](Self::layout) says. The kernel must not rely on the array's length.
+    ///
+    /// # Panics
+    ///
+    /// Outside the body of a command on the tensor's GPU.
     pub fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        // SAFETY: the buffer holds this many. A checked launch bounds each access by the buffer's
-        // own size, whichever element type the kernel declares.
+        self.buffer.assert_current();
+        // SAFETY: the buffer is this card's, and holds this many. That is all that CubeCL asks for
+        // its own safe launches, which bound each indexing of the array by the buffer's size.
         unsafe {
             ArrayArg::from_raw_parts(
                 self.buffer.handle().clone(),

@@ -164,8 +164,9 @@ impl Arrays {
 /// Stops the command of a call that is refused after all: its caller may free the inputs.
 fn abandon(event: &Event) {
     event.cancel();
-    if event.status() == Status::Running {
-        let _ = event.wait();
+    // Inside a command a wait is refused, but one that is running ends without anyone's help.
+    while event.status() == Status::Running && event.wait().is_err() {
+        std::thread::yield_now();
     }
 }
 

@@ -23,7 +23,8 @@ const STAGES: usize = 8;
 
 /// The cards, if the driver, NVRTC and the toolkit's headers are all there.
 pub(super) fn probe() -> Vec<(Found, Description)> {
-    // SAFETY: these load NVIDIA's own libraries, whose initialisers have no conditions.
+    // SAFETY: these load and unload the libraries that the loader finds under NVIDIA's names, whose
+    // initialisers and finalisers have no conditions.
     let has_libraries = || unsafe {
         cudarc::driver::sys::is_culib_present() && cudarc::nvrtc::sys::is_culib_present()
     };
@@ -75,7 +76,8 @@ struct Stage {
 impl Stage {
     fn new(context: &Arc<CudaContext>) -> Result<Self, DriverError> {
         let stream = context.new_stream()?;
-        // SAFETY: the allocation has this size, is initialised here, and is never freed.
+        // SAFETY: the allocation has this size, is initialised here, and is freed only with the
+        // context, which `stream` keeps.
         let memory = unsafe {
             let start = result::malloc_host(STAGE_BYTES, 0)?.cast::<u8>();
             start.write_bytes(0, STAGE_BYTES);
@@ -100,8 +102,10 @@ impl Cuda {
             let mut lane = lane.lock().unwrap_or_else(PoisonError::into_inner);
             while let Some((at, piece)) = next() {
                 self.context.bind_to_thread()?;
-                let stage = lane.take().map_or_else(|| Stage::new(&self.context), Ok)?;
-                transfer(lane.insert(stage), at, piece)?;
+                // A stage whose transfer fails may still be in use, so it is not put back.
+                let mut stage = lane.take().map_or_else(|| Stage::new(&self.context), Ok)?;
+                transfer(&mut stage, at, piece)?;
+                *lane = Some(stage);
             }
             Ok(())
         };
@@ -127,7 +131,8 @@ impl Raw for Cuda {
             let staged = &mut stage.memory[..from.len()];
             staged.copy_from_slice(from);
             // SAFETY: the caller has checked that the range lies in the block, which it keeps
-            // alive, and the stage is not touched again until its stream is idle.
+            // alive, and has waited for every launch within its turn on the card. The stage is not
+            // touched again until its stream is idle.
             unsafe { result::memcpy_htod_async(start + at, staged, stage.stream.cu_stream()) }?;
             stage.stream.synchronize()
         })

@@ -181,13 +181,13 @@ impl Driver {
     }
 
     pub fn write(&self, block: &Block, offset: usize, from: &[u8]) -> Result<()> {
-        assert!(offset + from.len() <= block.bytes);
+        assert!(offset.saturating_add(from.len()) <= block.bytes);
         self.sync()?;
         if from.is_empty() { Ok(()) } else { self.raw.write(block, offset, from) }
     }
 
     pub fn read(&self, block: &Block, offset: usize, to: &mut [u8]) -> Result<()> {
-        assert!(offset + to.len() <= block.bytes);
+        assert!(offset.saturating_add(to.len()) <= block.bytes);
         self.sync()?;
         if to.is_empty() { Ok(()) } else { self.raw.read(block, offset, to) }
     }
