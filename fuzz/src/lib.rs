@@ -46,7 +46,7 @@ pub fn unsigned(numbers: &[Int]) -> Vec<usize> {
 pub fn agreed<T, M>(found: Result<T, Error>, model: Option<M>) -> Option<(T, M)> {
     match (found, model) {
         (Ok(found), Some(model)) => Some((found, model)),
-        (Err(Error::Argument { .. }), None) => None,
+        (Err(Error::Argument(_)), None) => None,
         (Ok(_), None) => panic!("bad input was accepted"),
         (Err(error), _) => panic!("unexpected error: {error}"),
     }

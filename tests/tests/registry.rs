@@ -1,5 +1,7 @@
 //! Looking entries up, calling their pointers, and changing them. Each test changes its own keys.
 
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+
 use quernel::registry::{self, Entry, Signature};
 use quernel::{
     Array, Arrays, Backend, DType, Error, Event, Fault, Function, Params, Queue, Result,
@@ -7,7 +9,7 @@ use quernel::{
 
 fn blame<T: std::fmt::Debug>(result: Result<T>) -> (&'static str, Fault, String) {
     match result {
-        Err(Error::Argument { name, fault, cause }) => (name, fault, cause.to_string()),
+        Err(Error::Argument(refusal)) => (refusal.name, refusal.fault, refusal.cause.clone()),
         other => panic!("{other:?}"),
     }
 }
@@ -137,4 +139,34 @@ fn a_call_of_two_commands_is_admitted_or_refused_whole() -> Result<()> {
     call()?.event().wait()?;
     assert_eq!(strided.to_vec::<f64>()?, [3.0, 5.0, 2.0, 4.0]);
     Ok(())
+}
+
+#[test]
+fn a_call_that_is_refused_inside_a_task_leaves_nothing_running() -> Result<()> {
+    static SLOW: Signature = Signature { name: "slow", inputs: &["x"], keyed: 1, params: &[] };
+    static STAGE: AtomicU8 = AtomicU8::new(0);
+    fn slow(queue: &Queue, arrays: &mut Arrays, _: &Params, _: &[Event]) -> Result<Event> {
+        arrays.push(Array::zeros(queue, &[1], DType::F32)?)?;
+        let event = queue.command().host_task((), |_, ()| {
+            STAGE.store(1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            STAGE.store(2, SeqCst);
+            Ok(())
+        })?;
+        while STAGE.load(SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        Ok(event)
+    }
+    registry::register(Entry::new(&SLOW, DType::F32, None, DType::F32, slow))?;
+    let queue = Queue::global()?;
+    let out = Array::zeros(queue, &[1], DType::F32)?;
+    let (inner, _held) = (out.clone(), out.memory().host_write()?);
+    let task = queue.command().host_task((), move |_, ()| {
+        let refused = quernel::call("slow").input("x", &[1.0f32]).out(&inner).launch();
+        assert!(matches!(refused, Err(Error::HostBorrowed)));
+        assert_eq!(STAGE.load(SeqCst), 2);
+        Ok(())
+    });
+    task?.wait()
 }

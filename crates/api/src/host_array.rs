@@ -4,7 +4,9 @@ use quernel_kernels::{Element, Layout, Slice};
 
 use crate::call::Output;
 use crate::dtype::with_dtype;
-use crate::{DType, Device, Error, Fault, Number, Result, Scalar, Scratch, backend};
+use crate::{
+    DType, Device, Error, Fault, Number, Queue, Result, Scalar, Scratch, Usm, UsmKind, backend,
+};
 
 /// A strided array that borrows or owns plain memory. No queue tracks it.
 ///
@@ -28,8 +30,7 @@ pub(crate) enum Memory<'a> {
     /// Dense elements, gathered where there is no device to ask for memory.
     #[cfg(any(feature = "ndarray", feature = "sprs"))]
     Words(Box<[u64]>),
-    /// Boxed, so that an array is small enough to be moved without a call to `memcpy`.
-    Pool(Box<Scratch<u8>>),
+    Pool(Scratch<u8>),
 }
 
 const INLINE_WORDS: usize = 2;
@@ -117,7 +118,7 @@ impl<'a> HostArray<'a> {
             Memory::Inline(words) => &mut bytemuck::bytes_of_mut(words)[..dense()],
             #[cfg(any(feature = "ndarray", feature = "sprs"))]
             Memory::Words(words) => &mut bytemuck::cast_slice_mut(words)[..dense()],
-            Memory::Pool(bytes) => &mut ***bytes,
+            Memory::Pool(bytes) => &mut **bytes,
         };
         Some((bytes, &self.layout))
     }
@@ -167,6 +168,18 @@ impl<'a> HostArray<'a> {
         Ok(copy)
     }
 
+    /// A dense array's elements as tracked memory. Only the type and the layout are of use afterwards.
+    #[inline(always)]
+    pub(crate) fn take_tracked(&mut self, queue: &Queue, kind: UsmKind) -> Result<Usm<u8>> {
+        if matches!(self.memory, Memory::Pool(_))
+            && !queue.is_gpu()
+            && let Memory::Pool(bytes) = std::mem::replace(&mut self.memory, Memory::Borrowed(&[]))
+        {
+            return Ok(backend::from_scratch(bytes, kind));
+        }
+        Usm::from_slice(queue.device(), self.bytes(), kind)
+    }
+
     pub(crate) fn number_at(&self, position: usize) -> Number {
         Number::read(self.dtype, &self.bytes()[position * self.dtype.size()..])
     }
@@ -197,7 +210,11 @@ impl HostArray<'static> {
     pub(crate) fn allocate(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
         let bytes = byte_len(self.dtype, Layout::count(shape)?)?;
         if bytes > 8 * INLINE_WORDS {
-            self.memory = Memory::Pool(backend::recycled(device, bytes)?.into());
+            // There is nothing to drop, and any code to do so would keep the new memory on the stack.
+            std::mem::forget(std::mem::replace(
+                &mut self.memory,
+                Memory::Pool(backend::recycled(device, bytes)?),
+            ));
         }
         // A known number of axes keeps the layout in registers.
         match *shape {
@@ -211,7 +228,7 @@ impl HostArray<'static> {
     /// Takes out the layout and the memory, if that is a device's, and leaves no elements.
     #[doc(hidden)]
     #[inline]
-    pub fn take_pooled(&mut self) -> Option<(Layout, Box<Scratch<u8>>)> {
+    pub fn take_pooled(&mut self) -> Option<(Layout, Scratch<u8>)> {
         let Memory::Pool(_) = self.memory else { return None };
         match std::mem::replace(self, Self::empty(self.dtype)) {
             Self { layout, memory: Memory::Pool(memory), .. } => Some((layout, memory)),

@@ -54,7 +54,7 @@ pub enum QuernelStatus {
 impl From<&Error> for QuernelStatus {
     fn from(error: &Error) -> Self {
         match error {
-            Error::Argument { fault, .. } => match fault {
+            Error::Argument(refusal) => match refusal.fault {
                 Fault::Shape => Self::Shape,
                 Fault::Axis => Self::Axis,
                 Fault::OutOfRange => Self::OutOfRange,
@@ -100,7 +100,9 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> QuernelStatus {
 
 fn panicked(payload: &(dyn Any + Send)) -> Error {
     let text = payload.downcast_ref::<String>().map(String::as_str);
-    Error::Panicked(text.or(payload.downcast_ref().copied()).unwrap_or("no message").into())
+    Error::Panicked(
+        text.or(payload.downcast_ref().copied()).unwrap_or("no message").to_owned().into(),
+    )
 }
 
 fn report(error: &Error) -> QuernelStatus {

@@ -99,7 +99,17 @@ impl Layout {
         })
     }
 
+    #[inline]
     fn deep_row_major(shape: &[usize], len: usize) -> Self {
+        if let [planes, rows, columns] = *shape {
+            let strides = [rows.max(1) * columns.max(1), columns.max(1), 1];
+            return Self::unchecked(
+                &[planes, rows, columns],
+                &strides.map(|step| step as isize),
+                0,
+                len,
+            );
+        }
         Self::unchecked(shape, &row_major_strides(shape), 0, len)
     }
 
@@ -197,6 +207,19 @@ impl Layout {
     #[inline]
     pub fn is_row_major(&self) -> bool {
         self.is_row_major
+    }
+
+    /// Whether the elements fill [`span`](Self::span) in some order of the axes, forwards or back.
+    #[inline]
+    pub(crate) fn is_packed(&self) -> bool {
+        let (axes, mut filled) = (self.shape().iter().zip(self.strides()), 1);
+        while filled < self.len {
+            match axes.clone().find(|&(&len, stride)| len > 1 && stride.unsigned_abs() == filled) {
+                Some((len, _)) => filled *= len,
+                None => return false,
+            }
+        }
+        true
     }
 
     /// Each element's position, in row-major order.

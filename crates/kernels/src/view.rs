@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::ops::Range;
 
 use fearless_simd::Level;
+use quernel_queue::backend::Room;
 
 use crate::convert::convert;
 use crate::map::strided::{Side, copy_flat, copy_plane};
@@ -187,8 +188,8 @@ impl Untyped<'_> {
     #[inline(always)]
     fn converting(&self, level: Level, out: &mut [u8], copy: impl Fn(usize, &mut [u8])) {
         let Some(convert) = self.convert else { return copy(0, out) };
-        let mut staged = [0_u64; 128];
-        let staged: &mut [u8] = bytemuck::cast_slice_mut(&mut staged);
+        let mut room = Room::<u8, 2048>::default();
+        let staged = room.stale();
         let step = count(staged, self.stored);
         for (block, out) in out.chunks_mut(step * self.working).enumerate() {
             let run = &mut staged[..count(out, self.working) * self.stored];

@@ -117,7 +117,10 @@ impl<'py> Arguments<'py> {
         match role {
             _ if value.is_none() => {}
             Role::Input(position) => self.set_input(position, value)?,
-            Role::Param(name) => self.params.set(name, values::value(name, value)?),
+            Role::Param(name) => match values::small_integer(value) {
+                Some(integer) => self.params.set(name, integer),
+                None => self.params.set(name, values::value(name, value)?),
+            },
             Role::Either(position, name) => match values::number(value)? {
                 Some(number) => self.params.set(name, number),
                 None => self.set_input(position, value)?,
@@ -174,10 +177,7 @@ impl<'py> Arguments<'py> {
         let queue = self.queue.as_ref().map_or_else(|| Queue::global(), Ok).or_raise()?;
         if !tracked && self.depends.is_empty() && queue.allows_direct() {
             let mut call = Invocation::new(self.name, self.signature);
-            if !self.params.is_empty() {
-                std::mem::swap(&mut call.params, &mut self.params);
-            }
-            call.queue = Some(queue);
+            (call.lent_params, call.queue) = (Some(&self.params), Some(queue));
             let mut elements = 0usize;
             for (position, held) in &self.inputs {
                 match held {
@@ -204,9 +204,9 @@ impl<'py> Arguments<'py> {
                     });
                 return one_or_tuple(self.py, results);
             }
-            std::mem::swap(&mut call.params, &mut self.params);
         }
-        self.submit()
+        // A vectorcall bypasses PyO3, which on attaching frees the arrays that workers have let go.
+        Python::attach(|_| self.submit())
     }
 
     /// As [`block`], if `out` is NumPy's and can be written while the inputs are read.

@@ -11,7 +11,7 @@ pyo3::import_exception!(concurrent.futures, CancelledError);
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
-        Error::Argument { fault, .. } => match fault {
+        Error::Argument(refusal) => match refusal.fault {
             Fault::Axis => AxisError::new_err(message),
             Fault::OutOfRange => PyIndexError::new_err(message),
             Fault::Type => PyTypeError::new_err(message),

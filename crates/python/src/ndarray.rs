@@ -1,4 +1,4 @@
-//! NumPy's memory in and out with no copy. All of this crate's `unsafe` is here.
+//! NumPy's memory in and out with no copy.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use quernel::{
-    Array, DType, HostArray, Invocation, Kind, Layout, Operand, Out, Queue, Usm, UsmKind,
+    Array, DType, HostArray, Invocation, Kind, Layout, Operand, Out, Queue, Scratch, Usm, UsmKind,
 };
 use quernel_queue::backend::{self, Exposure};
 use smallvec::SmallVec;
@@ -113,17 +113,18 @@ impl<'py> Plain<'py> {
         references == 1 && self.fields().flags & npyffi::NPY_ARRAY_OWNDATA != 0
     }
 
-    /// The layout, and the address and size of the smallest range that holds every element.
-    fn extent(&self) -> PyResult<(Layout, *mut u8, usize)> {
+    fn layout(&self) -> PyResult<Layout> {
+        let shift = self.dtype.size().trailing_zeros();
+        let strides: SmallVec<[_; 4]> =
+            self.array.strides().iter().map(|step| step >> shift).collect();
+        Layout::from_strides(self.array.shape(), &strides).or_raise()
+    }
+
+    /// The address and size of the smallest range that holds every element, given their `layout`.
+    #[inline(always)]
+    fn extent(&self, layout: &Layout) -> (*mut u8, usize) {
         let size = self.dtype.size();
-        let mut strides = SmallVec::<[_; 4]>::new();
-        for stride in self.array.strides() {
-            strides.push(stride >> size.trailing_zeros());
-        }
-        let layout = Layout::from_strides(self.array.shape(), &strides).or_raise()?;
-        let (start, bytes) =
-            (self.data().wrapping_sub(layout.offset() * size), layout.span().end * size);
-        Ok((layout, start, bytes))
+        (self.data().wrapping_sub(layout.offset() * size), layout.span().end * size)
     }
 
     /// The addresses of the smallest range that holds every element.
@@ -145,6 +146,9 @@ impl<'py> Plain<'py> {
         match *self.array.shape() {
             [len] if is_row_major => self.bind_row_major(call, position, [len]),
             [rows, columns] if is_row_major => self.bind_row_major(call, position, [rows, columns]),
+            [len] => self.bind_strided(call, position, [len]),
+            [rows, columns] => self.bind_strided(call, position, [rows, columns]),
+            [planes, rows, columns] => self.bind_strided(call, position, [planes, rows, columns]),
             _ => {
                 call.set_input_at(position, Operand::Host(self.borrow()?));
                 Ok(self.len())
@@ -170,9 +174,29 @@ impl<'py> Plain<'py> {
         Ok(len)
     }
 
+    #[inline(never)]
+    fn bind_strided<'a, const N: usize>(
+        &'a self,
+        call: &mut Invocation<'a>,
+        position: usize,
+        shape: [usize; N],
+    ) -> PyResult<usize> {
+        let (strides, shift) = (self.array.strides(), self.dtype.size().trailing_zeros());
+        let strides: [isize; N] = std::array::from_fn(|axis| strides[axis] >> shift);
+        let (vacancy, layout) = (call.vacancy(position), Layout::from_strides(&shape, &strides));
+        vacancy.fill(Operand::Host(self.borrow_as(layout.or_raise()?)?));
+        Ok(shape.iter().product())
+    }
+
     /// Borrows the elements.
     pub fn borrow(&self) -> PyResult<HostArray<'_>> {
-        let (layout, start, len) = self.extent()?;
+        self.borrow_as(self.layout()?)
+    }
+
+    /// `layout` is the array's own.
+    #[inline(always)]
+    fn borrow_as(&self, layout: Layout) -> PyResult<HostArray<'_>> {
+        let (start, len) = self.extent(&layout);
         // SAFETY: this is the range that holds the elements.
         HostArray::from_bytes(unsafe { self.bytes(start, len) }, self.dtype, layout).or_raise()
     }
@@ -198,7 +222,8 @@ impl<'py> Plain<'py> {
     where
         'py: 'a,
     {
-        let (layout, start, len) = self.extent()?;
+        let layout = self.layout()?;
+        let (start, len) = self.extent(&layout);
         let overlaps =
             |other: Range<usize>| other.start < start.addr() + len && start.addr() < other.end;
         let is_writable = self.fields().flags & NPY_ARRAY_WRITEABLE != 0
@@ -213,7 +238,8 @@ impl<'py> Plain<'py> {
 
     /// Tracks the memory as an array that keeps it alive. Such memory always counts as exposed.
     pub fn adopt(&self, queue: &Queue, kind: UsmKind) -> PyResult<Array> {
-        let (layout, start, len) = self.extent()?;
+        let layout = self.layout()?;
+        let (start, len) = self.extent(&layout);
         let read_only = self.fields().flags & NPY_ARRAY_WRITEABLE == 0;
         // PyO3 defers a drop on a worker until a thread next holds the GIL.
         let owner = Box::new(self.array.clone().unbind());
@@ -227,7 +253,13 @@ impl<'py> Plain<'py> {
 /// Keeps the memory of a NumPy array that quernel made.
 #[pyclass(frozen, module = "quernel._native")]
 struct Owner {
-    _memory: Box<dyn Send + Sync>,
+    _memory: Kept,
+}
+
+#[expect(dead_code, reason = "held until it is dropped")]
+enum Kept {
+    Result(Scratch<u8>),
+    Array(Exposure),
 }
 
 /// A new NumPy array over `data`. If that is null, `layout` is dense and gets fresh memory.
@@ -275,7 +307,7 @@ unsafe fn view<'py>(
     (dtype, layout): (DType, &Layout),
     data: *mut u8,
     writable: bool,
-    memory: Box<dyn Send + Sync>,
+    memory: Kept,
 ) -> PyResult<Bound<'py, PyAny>> {
     let owner = Bound::new(py, Owner { _memory: memory })?;
     // SAFETY: the array takes over the reference to `owner` before anyone else sees it.
@@ -325,7 +357,7 @@ pub fn from_result<'py>(
     let (layout, mut memory) = result.take_pooled().expect("a large result is in pooled memory");
     let data = memory.as_mut_ptr();
     // SAFETY: `memory` holds the elements, and nothing reads them through Rust again.
-    unsafe { view(py, (dtype, &layout), data, true, memory) }
+    unsafe { view(py, (dtype, &layout), data, true, Kept::Result(memory)) }
 }
 
 /// A NumPy view of an array that has been exposed, and whose earlier work has then finished.
@@ -347,7 +379,7 @@ pub fn export<'py>(
     if is_slow { py.detach(materialise) } else { materialise() }.or_raise()?;
     let data = memory.as_ptr();
     // SAFETY: `exposure` keeps the allocation, and makes later calls on it finish before they return.
-    unsafe { view(py, (array.dtype(), array.layout()), data, writable, Box::new(exposure)) }
+    unsafe { view(py, (array.dtype(), array.layout()), data, writable, Kept::Array(exposure)) }
 }
 
 /// Serves a buffer request from `exporter`, which the buffer then keeps alive.

@@ -57,6 +57,12 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
     }))
 }
 
+/// The commonest kind of parameter, which this leaves in a register.
+#[inline(always)]
+pub fn small_integer(object: &Bound<'_, PyAny>) -> Option<i64> {
+    object.cast_exact::<PyInt>().ok()?.extract().ok()
+}
+
 /// Anything that `numpy.dtype` takes.
 pub fn dtype(name: &str, object: &Bound<'_, PyAny>) -> PyResult<DType> {
     let descr = PyArrayDescr::new(object.py(), object)?;

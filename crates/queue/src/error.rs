@@ -6,19 +6,13 @@ use std::sync::Arc;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused or a command failed. Clones share their cause.
+// Each variant holds one word at most, so that a `Result` is returned in registers.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An argument was refused.
-    #[error("{name}: {cause}")]
-    Argument {
-        /// The argument's name.
-        name: &'static str,
-        /// The kind of mistake.
-        fault: Fault,
-        /// What was wrong with it.
-        cause: Arc<str>,
-    },
+    #[error("{}: {}", .0.name, .0.cause)]
+    Argument(Arc<Refusal>),
     /// Memory could not be had, from the system or within the pool's cap.
     #[error("cannot allocate {bytes} bytes")]
     OutOfMemory {
@@ -57,16 +51,30 @@ pub enum Error {
     Expired,
     /// A body panicked, with this message.
     #[error("the command panicked: {0}")]
-    Panicked(Arc<str>),
+    Panicked(Arc<String>),
     /// A GPU's driver refused a kernel or a transfer, with this message.
     #[error("the GPU failed: {0}")]
-    Driver(Arc<str>),
+    Driver(Arc<String>),
     /// The operating system refused something, such as a new thread.
     #[error(transparent)]
     System(Arc<std::io::Error>),
     /// A body's own error, from [`Error::custom`].
     #[error(transparent)]
-    Custom(Arc<dyn std::error::Error + Send + Sync>),
+    Custom(Arc<Box<dyn std::error::Error + Send + Sync>>),
+}
+
+const _: () = assert!(size_of::<Result<()>>() == 2 * size_of::<usize>());
+
+/// Which argument was refused, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The argument's name.
+    pub name: &'static str,
+    /// The kind of mistake.
+    pub fault: Fault,
+    /// What was wrong with it.
+    pub cause: String,
 }
 
 impl From<std::io::Error> for Error {
@@ -102,22 +110,27 @@ pub enum Fault {
 impl Fault {
     /// Blames the argument `name`: `Fault::Value.of("bandwidth", "must be positive")`.
     #[cold]
-    pub fn of(self, name: &'static str, cause: impl Into<Arc<str>>) -> Error {
-        Error::Argument { name, fault: self, cause: cause.into() }
+    pub fn of(self, name: &'static str, cause: impl Into<String>) -> Error {
+        Error::Argument(Arc::new(Refusal { name, fault: self, cause: cause.into() }))
     }
 }
 
 impl Error {
     /// Wraps a message or an error of your own, for a body to fail with.
     pub fn custom(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self::Custom(error.into().into())
+        Self::Custom(Arc::new(error.into()))
+    }
+
+    /// The argument and its mistake, if one was refused.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Argument(refusal) => Some(refusal),
+            _ => None,
+        }
     }
 
     /// The kind of mistake, if an argument was refused.
     pub fn fault(&self) -> Option<Fault> {
-        match self {
-            Self::Argument { fault, .. } => Some(*fault),
-            _ => None,
-        }
+        self.refusal().map(|refusal| refusal.fault)
     }
 }

@@ -78,7 +78,7 @@ pub(crate) fn contain(body: impl FnOnce()) {
 pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Error {
     let message = payload.downcast_ref::<&str>().copied();
     let message = message.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-    let error = Error::Panicked(message.unwrap_or("a value that is not text").into());
+    let error = Error::Panicked(message.unwrap_or("a value that is not text").to_owned().into());
     // A payload's own destructor may panic too, and so on for ever: the third is leaked.
     let discard = |payload| catch_unwind(AssertUnwindSafe(|| drop(payload)));
     std::mem::forget(discard(payload).or_else(discard));

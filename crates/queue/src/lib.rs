@@ -38,7 +38,7 @@ pub use command::{
 };
 pub use cx::Cx;
 pub use device::{Backend, Cache, Device, DeviceBuilder, DeviceInfo};
-pub use error::{Error, Fault, Result};
+pub use error::{Error, Fault, Refusal, Result};
 pub use event::{Event, Progress, Status};
 pub use graph::Graph;
 pub use memory::{

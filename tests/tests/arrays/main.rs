@@ -20,7 +20,7 @@ fn counting(shape: &[usize]) -> Array {
 /// The name and kind of the mistake that `result` reports.
 fn blame<T>(result: quernel::Result<T>) -> (&'static str, quernel::Fault) {
     match result {
-        Err(quernel::Error::Argument { name, fault, .. }) => (name, fault),
+        Err(quernel::Error::Argument(refusal)) => (refusal.name, refusal.fault),
         Err(other) => panic!("not an argument error: {other}"),
         Ok(_) => panic!("accepted"),
     }

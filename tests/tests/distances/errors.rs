@@ -8,7 +8,8 @@ const X: &[[f64; 2]; 3] = &[[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]];
 #[track_caller]
 fn assert_refused<R>(result: Result<R>, argument: &str, kind: Fault) -> String {
     match result.map(drop) {
-        Err(Error::Argument { name, fault, cause }) if (name, fault) == (argument, kind) => {
+        Err(Error::Argument(refusal)) if (refusal.name, refusal.fault) == (argument, kind) => {
+            let cause = &refusal.cause;
             cause.to_string()
         }
         other => panic!("{other:?} does not blame {argument} for {kind:?}"),
@@ -59,7 +60,7 @@ fn a_result_too_large_to_allocate_is_an_error() {
     for len in [1 << 24, 1 << 40] {
         let many = HostArray::strided(&[1.0], Layout::new(&[len, 1], &[0, 0], 0).unwrap()).unwrap();
         for result in [cdist(&many, &many).run(), pdist(&many).run()] {
-            assert!(matches!(result, Err(Error::OutOfMemory { .. } | Error::Argument { .. })));
+            assert!(matches!(result, Err(Error::OutOfMemory { .. } | Error::Argument(_))));
         }
     }
 }

@@ -133,6 +133,13 @@ fn failures_arrive_on_the_event_and_the_queue_lives_on() -> Result<()> {
     let panicked = gpu::submit(&queue, &[], &[], &[], |_, _, _| panic!("on purpose"))?.wait();
     assert!(matches!(panicked, Err(Error::Panicked(_))));
 
+    let strayed = gpu::submit(&queue, &[], &[&x], &[], |session, inputs, _| {
+        let elsewhere = || session.download::<f32>(&inputs[0]).map(drop);
+        assert!(std::thread::scope(|scope| scope.spawn(elsewhere).join().is_err()));
+        Ok(())
+    });
+    strayed?.wait()?;
+
     let inner = x.clone();
     let waited = gpu::submit(&queue, &[], &[], &[], move |_, _, _| inner.to_vec::<f32>().map(drop));
     assert!(matches!(waited?.wait(), Err(Error::WaitInCommand)));

@@ -6,7 +6,7 @@ const TABLE: [[f32; 3]; 2] = [[1.0, 2.0, 3.0], [5.0, 8.0, 11.0]];
 
 fn refusal<T>(result: Result<T>) -> (&'static str, Fault) {
     match result.err() {
-        Some(Error::Argument { name, fault, .. }) => (name, fault),
+        Some(Error::Argument(refusal)) => (refusal.name, refusal.fault),
         other => panic!("expected a refusal, got {other:?}"),
     }
 }

@@ -16,7 +16,7 @@ fn queue() -> &'static Queue {
 /// The kind of mistake that `result` reports, and its message.
 fn refusal<T>(result: quernel::Result<T>) -> (Fault, String) {
     match result {
-        Err(error @ Error::Argument { fault, .. }) => (fault, error.to_string()),
+        Err(ref error @ Error::Argument(ref refusal)) => (refusal.fault, error.to_string()),
         Err(other) => panic!("not an argument error: {other}"),
         Ok(_) => panic!("accepted"),
     }

@@ -4,7 +4,7 @@ use quernel_kernels::Layout;
 use quernel_queue::backend;
 
 use super::Array;
-use crate::host_array::{Memory, byte_len, exact_layout};
+use crate::host_array::{byte_len, exact_layout};
 use crate::{
     Call, DType, Event, Fault, Function, HostArray, IntoOperand, Number, Operand, Queue, Result,
     Scalar, Usm, UsmKind,
@@ -219,12 +219,15 @@ impl Array {
     }
 
     /// Starts tracking a blocking call's result.
-    pub(crate) fn from_host(queue: &Queue, kind: UsmKind, host: HostArray<'_>) -> Result<Self> {
-        let memory = match host.memory {
-            Memory::Pool(bytes) if !queue.is_gpu() => backend::from_scratch(*bytes, kind),
-            _ => Usm::from_slice(queue.device(), host.bytes(), kind)?,
-        };
-        Ok(Self { memory, dtype: host.dtype, layout: host.layout, queue: queue.clone() })
+    pub(crate) fn from_host(queue: &Queue, kind: UsmKind, mut host: HostArray<'_>) -> Result<Self> {
+        Ok(Self::of_result(queue, host.take_tracked(queue, kind)?, &host))
+    }
+
+    /// The array that `host` was, given the memory that was taken from it.
+    #[inline(always)]
+    pub(crate) fn of_result(queue: &Queue, memory: Usm<u8>, host: &HostArray<'_>) -> Self {
+        let queue = queue.clone();
+        Self { memory, dtype: host.dtype, layout: host.layout.clone(), queue }
     }
 
     /// Copies borrowed memory now, whatever the queue is waiting for.

@@ -67,7 +67,10 @@ impl<'a, F, R> Call<'a, F, R> {
     /// Sets a parameter by name.
     #[inline(always)]
     pub fn param(self, name: &str, value: impl Into<Value>) -> Self {
-        self.with(|call| call.set_param(name, value.into()))
+        self.with(
+            #[inline(always)]
+            |call| call.set_param(name, value.into()),
+        )
     }
 
     /// Runs on this queue, and not on that of the first [`Array`] or the default one.

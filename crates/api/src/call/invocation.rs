@@ -24,6 +24,8 @@ pub struct Invocation<'a> {
     pub(super) inputs: SmallVec<[Option<Operand<'a>>; 2]>,
     /// The parameters, which have the signature's names.
     pub params: Params,
+    /// What [`run_into`](Self::run_into) uses in their place, which spares a binding a copy.
+    pub lent_params: Option<&'a Params>,
     /// Where to run, if not on the first array's queue or the default one.
     pub queue: Option<&'a Queue>,
     /// The events to start after.
@@ -56,7 +58,17 @@ impl<'a> Invocation<'a> {
         };
         let inputs = SmallVec::from_buf_and_len([None, None], signature.inputs.len().min(2));
         let params = Params::new();
-        Self { name, signature, inputs, params, queue: None, depends: &[], out: None, kind: None }
+        Self {
+            name,
+            signature,
+            inputs,
+            params,
+            lent_params: None,
+            queue: None,
+            depends: &[],
+            out: None,
+            kind: None,
+        }
     }
 
     /// Sets an array argument by name.
@@ -107,7 +119,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Sets a parameter by name.
-    #[inline]
+    #[inline(always)]
     pub fn set_param(&mut self, name: &str, value: Value) -> Result<()> {
         let position = self.position("params", self.signature.params, name)?;
         self.params.set(self.signature.params[position], value);
@@ -225,19 +237,9 @@ impl<'a> Invocation<'a> {
 
     /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.
     ///
-    /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it has an
-    /// `out`, or is not a CPU's built-in. `interrupt` is asked between chunks whether to stop.
-    #[inline]
-    pub fn run_on_host(
-        &mut self,
-        interrupt: Option<&dyn Fn() -> bool>,
-        results: &mut HostResults,
-    ) -> Result<bool> {
-        if self.out.is_some() { Ok(false) } else { self.run_into(None, interrupt, results) }
-    }
-
-    /// As [`run_on_host`](Self::run_on_host). Any `out` receives the first result, and an array that
-    /// means nothing takes its place among `results`.
+    /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it is not a
+    /// CPU's built-in. `interrupt` is asked between chunks whether to stop. Any `out` receives the
+    /// first result, and an array that means nothing takes its place among `results`.
     pub fn run_into(
         &mut self,
         out: Option<&mut Out<'_>>,
@@ -267,9 +269,12 @@ impl<'a> Invocation<'a> {
         if is_clear && self.run_into(place.as_mut(), None, &mut results)? {
             let (queue, kind) = (self.queue()?, self.result_kind());
             let mut arrays = Vec::with_capacity(results.len());
-            arrays.extend(out.cloned());
-            for host in results.drain(arrays.len()..) {
-                arrays.push(Array::from_host(queue, kind, host)?);
+            if let Some(out) = out {
+                arrays.push(out.clone());
+            }
+            for host in &mut results[arrays.len()..] {
+                let memory = host.take_tracked(queue, kind)?;
+                arrays.push(Array::of_result(queue, memory, host));
             }
             return Ok(arrays);
         }
@@ -296,6 +301,7 @@ impl<'a> Invocation<'a> {
             .item()
     }
 
+    #[inline]
     fn result_kind(&self) -> UsmKind {
         self.kind.unwrap_or_else(|| common_kind(self.arrays()))
     }

@@ -122,7 +122,7 @@ impl Output<'_> {
             return write(self.slice());
         }
         let layout = self.untyped().1.clone();
-        let memory = Memory::Pool(cx.recycled(byte_len(W::DTYPE, layout.len())?)?.into());
+        let memory = Memory::Pool(cx.recycled(byte_len(W::DTYPE, layout.len())?)?);
         let mut working = HostArray { dtype: W::DTYPE, layout, memory };
         write(Output::Owned(&mut working).slice())?;
         self.copy_from(cx, (&working).into())
@@ -153,6 +153,6 @@ impl Output<'_> {
 
     fn replace(&mut self, layout: Layout, memory: Scratch<u8>) {
         let Self::Owned(host) = self else { unreachable!("a value-shaped result is owned") };
-        (host.layout, host.memory) = (layout, Memory::Pool(memory.into()));
+        (host.layout, host.memory) = (layout, Memory::Pool(memory));
     }
 }

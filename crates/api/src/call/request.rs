@@ -113,7 +113,7 @@ impl<'a> Request<'a> {
             queue,
             depends: call.depends,
             inputs: call.inputs.as_slice(),
-            params: &call.params,
+            params: call.lent_params.unwrap_or(&call.params),
             declared: Vec::new(),
             road,
         }

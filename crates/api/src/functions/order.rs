@@ -7,10 +7,10 @@ use quernel_kernels::{Dims, Layout, Source};
 use quernel_queue::backend::Recycle;
 
 use super::Builtin;
-use super::reductions::arguments::{listed_axes, weights_layout};
+use super::reductions::arguments::{declare, listed_axes, weights_layout};
 use crate::call::{Argument, Input, Output, Request, on_gpu};
 use crate::options::{AxesOptions, QuantileOptions};
-use crate::registry::{Signature, Value};
+use crate::registry::{FromValue, Signature, Value};
 use crate::{
     Bool, Call, Cx, DType, Fault, Function, IntoOperand, Kind, Number, Operand, Result, f16,
 };
@@ -156,12 +156,12 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     fn median(request: &mut Request<'_>, skip_nan: bool) -> Result<Self> {
         let (axes, method) = (checked_axes(request)?, QuantileMethod::Linear);
-        let shape =
-            axes.result_shape(request.input(0)?.shape(), request.params().flag("keepdims")?);
-        request.output(widened(request, request.result_dtype()), &shape)?;
+        let (dtype, keepdims) =
+            (widened(request, request.result_dtype()), request.params().flag("keepdims")?);
+        declare(request, dtype, axes, keepdims)?;
         Ok(Self { axes, q: Some(0.5), whole: 1.0, method, skip_nan, weights: None })
     }
 
@@ -211,7 +211,7 @@ impl Plan {
         Ok(Self { axes, q, whole, method, skip_nan, weights })
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(self, request: &mut Request<'_>) -> Result<()> {
         on_gpu!(request, crate::gpu::order::quantiles(request, self));
         request.run(move |cx, inputs, outputs| {
@@ -257,10 +257,14 @@ impl Plan {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn checked_axes(request: &Request<'_>) -> Result<Axes> {
     let Some(axis) = request.params().get::<&Value>("axis")? else { return Ok(Axes::ALL) };
-    Axes::new(&listed_axes(axis)?, request.input(0)?.shape().len())
+    let ndim = request.input(0)?.shape().len();
+    match axis {
+        Value::List(_) => Axes::new(&listed_axes(axis)?, ndim),
+        _ => Axes::new(&[isize::from_value("axis", axis)?], ndim),
+    }
 }
 
 fn checked_weights(
@@ -287,7 +291,7 @@ pub(crate) fn check_range(q: &[f64], whole: f64) -> Result<()> {
     Err(Fault::Value.of("q", format!("{what} must be in the range [0, {whole}]")))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn values(a: Input<'_>) -> Values<'_> {
     match a.dtype {
         DType::Bool => a.view::<Bool>().into(),

@@ -158,7 +158,7 @@ impl Matrix {
     }
 }
 
-fn unsupported(cause: impl Into<Arc<str>>) -> crate::Error {
+fn unsupported(cause: impl Into<String>) -> crate::Error {
     Fault::Unsupported.of("matrix", cause)
 }
 

@@ -37,12 +37,25 @@ impl Params {
     }
 
     /// Sets or replaces one.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
-        match self.0.iter_mut().find(|(given, _)| *given == name) {
-            Some((_, old)) => *old = value.into(),
-            None => self.0.push((name, value.into())),
+        // Written where it stays: moving what has just been written stalls the CPU.
+        let place = self.vacancy(name);
+        std::mem::forget(std::mem::replace(place, value.into()));
+    }
+
+    /// The place of a parameter, with a value in it that owns nothing.
+    fn vacancy(&mut self, name: &'static str) -> &mut Value {
+        const VACANT: Value = Value::DType(DType::Bool);
+        let found = self.0.iter().position(|(given, _)| *given == name);
+        let position = found.unwrap_or(self.0.len());
+        match found {
+            Some(position) => self.0[position].1 = VACANT,
+            None => self.0.push(("", VACANT)),
         }
+        let (given, value) = &mut self.0[position];
+        *given = name;
+        value
     }
 
     /// As [`set`](Self::set), by value.

@@ -207,5 +207,5 @@ fn failed<E: ToString>(cause: E) -> Error {
     let cause = cause.to_string();
     // CubeCL appends the kernel's whole source and a backtrace.
     let end = ["[Source]", "Backtrace"].iter().filter_map(|mark| cause.find(mark)).min();
-    Error::Driver(cause[..end.unwrap_or(cause.len())].trim().into())
+    Error::Driver(cause[..end.unwrap_or(cause.len())].trim().to_owned().into())
 }

@@ -47,7 +47,9 @@ impl Estimate {
             // The number of mirror images follows the tolerance, and the winner must work at its own.
             let rtol = if self.bounds.is_some() { self.rtol } else { self.rtol.max(SEARCH_RTOL) };
             while let Err(error) = self.scores_within(cx, data, (&multiples, rtol), &mut scores) {
-                if !matches!(error, Error::Argument { name: "bounds", .. }) || multiples.len() < 3 {
+                if error.refusal().is_none_or(|refusal| refusal.name != "bounds")
+                    || multiples.len() < 3
+                {
                     return Err(error);
                 }
                 multiples.pop();

@@ -1,5 +1,6 @@
 //! The set of axes that a reduction removes.
 
+use quernel_queue::backend::Room;
 use quernel_queue::{Fault, Result};
 
 use crate::{Dims, Layout, wrap_axis};
@@ -13,7 +14,7 @@ impl Axes {
     pub const ALL: Self = Self(u64::MAX);
 
     /// Checks `axes` against an array of `ndim` dimensions. Negative ones count from the end.
-    #[inline]
+    #[inline(always)]
     pub fn new(axes: &[isize], ndim: usize) -> Result<Self> {
         axes.iter().try_fold(Self(0), |set, &axis| {
             let index = wrap_axis("axis", axis, ndim.min(Layout::MAX_DIMS))?;
@@ -38,15 +39,46 @@ impl Axes {
     /// The shape that reducing `shape` leaves. With `keepdims`, reduced axes stay with length 1.
     #[inline(always)]
     pub fn result_shape(self, shape: &[usize], keepdims: bool) -> Dims {
-        let mut result = Dims::new();
+        self.with_result_shape(shape, keepdims, Dims::from_slice)
+    }
+
+    /// Hands [`result_shape`](Self::result_shape) to `then`, without moving it.
+    #[inline(always)]
+    pub fn with_result_shape<R>(
+        self,
+        shape: &[usize],
+        keepdims: bool,
+        then: impl FnOnce(&[usize]) -> R,
+    ) -> R {
+        let (mut room, mut ndim) = (Room::<usize, { Layout::MAX_DIMS }>::default(), 0);
+        let result = room.stale();
         for (axis, &len) in shape.iter().enumerate() {
-            if !self.contains(axis) {
-                result.push(len);
-            } else if keepdims {
-                result.push(1);
-            }
+            let is_kept = !self.contains(axis);
+            result[ndim] = if is_kept { len } else { 1 };
+            ndim += usize::from(is_kept || keepdims);
         }
-        result
+        then(&result[..ndim])
+    }
+
+    /// Fills `table` with the positions along these axes, or else along the others, in row-major
+    /// order. They start at `first`, and the strides are multiplied by `scale`.
+    pub(crate) fn list_positions(
+        self,
+        layout: &Layout,
+        these: bool,
+        [first, scale]: [usize; 2],
+        table: &mut [usize],
+    ) {
+        let mut len = 1;
+        table[0] = first;
+        let axes = layout.shape().iter().zip(layout.strides()).enumerate().rev();
+        for (_, (&extent, &stride)) in axes.filter(|&(axis, _)| self.contains(axis) == these) {
+            let step = stride.wrapping_mul(scale as isize);
+            for place in len..len * extent {
+                table[place] = table[place - len].wrapping_add_signed(step);
+            }
+            len *= extent;
+        }
     }
 
     /// How many elements of `shape` go into each result.

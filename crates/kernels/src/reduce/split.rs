@@ -27,26 +27,28 @@ pub struct Group<const N: usize = 1> {
 }
 
 impl<const N: usize> Group<N> {
-    fn merged(axes: &[Axis<N>]) -> Self {
-        let mut merged = AxisList::<N>::new();
-        for &axis in axes {
+    /// A group that needs [`fill`](Self::fill). Filling it where it stays saves a slow move.
+    const UNFILLED: Self =
+        Self { shape: Dims::new_const(), strides: [const { Strides::new_const() }; N] };
+
+    #[inline(always)]
+    fn fill(&mut self, axes: impl Iterator<Item = Axis<N>>) {
+        let mut last = Axis { len: 1, strides: [1; N] };
+        for axis in axes {
             let ends = axis.strides.map(|stride| stride.wrapping_mul(axis.len as isize));
-            match merged.last_mut() {
-                Some(outer) if outer.strides == ends => {
-                    *outer = Axis { len: outer.len * axis.len, ..axis };
-                }
-                _ => merged.push(axis),
+            if last.len != 1 && last.strides != ends {
+                self.push(std::mem::replace(&mut last, axis));
+            } else {
+                last = Axis { len: last.len * axis.len, ..axis };
             }
         }
-        if merged.is_empty() {
-            merged.push(Axis { len: 1, strides: [1; N] });
-        }
-        let mut group = Self { shape: Dims::new(), strides: [const { Strides::new_const() }; N] };
-        for axis in &merged {
-            group.shape.push(axis.len);
-            group.strides.iter_mut().zip(axis.strides).for_each(|(all, stride)| all.push(stride));
-        }
-        group
+        self.push(last);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, axis: Axis<N>) {
+        self.shape.push(axis.len);
+        self.strides.iter_mut().zip(axis.strides).for_each(|(all, stride)| all.push(stride));
     }
 
     /// The length of each merged axis.
@@ -121,9 +123,12 @@ impl<const N: usize> Group<N> {
     ) -> impl Iterator<Item = (usize, usize)> {
         let outer = self.shape.len() - 1;
         let (width, stride) = (self.line_len().max(1), self.line_stride(array));
-        let lines =
-            if range.is_empty() { 0..0 } else { range.start / width..range.end.div_ceil(width) };
-        let (mut skip, mut remaining) = (range.start % width, range.len());
+        let lines = match range.end {
+            _ if range.is_empty() => 0..0,
+            end if end <= width => 0..1,
+            end => range.start / width..end.div_ceil(width),
+        };
+        let (mut skip, mut remaining) = (range.start - lines.start * width, range.len());
         let starts = Offsets::new(&self.shape[..outer], &self.strides[array][..outer], base, lines);
         starts.map(move |start| {
             let len = remaining.min(width - skip);
@@ -151,23 +156,35 @@ pub struct Split<const N: usize = 1> {
 impl<const N: usize> Split<N> {
     /// Walks the reduced axes in the first array's memory order: forwards, smallest stride last.
     pub fn new(layouts: [&Layout; N], axes: Axes) -> Self {
-        let (kept, mut reduced) = partition(layouts, axes);
-        let mut origins = layouts.map(Layout::offset);
-        for axis in reduced.iter_mut().filter(|axis| axis.strides[0] < 0 && axis.len > 0) {
-            for (origin, stride) in origins.iter_mut().zip(&mut axis.strides) {
-                *origin = origin.wrapping_add_signed(stride.wrapping_mul(axis.len as isize - 1));
-                *stride = stride.wrapping_neg();
+        let (mut split, mut reduced) = (Self::with_kept(layouts, axes), AxisList::new());
+        for mut axis in some_axes(layouts, axes, true) {
+            if axis.strides[0] < 0 && axis.len > 0 {
+                for (origin, stride) in split.origins.iter_mut().zip(&mut axis.strides) {
+                    *origin =
+                        origin.wrapping_add_signed(stride.wrapping_mul(axis.len as isize - 1));
+                    *stride = stride.wrapping_neg();
+                }
             }
+            reduced.push(axis);
         }
         reduced.sort_by_key(|axis| Reverse(distance(axis.strides[0])));
-        Self { kept: Group::merged(&kept), reduced: Group::merged(&reduced), origins }
+        split.reduced.fill(reduced.iter().copied());
+        split
     }
 
     /// Walks the reduced axes in row-major order, for results that are indices.
     pub fn in_order(layouts: [&Layout; N], axes: Axes) -> Self {
-        let (kept, reduced) = partition(layouts, axes);
+        let mut split = Self::with_kept(layouts, axes);
+        split.reduced.fill(some_axes(layouts, axes, true));
+        split
+    }
+
+    #[inline(always)]
+    fn with_kept(layouts: [&Layout; N], axes: Axes) -> Self {
         let origins = layouts.map(Layout::offset);
-        Self { kept: Group::merged(&kept), reduced: Group::merged(&reduced), origins }
+        let mut split = Self { kept: Group::UNFILLED, reduced: Group::UNFILLED, origins };
+        split.kept.fill(some_axes(layouts, axes, false));
+        split
     }
 
     /// Whether, in the first array, neighbouring results lie closer than one result's values.
@@ -195,7 +212,8 @@ impl<const N: usize> Split<N> {
             len: shape[axis],
             strides: strides.each_ref().map(|all| all[axis]),
         };
-        let sorted = Group::merged(&order.iter().map(axis).collect::<AxisList<N>>());
+        let mut sorted = Group::UNFILLED;
+        sorted.fill(order.iter().map(axis));
         Some((std::mem::replace(&mut self.kept, sorted).shape, places))
     }
 }
@@ -205,12 +223,15 @@ fn distance(stride: isize) -> usize {
     stride.unsigned_abs().wrapping_sub(1)
 }
 
-/// The kept and the reduced axes, less those of length 1.
-fn partition<const N: usize>(layouts: [&Layout; N], axes: Axes) -> (AxisList<N>, AxisList<N>) {
-    let (mut kept, mut reduced) = (AxisList::new(), AxisList::new());
-    for (index, &len) in layouts[0].shape().iter().enumerate().filter(|&(_, &len)| len != 1) {
-        let axis = Axis { len, strides: layouts.map(|layout| layout.strides()[index]) };
-        if axes.contains(index) { reduced.push(axis) } else { kept.push(axis) }
-    }
-    (kept, reduced)
+/// The reduced or else the kept axes, less those of length 1.
+#[inline(always)]
+fn some_axes<const N: usize>(
+    layouts: [&Layout; N],
+    axes: Axes,
+    reduced: bool,
+) -> impl Iterator<Item = Axis<N>> {
+    let all = layouts[0].shape().iter().enumerate();
+    all.filter(move |&(index, &len)| len != 1 && axes.contains(index) == reduced).map(
+        move |(index, &len)| Axis { len, strides: layouts.map(|layout| layout.strides()[index]) },
+    )
 }

@@ -16,6 +16,7 @@ use super::job::{Job, ROW_TILE, TASK, tasks};
 use super::key::Key;
 use super::method::Targets;
 use super::place::{Wanted, place};
+use super::results::Batch;
 use crate::layout::pieces;
 
 /// Shorter lanes are quicker to copy.
@@ -199,7 +200,8 @@ impl<K: Key> Job<'_, K> {
         mut inside: &mut [K],
         out: &mut [u8],
     ) -> Result<bool> {
-        let mut results = self.results(out);
+        let mut batch = Batch::default();
+        let mut results = self.results(out, &mut batch);
         let ranked = self.request.ranked(self.len, counts[0].nans);
         if ranked == 0 {
             results.push_nans(self.request.q.len());

@@ -9,6 +9,7 @@ use super::job::{Job, tasks};
 use super::key::{Class, Key};
 use super::lanes::Coarse;
 use super::method::{STRETCH, Targets};
+use super::results::Batch;
 use crate::count::occurrences;
 use crate::{Bool, Element, Layout, Source, View};
 
@@ -71,7 +72,8 @@ impl<K: Key> Job<'_, K> {
             tasks(out, self.task_lanes(1), self.lane_bytes()),
             || Ok((cx.recycled(coarse.patterns())?, Targets::new(cx, self.request, 0)?)),
             |(counts, targets), (lanes, out)| {
-                let mut results = self.results(out);
+                let mut batch = Batch::default();
+                let mut results = self.results(out, &mut batch);
                 for lane in lanes {
                     let base = self.lanes.kept.position(0, self.lanes.origin, first + lane);
                     let layout = Layout::new(reduced.shape(), reduced.strides(0), base)?;

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use quernel_queue::backend::Recycle;
+use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result};
 
 use super::key::{Counter, Key, Keys, load};
 use super::lanes::{Bits, Lanes};
 use super::method::{Request, STRETCH, Targets};
-use super::network::{LARGEST_LEAF, leaf_len, sort_columns, tile_len};
+use super::network::{TILE_BYTES, leaf_len, sort_columns, tile_len};
 use super::place::place;
-use super::results::{Format, Results};
+use super::results::{Batch, Format, Results};
 use crate::layout::pieces;
 use crate::simd::*;
 
@@ -18,6 +18,8 @@ use crate::simd::*;
 const LONGEST_COLUMN: usize = 192;
 /// Bytes in a tile of rows, which stays in the second-level cache.
 pub const ROW_TILE: usize = 128 << 10;
+/// The most keys of a whole array that are kept on the stack.
+const STACKED: usize = 2048;
 /// Values in a task of short lanes.
 pub const TASK: usize = 1 << 15;
 
@@ -41,10 +43,18 @@ pub fn tasks(
     chunks.map(move |(task, out)| (task * lanes..task * lanes + out.len() / lane_bytes, out))
 }
 
+/// Whether `count` lanes of `len` values are sorted sooner side by side than one by one.
+fn suits_columns<K: Key>(count: usize, len: usize) -> bool {
+    let bands = len.div_ceil(8);
+    let steps = || bands * (2 * bands.next_power_of_two().ilog2() as usize + 1);
+    // Both sides are about the nanoseconds taken.
+    len <= LONGEST_COLUMN && (count >= K::LINE || 16 * steps() <= count * (60 + len))
+}
+
 impl<K: Key> Job<'_, K> {
     pub fn run(&self, out: &mut [u8]) -> Result<()> {
         let count = self.lanes.kept.count();
-        if self.len <= LONGEST_COLUMN && count >= K::LINE / 2 {
+        if suits_columns::<K>(count, self.len) {
             self.by_columns(out)
         } else if self.suits_brackets() {
             self.by_brackets(out)
@@ -74,8 +84,8 @@ impl<K: Key> Job<'_, K> {
         self.request.q.len() * self.format.size
     }
 
-    pub fn results<'o>(&self, out: &'o mut [u8]) -> Results<'o, K> {
-        Results::new(self.lanes.level, self.lanes.bits.coding, self.format, out)
+    pub fn results<'o>(&self, out: &'o mut [u8], batch: &'o mut Batch<K>) -> Results<'o, K> {
+        Results::new(self.lanes.level, self.lanes.bits.coding, self.format, out, batch)
     }
 
     /// How many lanes to read at once as rows.
@@ -96,18 +106,25 @@ impl<K: Key> Job<'_, K> {
     fn by_columns(&self, out: &mut [u8]) -> Result<()> {
         let (cx, len) = (self.cx, self.len);
         let group = (tile_len::<K>() / K::LINE / (len + 1)).min(32) * K::LINE;
-        cx.for_each_with(
-            tasks(out, self.task_lanes(group), self.lane_bytes()),
-            || Ok((cx.recycled(tile_len::<K>() + K::LINE)?, Targets::new(cx, self.request, len)?)),
-            |(tile, targets), (lanes, out)| {
-                let mut results = self.results(out);
-                for lanes in pieces(lanes, group) {
-                    self.select_columns(lanes, tile, targets, &mut results)?;
-                }
-                results.flush();
-                Ok(())
-            },
-        )
+        let select = |lanes: Range<usize>, out: &mut [u8]| {
+            let (mut tile, mut batch) =
+                (Room::<u8, { TILE_BYTES + 64 }>::default(), Batch::default());
+            let tile = bytemuck::cast_slice_mut(tile.stale());
+            let mut targets = Targets::new(cx, self.request, len)?;
+            let mut results = self.results(out, &mut batch);
+            for lanes in pieces(lanes, group) {
+                self.select_columns(lanes, tile, &mut targets, &mut results)?;
+            }
+            results.flush();
+            Ok(())
+        };
+        match self.lanes.kept.count() {
+            count if count <= group && self.request.q.len() < len => select(0..count, out),
+            _ => cx
+                .for_each(tasks(out, self.task_lanes(group), self.lane_bytes()), |(lanes, out)| {
+                    select(lanes, out)
+                }),
+        }
     }
 
     fn select_columns(
@@ -158,7 +175,8 @@ impl<K: Key> Job<'_, K> {
             tasks(out, self.task_lanes(group), self.lane_bytes()),
             || Ok((cx.recycled(keys)?, Targets::new(cx, self.request, self.len)?)),
             |(tile, targets), (lanes, out)| {
-                let mut results = self.results(out);
+                let mut batch = Batch::default();
+                let mut results = self.results(out, &mut batch);
                 for lanes in pieces(first + lanes.start..first + lanes.end, group) {
                     self.select_rows(lanes, tile, targets, &mut results)?;
                 }
@@ -242,17 +260,25 @@ pub fn select_whole<K: Key>(
     out: &mut [u8],
 ) -> Result<()> {
     let (level, len) = (cx.simd(), bits.source.layout().len());
-    let (mut leaf, mut longer);
-    let keys: &mut [K] = if len <= leaf_len::<K>(level) {
-        leaf = [K::HIGHEST; LARGEST_LEAF];
-        &mut leaf[..leaf_len::<K>(level)]
-    } else {
-        longer = cx.recycled(len)?;
-        &mut longer
+    let (mut room, mut longer, mut batch) = (Room::<K, STACKED>::default(), None, Batch::default());
+    // Padding with the highest key spares the sort a copy, and the encoding a scalar tail.
+    let padded = len.next_multiple_of(K::LINE).max(leaf_len::<K>(level));
+    let keys = match room.stale().get_mut(..padded) {
+        Some(keys) => keys,
+        None => &mut longer.insert(cx.recycled(padded)?)[..],
     };
-    bits.source.gather_flat(level, 0, &mut keys[..len]);
-    let ranked = request.ranked(len, bits.coding.encode_all(level, &mut keys[..len]));
-    let mut results = Results::new(level, bits.coding, format, out);
+    let (lines, whole) = (len.next_multiple_of(K::LINE), len / K::LINE * K::LINE);
+    keys[whole..lines].fill(bits.coding.decode(K::HIGHEST));
+    keys[lines..].fill(K::HIGHEST);
+    match bits.source.layout() {
+        layout if layout.is_packed() => {
+            bits.source.gather(level, layout.span().start, 1, &mut keys[..len])
+        }
+        _ => bits.source.gather_flat(level, 0, &mut keys[..len]),
+    }
+    let nans = bits.coding.encode_all(level, &mut keys[..lines]).saturating_sub(lines - len);
+    let ranked = request.ranked(len, nans);
+    let mut results = Results::new(level, bits.coding, format, out, &mut batch);
     select_row(cx, keys, ranked, &mut Targets::new(cx, request, len)?, &mut results)?;
     results.flush();
     Ok(())

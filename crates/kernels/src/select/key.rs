@@ -118,7 +118,7 @@ pub struct Coding<K> {
 }
 
 impl<K: Key> Coding<K> {
-    #[inline]
+    #[inline(always)]
     pub fn new(class: Class) -> Self {
         let float = |flip: i64, infinity: i64, nan: i64| {
             let bias = K::LOWEST.wrapping_sub(&(!infinity).cast());

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use half::f16;
+use quernel_queue::backend::Room;
 
 use super::key::{Class, Coding, Key, Keys, store};
 use super::place::scattered;
@@ -39,7 +40,7 @@ pub struct Bits<'a, K> {
 }
 
 impl<'a, K: Key> Bits<'a, K> {
-    #[inline]
+    #[inline(always)]
     fn new<Stored: Element>(
         bytes: &'a [u8],
         layout: &'a Layout,
@@ -75,6 +76,7 @@ pub enum Width<'a> {
 macro_rules! values_from {
     ($($ty:ty: $class:ident as $stored:ty, $width:ident, $coarse:expr;)*) => {$(
         impl<'a> From<View<'a, $ty>> for Values<'a> {
+            #[inline(always)]
             fn from(view: View<'a, $ty>) -> Self {
                 let bytes = bytemuck::cast_slice(view.data);
                 Self(Width::$width(Bits::new::<$stored>(bytes, view.layout, Class::$class, $coarse)))
@@ -179,7 +181,8 @@ impl<K: Key> Lanes<'_, K> {
             }
             return;
         }
-        let (mut table, mut listed, mut done) = ([0; TABLE], 0, 0);
+        let (mut table, mut listed, mut done) = (Room::<usize, TABLE>::default(), 0, 0);
+        let table = table.stale();
         for (mut start, mut len) in across.lines(0, 0, columns.clone()) {
             while len > 0 {
                 let count = len.min(TABLE - listed);

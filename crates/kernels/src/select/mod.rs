@@ -45,6 +45,9 @@ use self::weighted::WeightedJob;
 use crate::reduce::{Axes, Split};
 use crate::{Dims, Element, Layout, Source, Strides, View, map};
 
+/// The most values that are read in row-major order however they lie in memory.
+const SHUFFLED: usize = 1024;
+
 /// Where results go: floats, or for a [discrete](Method::is_discrete) method the values' own type.
 #[allow(missing_docs)]
 pub enum Quantiles<'a> {
@@ -109,7 +112,11 @@ fn write<O: Element>(call: &Call<'_>, out: &mut [O]) -> Result<()> {
             Ok(())
         });
     }
-    if out.len() == request.q.len() {
+    let kept =
+        layout.shape().iter().enumerate().filter(|&(axis, &len)| len > 1 && !axes.contains(axis));
+    if out.len() == request.q.len()
+        || request.q.len() == 1 && (layout.len() <= SHUFFLED || kept.count() == 1)
+    {
         return call.run(format, bytemuck::cast_slice_mut(out));
     }
     let order = memory_order(layout, axes);
@@ -206,7 +213,7 @@ impl Call<'_> {
         }
         if out.len() == request.q.len() * format.size
             && layout.len() < bracket::SHORTEST
-            && layout.is_row_major()
+            && (layout.len() <= SHUFFLED || layout.is_packed() || layout.ndim() == 1)
         {
             return select_whole(cx, bits, request, format, out);
         }

@@ -124,9 +124,12 @@ fn compare_lanes<const APART: usize, S: Simd, V: SimdBase<S>>(v: &mut [V; 8]) {
     }
 }
 
-/// The keys that a tile of columns has room for: as many as stay in the first-level cache.
+/// The size of a tile of columns: as much as stays in the first-level cache.
+pub const TILE_BYTES: usize = 32 << 10;
+
+/// The keys that such a tile has room for.
 pub const fn tile_len<K>() -> usize {
-    (32 << 10) / size_of::<K>()
+    TILE_BYTES / size_of::<K>()
 }
 
 /// Orders each column of a tile of `rows` rows, so that the rows `wanted` are as a sort leaves them.

@@ -1,6 +1,7 @@
 //! Turns the keys that were selected into results, a batch at a time.
 
 use half::f16;
+use quernel_queue::backend::Room;
 
 use super::key::{Class, Coding, Key};
 use super::method::Position;
@@ -38,16 +39,26 @@ pub struct Results<'a, K> {
     format: Format,
     out: &'a mut [u8],
     held: usize,
-    lows: [K; BATCH],
-    highs: [K; BATCH],
-    fractions: [f64; BATCH],
+    lows: &'a mut [K; BATCH],
+    highs: &'a mut [K; BATCH],
+    fractions: &'a mut [f64; BATCH],
 }
+
+/// Where a [`Results`] holds its batch.
+#[derive(Default)]
+pub struct Batch<K: Key>(Room<[K; BATCH], 2>, Room<f64, BATCH>);
 
 impl<'a, K: Key> Results<'a, K> {
     #[inline(always)]
-    pub fn new(level: Level, coding: Coding<K>, format: Format, out: &'a mut [u8]) -> Self {
-        let keys = [K::default(); BATCH];
-        Self { level, coding, format, out, held: 0, lows: keys, highs: keys, fractions: [0.0; _] }
+    pub fn new(
+        level: Level,
+        coding: Coding<K>,
+        format: Format,
+        out: &'a mut [u8],
+        batch: &'a mut Batch<K>,
+    ) -> Self {
+        let ([lows, highs], fractions) = (batch.0.stale(), batch.1.stale());
+        Self { level, coding, format, out, held: 0, lows, highs, fractions }
     }
 
     /// Adds the point `fraction` of the way from `low` to `high`.
@@ -86,26 +97,20 @@ impl<'a, K: Key> Results<'a, K> {
     /// Adds a point between each pair of keys.
     pub fn extend(&mut self, lows: &[K], highs: &[K], fraction: f64) {
         self.flush();
-        self.fractions.fill(fraction);
         for (lows, highs) in lows.chunks(BATCH).zip(highs.chunks(BATCH)) {
             let out = take(&mut self.out, lows.len() * self.format.size);
-            write(
-                self.level,
-                self.coding,
-                self.format,
-                [lows, highs],
-                &mut self.fractions.clone(),
-                out,
-            );
+            self.fractions[..lows.len()].fill(fraction);
+            write(self.level, self.coding, self.format, [lows, highs], self.fractions, out);
         }
     }
 
+    #[inline]
     pub fn flush(&mut self) {
         let held = std::mem::take(&mut self.held);
         if held > 0 {
             let keys = [&self.lows[..held], &self.highs[..held]];
             let out = take(&mut self.out, held * self.format.size);
-            write(self.level, self.coding, self.format, keys, &mut self.fractions, out);
+            write(self.level, self.coding, self.format, keys, self.fractions, out);
         }
     }
 }

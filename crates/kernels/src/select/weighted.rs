@@ -15,7 +15,7 @@ use super::lanes::Bits;
 use super::method::{Buffer, Request, STRETCH};
 use super::partition::Weighted;
 use super::place::{Wanted, place};
-use super::results::{Format, Results};
+use super::results::{Batch, Format, Results};
 use crate::reduce::Split;
 use crate::simd::{Level, dispatch};
 use crate::{Element, Source};
@@ -73,7 +73,9 @@ impl<K: Key> WeightedJob<'_, K> {
             tasks(out, (TASK / 4 / (len + q.len())).max(1), q.len() * self.format.size),
             || Ok((cx.recycled(held)?, Buffer::<i64, 8>::new(cx, 2 * q.len())?)),
             |(items, space), (lanes, out)| {
-                let mut results = Results::new(cx.simd(), self.bits.coding, self.format, out);
+                let mut batch = Batch::default();
+                let mut results =
+                    Results::new(cx.simd(), self.bits.coding, self.format, out, &mut batch);
                 for lane in lanes {
                     if len <= room {
                         self.select_in_copy(lane, items, space, &mut results)?;

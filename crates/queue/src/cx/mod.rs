@@ -1,5 +1,6 @@
 //! What a running body sees of its device: chunked parallel loops, scratch memory, the SIMD level.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +9,7 @@ use fearless_simd::Level;
 
 use crate::failure::catch;
 use crate::memory::Fill;
-use crate::protocol::lock;
+use crate::protocol::{BriefLock, lock};
 use crate::scheduler::{self, Meter, Order, Runtime, Turn};
 use crate::{Error, Priority, Result, Scratch, dispatch};
 
@@ -16,6 +17,9 @@ mod interrupt;
 mod paced;
 
 pub(crate) use interrupt::{INTERRUPT_PERIOD, Interrupt};
+
+/// Up to this many items are listed first, so that each thread can take those that it took last time.
+const FEW_ITEMS: usize = 48;
 
 /// Where a body runs, which decides how it can let more urgent work through.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +40,8 @@ pub struct Cx<'a> {
     pub(crate) runtime: &'a Arc<Runtime>,
     pub(crate) priority: Priority,
     pub(crate) seat: Seat,
+    /// Whether its chunks are known never to wait for each other, so that one thread may run them all.
+    pub(crate) may_go_alone: bool,
     pub(crate) cancelled: &'a AtomicBool,
     pub(crate) meter: Option<&'a Meter>,
     pub(crate) interrupt: Option<&'a Interrupt<'a>>,
@@ -47,13 +53,16 @@ impl Cx<'_> {
     pub(crate) fn direct<R>(
         runtime: &Arc<Runtime>,
         priority: Priority,
+        may_go_alone: bool,
         hook: Option<&dyn Fn() -> bool>,
         body: impl FnOnce(&Cx<'_>) -> Result<R>,
     ) -> Result<R> {
         let seat = if scheduler::in_body() { Seat::Worker } else { Seat::Guest };
         let (cancelled, interrupt) = (&AtomicBool::new(false), hook.map(Interrupt::new));
         let interrupt = interrupt.as_ref();
-        catch(|| body(&Cx { runtime, priority, seat, cancelled, meter: None, interrupt }))
+        catch(|| {
+            body(&Cx { runtime, priority, seat, may_go_alone, cancelled, meter: None, interrupt })
+        })
     }
 
     /// This context, for code that holds no user lock between its chunks.
@@ -137,9 +146,16 @@ impl Cx<'_> {
             self.check_flag()?;
             return drain(&mut || Ok(items.next()));
         }
+        let stateful = size_of::<S>() > 0;
+        if count <= FEW_ITEMS {
+            let slots = Vec::from_iter(items.map(|item| BriefLock::new(Some(item))));
+            let take = |chunk: Range<usize>| slots[chunk.start].lock().take();
+            let work = |turn: &mut Turn<'_>| drain(&mut || Ok(turn.claim(1)?.and_then(take)));
+            return scheduler::share(self, slots.len(), Order::BothEnds, stateful, &work);
+        }
         let items = Mutex::new(items.enumerate());
         let work = |turn: &mut Turn<'_>| drain(&mut || turn.next(&items));
-        scheduler::share(self, count, Order::Forward, size_of::<S>() > 0, &work)
+        scheduler::share(self, count, Order::Forward, stateful, &work)
     }
 
     /// Runs `body` on each item, in parallel: `cx.for_each(out.chunks_mut(n).enumerate(), ..)`.

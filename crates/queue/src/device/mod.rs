@@ -168,6 +168,7 @@ impl Device {
         self.0.settings.simd
     }
 
+    #[inline]
     pub(crate) fn is_pinned(&self) -> bool {
         self.0.settings.pinned_to.is_some()
     }
@@ -214,7 +215,7 @@ impl Device {
     #[inline]
     pub fn direct<R>(&self, body: impl FnOnce(&Cx<'_>) -> Result<R>) -> Result<R> {
         self.require_cpu("device")?;
-        Cx::direct(self.runtime()?, Priority::Normal, None, body)
+        Cx::direct(self.runtime()?, Priority::Normal, false, None, body)
     }
 }
 

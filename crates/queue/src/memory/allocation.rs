@@ -101,6 +101,7 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    #[inline(always)]
     pub(super) fn new(base: *mut u8, bytes: usize, kind: UsmKind, storage: Storage) -> Self {
         Self {
             base: base.into(),

@@ -52,6 +52,7 @@ pub fn produce<T: Pod + Send + Sync>(usm: &Usm<T>) -> Write<T> {
 }
 
 /// Starts tracking scratch memory, without a copy.
+#[inline]
 pub fn from_scratch<T: Pod + Send + Sync>(scratch: Scratch<T>, kind: UsmKind) -> Usm<T> {
     let (base, bytes) = (scratch.block.start(), size_of_val(&*scratch));
     Usm::whole(Allocation::new(base, bytes, kind, Storage::Block(scratch.block)))
@@ -70,7 +71,7 @@ pub trait Recycle {
 }
 
 /// [`Recycle::recycled`], outside a body.
-#[inline]
+#[inline(always)]
 pub fn recycled<T: Pod>(device: &Device, len: usize) -> Result<Scratch<T>> {
     Scratch::new(&device.runtime()?.memory, len, Fill::Stale)
 }

@@ -108,7 +108,7 @@ impl Pool {
     }
 
     /// A block of at least `bytes` initialised bytes.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(self: &Arc<Self>, bytes: usize, fill: Fill) -> Result<Block> {
         let block = if bytes < POOLED_BYTES {
             Block::on_heap(bytes, fill)
@@ -138,7 +138,10 @@ impl Pool {
             Some(mapping) => mapping,
             None => self.map(class)?,
         };
-        Some(Block { start: mapping.start, source: Source::Pool(Some(mapping), self.clone()) })
+        Some(Block {
+            start: mapping.start,
+            source: Source::Pool(Some(Box::new((mapping, self.clone())))),
+        })
     }
 
     fn reuse(&self, bytes: usize) -> Option<Mapping> {
@@ -200,9 +203,15 @@ pub(crate) struct Block {
     source: Source,
 }
 
+/// Two whole words, since small results are moved about with it.
+#[repr(usize)]
 enum Source {
-    Heap(NonNull<u8>, Layout),
-    Pool(Option<Mapping>, Arc<Pool>),
+    /// An allocation of `size` bytes, of which the first `skipped` come before the block.
+    Heap {
+        skipped: u32,
+        size: u32,
+    },
+    Pool(Option<Box<(Mapping, Arc<Pool>)>>),
 }
 
 // SAFETY: a block owns its memory, which belongs to no thread.
@@ -211,18 +220,20 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    #[inline]
+    #[inline(always)]
     fn on_heap(bytes: usize, fill: Fill) -> Option<Self> {
-        let layout = Layout::from_size_align(bytes + ALIGNMENT, HEAP_ALIGNMENT).ok()?;
+        let size = u32::try_from(bytes + ALIGNMENT).ok()?;
+        let layout = Layout::from_size_align(size as usize, HEAP_ALIGNMENT).ok()?;
         // SAFETY: the size is not zero. Aligning skips under `ALIGNMENT` bytes, which leaves `bytes`.
         unsafe {
             let raw = NonNull::new(alloc::alloc(layout))?;
-            let start = raw.add(raw.addr().get().wrapping_neg() % ALIGNMENT);
+            let skipped = raw.addr().get().wrapping_neg() % ALIGNMENT;
+            let start = raw.add(skipped);
             match fill {
                 Fill::Zeros => start.write_bytes(0, bytes),
                 Fill::Stale => os::initialise_anyhow(start.as_ptr(), bytes),
             }
-            Some(Self { start, source: Source::Heap(raw, layout) })
+            Some(Self { start, source: Source::Heap { skipped: skipped as u32, size } })
         }
     }
 
@@ -236,9 +247,18 @@ impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
         match &mut self.source {
-            // SAFETY: allocated with this layout, and freed only here.
-            Source::Heap(raw, layout) => unsafe { alloc::dealloc(raw.as_ptr(), *layout) },
-            Source::Pool(mapping, pool) => mapping.take().into_iter().for_each(|m| pool.recycle(m)),
+            // SAFETY: `on_heap` allocated this address with this layout, and only this frees it.
+            Source::Heap { skipped, size } => unsafe {
+                let layout = Layout::from_size_align_unchecked(*size as usize, HEAP_ALIGNMENT);
+                alloc::dealloc(self.start.as_ptr().sub(*skipped as usize), layout);
+            },
+            Source::Pool(loan) => give_back(loan.take()),
         }
+    }
+}
+
+fn give_back(loan: Option<Box<(Mapping, Arc<Pool>)>>) {
+    if let Some((mapping, pool)) = loan.map(|loan| *loan) {
+        pool.recycle(mapping);
     }
 }

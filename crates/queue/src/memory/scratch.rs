@@ -42,7 +42,7 @@ pub struct Scratch<T> {
 }
 
 impl<T: Pod> Scratch<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(pool: &Arc<Pool>, len: usize, fill: Fill) -> Result<Self> {
         let block = pool.allocate(len.saturating_mul(element_size::<T>()), fill)?;
         Ok(Self { block, len, element: PhantomData })

@@ -66,6 +66,7 @@ pub struct Usm<T> {
 }
 
 impl<T: Pod + Send + Sync> Usm<T> {
+    #[inline(always)]
     pub(super) fn whole(allocation: Allocation) -> Self {
         element_size::<T>();
         Self { range: 0..allocation.bytes, allocation: Arc::new(allocation), element: PhantomData }
@@ -93,6 +94,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
         Ok(usm)
     }
 
+    #[inline]
     fn allocate(device: &Device, len: usize, kind: UsmKind, fill: Fill) -> Result<Self> {
         let usm = backend::from_scratch(Scratch::new(&device.runtime()?.memory, len, fill)?, kind);
         // A page goes to the NUMA node of the thread that first touches it.

@@ -63,22 +63,28 @@ pub(crate) unsafe fn initialise_anyhow(start: *mut u8, bytes: usize) {
     }
 }
 
-/// Starts fetching some cache lines for writing. The addresses need not be valid.
+/// Starts fetching some cache lines, to `WRITE` or only to read. The addresses need not be valid.
 #[inline(always)]
-pub(crate) fn prefetch_for_write(start: *const u8, bytes: usize) {
+pub(crate) fn prefetch<const WRITE: bool>(start: *const u8, bytes: usize) {
     const LINE: usize = 64;
     for offset in (0..bytes + LINE).step_by(LINE) {
         let line = start.wrapping_add(offset.min(bytes));
+        macro_rules! hint {
+            ($write:literal, $read:literal) => {
+                // SAFETY: a hint, which never faults or changes memory.
+                unsafe {
+                    if WRITE {
+                        std::arch::asm!($write, in(reg) line, options(readonly, nostack, preserves_flags));
+                    } else {
+                        std::arch::asm!($read, in(reg) line, options(readonly, nostack, preserves_flags));
+                    }
+                }
+            };
+        }
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: a hint, which never faults or changes memory.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
-        }
+        hint!("prefetchw [{}]", "prefetcht0 [{}]");
         #[cfg(target_arch = "aarch64")]
-        // SAFETY: a hint, which never faults or changes memory.
-        unsafe {
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
-        }
+        hint!("prfm pstl1keep, [{}]", "prfm pldl1keep, [{}]");
         let _ = line;
     }
 }

@@ -63,6 +63,12 @@ impl Crew {
         !(has_work() && self.enlist(1, self.size))
     }
 
+    /// Whether no worker is active.
+    #[inline]
+    pub fn is_asleep(&self) -> bool {
+        self.counts.load(Relaxed) == 0
+    }
+
     /// Whether every worker is busy with a job.
     pub fn is_saturated(&self) -> bool {
         self.counts.load(Relaxed) == self.size * ACTIVE

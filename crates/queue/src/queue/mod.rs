@@ -262,7 +262,7 @@ impl Queue {
     /// Whether a blocking call on untracked data may use [`direct`](Self::direct), which nothing
     /// could tell from a command. Inside a body it always may, since waiting there is an error.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn allows_direct(&self) -> bool {
         let Inner { settings, recorder, gated, .. } = &*self.0;
         let watched = settings.trace.is_some() || recorder.is_some() || self.device().is_pinned();
@@ -279,7 +279,7 @@ impl Queue {
         })
     }
 
-    /// Runs `body` on the caller, with no command or event. Its chunks spread over the pool at
+    /// Runs a built-in `body` on the caller, with no command or event. Its chunks spread over the pool at
     /// this queue's priority, and a panic becomes an error.
     ///
     /// `interrupt` is called on this thread between chunks, about every 20 ms. True cancels the call.
@@ -290,7 +290,7 @@ impl Queue {
         interrupt: Option<&dyn Fn() -> bool>,
         body: impl FnOnce(&Cx<'_>) -> Result<R>,
     ) -> Result<R> {
-        Cx::direct(self.device().runtime()?, self.priority(), interrupt, body)
+        Cx::direct(self.device().runtime()?, self.priority(), true, interrupt, body)
     }
 }
 

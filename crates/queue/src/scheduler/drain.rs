@@ -143,7 +143,7 @@ impl Drainer<'_> {
                     self.fetched = Some((Instant::now(), more));
                     Some(Work::Job(job))
                 }
-                None => lane.take_ticket().map(Work::Ticket),
+                None => lane.take_ticket().inspect(|fan| fan.prefetch()).map(Work::Ticket),
             }
         })
     }

@@ -3,6 +3,7 @@
 //! Workers are the threads of a private rayon pool, so that bodies may call rayon. A *drain job*
 //! makes one of them take ready work until none is left; [`Crew`] decides when one is spawned.
 
+mod cold;
 mod drain;
 mod host;
 mod lane;

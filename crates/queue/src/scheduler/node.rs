@@ -269,6 +269,7 @@ impl Node {
         inherited: Option<&'a Arc<Failure>>,
     ) -> Execution<'a> {
         let cx = Cx {
+            may_go_alone: false,
             runtime: &self.queue.runtime,
             priority: self.queue.priority,
             seat,
@@ -343,7 +344,7 @@ impl Node {
     #[inline]
     pub fn prefetch(self: &Arc<Self>) {
         let counts = Arc::as_ptr(self).cast::<u8>().wrapping_sub(2 * size_of::<usize>());
-        os::prefetch_for_write(counts, 2 * size_of::<usize>() + std::mem::offset_of!(Self, task));
+        os::prefetch::<true>(counts, 2 * size_of::<usize>() + std::mem::offset_of!(Self, task));
     }
 
     fn shares_lane(&self, other: &Self) -> bool {

@@ -10,22 +10,27 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
+use std::time::Instant;
 
 use crossbeam::utils::CachePadded;
 
+use super::cold::ColdStart;
 use super::spin;
 use crate::cx::{INTERRUPT_PERIOD, Seat};
 use crate::failure::{catch, contain};
 use crate::protocol::{Door, lock};
-use crate::{Cx, Error, Priority, Result};
+use crate::{Cx, Error, Priority, Result, os};
 
 /// How many tickets a loop keeps in the queue. Each helper renews them, so they fan out as a tree.
 const TICKETS: u32 = 2;
 
 /// How many idle fans a thread keeps.
 const SPARE_FANS: usize = 8;
+
+/// How much of the stack above a loop is likely to hold the closures that it runs.
+const CALLERS_BYTES: usize = 1024;
 
 /// Stands for the time between chunks. An error there gives way to that of any chunk.
 const NO_CHUNK: Range<usize> = usize::MAX..usize::MAX;
@@ -65,13 +70,15 @@ pub(crate) fn share(
     let (cursor, error) = (CachePadded::default(), Mutex::new(None));
     let shared = Loop { cx, count, order, stateful, work, cursor, error };
     match count.min(cx.threads()).saturating_sub(1) {
-        0 => drop(shared.take_part(Role::Owner(None))),
+        0 => drop(shared.take_part(Role::Owner(None, None))),
         seats => {
-            let opening = Opening::new(&shared, seats as u32);
-            shared.take_part(Role::Owner(Some(&opening.fan)));
+            let (opening, cold) = (Opening::new(&shared, seats as u32), ColdStart::of(cx, count));
+            let alone_until = cold.as_ref().and_then(ColdStart::alone_until);
+            shared.take_part(Role::Owner(Some(&opening.fan), alone_until));
         }
     }
-    lock(&shared.error).take().map_or(Ok(()), |(_, error)| Err(error))
+    let error = shared.error.into_inner().unwrap_or_else(PoisonError::into_inner);
+    error.map_or(Ok(()), |(_, error)| Err(error))
 }
 
 #[derive(Default)]
@@ -84,13 +91,14 @@ struct Cursor {
 }
 
 /// A running loop, on its owner's stack.
+#[repr(C)]
 struct Loop<'a> {
+    cursor: CachePadded<Cursor>,
     cx: &'a Cx<'a>,
     count: usize,
     order: Order,
     stateful: bool,
     work: Work<'a>,
-    cursor: CachePadded<Cursor>,
     error: Mutex<Option<(usize, Error)>>,
 }
 
@@ -99,12 +107,19 @@ impl Loop<'_> {
     fn take_part(&self, role: Role<'_>) -> bool {
         let from_back = match role {
             _ if self.order == Order::Forward => false,
-            Role::Owner(None) => false,
+            Role::Owner(None, _) => false,
             // A guest is the owner of each of its loops, but workers take turns at that.
             _ if self.cx.seat == Seat::Guest => matches!(role, Role::Helper),
             _ => rayon::current_thread_index().is_some_and(|worker| worker % 2 == 1),
         };
-        let mut turn = Turn { shared: self, role, from_back, chunk: NO_CHUNK, stepped_out: false };
+        let mut turn = Turn {
+            shared: self,
+            role,
+            from_back,
+            chunk: NO_CHUNK,
+            stepped_out: false,
+            took_last: false,
+        };
         while let Err(error) = catch(|| (self.work)(&mut turn)) {
             self.offer_error(std::mem::replace(&mut turn.chunk, NO_CHUNK).start, error);
             // From the front, every lower chunk has been claimed. From the back, they are still to try.
@@ -134,7 +149,8 @@ impl Loop<'_> {
 
 #[derive(Clone, Copy)]
 enum Role<'a> {
-    Owner(Option<&'a Arc<Fan>>),
+    /// With its fan, if there are seats for helpers, and any time before which it invites none.
+    Owner(Option<&'a Arc<Fan>>, Option<Instant>),
     Helper,
 }
 
@@ -146,6 +162,8 @@ pub(crate) struct Turn<'a> {
     /// The chunks being worked on.
     chunk: Range<usize>,
     stepped_out: bool,
+    /// Saves a look at the cursor, which is likely in another core's cache.
+    took_last: bool,
 }
 
 impl Turn<'_> {
@@ -157,6 +175,9 @@ impl Turn<'_> {
         }
         self.chunk = NO_CHUNK;
         cx.check_cancelled()?;
+        if self.took_last {
+            return Ok(None);
+        }
         if self.make_way() {
             self.stepped_out = true;
             return Ok(None);
@@ -166,6 +187,7 @@ impl Turn<'_> {
             return Ok(None);
         }
         let len = want.min(count - taken);
+        self.took_last = taken + len == *count;
         let before = cursor.ends[usize::from(self.from_back)].fetch_add(len, Relaxed);
         let start = if self.from_back { count - len - before } else { before };
         self.chunk = start..start + len;
@@ -194,14 +216,14 @@ impl Turn<'_> {
     fn make_way(&self) -> bool {
         let Loop { cx, stateful, .. } = self.shared;
         let urgent = cx.runtime.has_urgent(cx.priority);
-        let Role::Owner(fan) = self.role else {
+        let Role::Owner(fan, alone_until) = self.role else {
             return urgent || (!stateful && cx.runtime.has_jobs(cx.priority.lane() + 1));
         };
         // A helper about to leave is cheaper than the relief thread.
         if urgent && (cx.seat == Seat::Clear || fan.is_none_or(|fan| fan.door.is_empty())) {
             cx.runtime.give_way(cx.priority, cx.seat);
         }
-        if let Some(fan) = fan {
+        if let Some(fan) = fan.filter(|_| alone_until.is_none_or(|time| Instant::now() >= time)) {
             fan.invite(self.shared);
         }
         false
@@ -221,10 +243,22 @@ pub(super) struct Fan {
 }
 
 impl Fan {
+    /// Starts fetching what [`help`](Self::help) writes first.
+    pub fn prefetch(&self) {
+        os::prefetch::<true>(std::ptr::from_ref(self).cast(), size_of::<Self>() - 1);
+    }
+
     /// Redeems a ticket.
     pub fn help(self: Arc<Self>) {
         // Either the owner sees that this ticket is gone, or we see its door open.
         self.queued.fetch_sub(1, SeqCst);
+        // Fetched one by one, as the closures lead to each other, these would be most of the delay.
+        let current = self.current.load(Relaxed).cast::<u8>();
+        os::prefetch::<true>(current, 0);
+        os::prefetch::<false>(
+            current.wrapping_add(size_of::<CachePadded<Cursor>>()),
+            CALLERS_BYTES,
+        );
         if !self.door.enter() {
             return;
         }

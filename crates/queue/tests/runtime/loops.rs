@@ -48,7 +48,7 @@ fn a_loop_reaches_as_many_threads_as_the_device_has() {
             Ok(())
         };
         for _ in 0..20 {
-            queue.direct(None, everyone)?;
+            queue.device().direct(everyone)?;
             queue.run().kernel((), |cx, ()| everyone(cx))?;
         }
         Ok(())

@@ -27,7 +27,8 @@ impl Request<'_> {
     ) -> Result<()> {
         let (function, device) = (self.signature.name, self.queue.device().clone());
         self.run_on_gpu(move |session, inputs, outputs| match body(session, inputs, outputs) {
-            Err(Error::Argument { name, fault: Fault::Unsupported, cause }) => {
+            Err(Error::Argument(refusal)) if refusal.fault == Fault::Unsupported => {
+                let (name, cause) = (refusal.name, &refusal.cause);
                 Err(not_taken(function, &device, name, &cause))
             }
             other => other,

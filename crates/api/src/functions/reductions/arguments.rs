@@ -83,10 +83,7 @@ impl Checked {
     /// Declares the next result.
     #[inline(always)]
     pub fn declare(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
-        if self.axes == Axes::ALL && !self.keepdims {
-            return request.output(dtype, &[]);
-        }
-        declare_shaped(request, dtype, self.axes, self.keepdims)
+        declare(request, dtype, self.axes, self.keepdims)
     }
 
     /// Refuses to find an extreme among no values.
@@ -134,11 +131,27 @@ impl Checked {
     }
 }
 
+/// Declares the result of reducing the first input along `axes`.
+#[inline(always)]
+pub(in crate::functions) fn declare(
+    request: &mut Request<'_>,
+    dtype: DType,
+    axes: Axes,
+    keep: bool,
+) -> Result<()> {
+    if axes == Axes::ALL && !keep {
+        request.output(dtype, &[])
+    } else {
+        declare_shaped(request, dtype, axes, keep)
+    }
+}
+
 fn declare_shaped(request: &mut Request<'_>, dtype: DType, axes: Axes, keep: bool) -> Result<()> {
-    request.output(dtype, &axes.result_shape(request.input(0)?.shape(), keep))
+    axes.with_result_shape(request.input(0)?.shape(), keep, |shape| request.output(dtype, shape))
 }
 
 /// The axes that the `axis` parameter names among `ndim`.
+#[inline(always)]
 fn reduced_axes(axis: &Value, ndim: usize) -> Result<Axes> {
     if let Value::List(_) = axis {
         return Axes::new(&listed_axes(axis)?, ndim);

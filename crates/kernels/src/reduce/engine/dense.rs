@@ -3,27 +3,25 @@
 use quernel_queue::{Cx, Result};
 
 use super::block::{AHEAD, Run, VECTOR};
-use super::plan::CHUNK;
-use super::reducer::AnyReducer;
+use super::plan::{CHUNK, SERIAL};
+use super::reducer::{AnyReducer, Needs};
 
 /// Room for any reducer's state, at its start.
 pub type AnyState = [u128; 6];
 
-/// Up to this many bytes are reduced sooner than another core can help.
-const SERIAL: usize = 640 << 10;
-
 /// The bytes that are tried alone first, in case they settle the result.
 const PROBE: usize = 1024;
 
-/// The state of `values`, which have `size` bytes each and are taken `run` bytes at a time.
+/// The state of `values`, which are taken `run` bytes at a time.
 pub fn reduce(
     cx: &Cx<'_>,
     reducer: &dyn AnyReducer,
     values: &[u8],
-    size: usize,
+    Needs { size, cost, .. }: Needs,
     run: usize,
 ) -> Result<AnyState> {
     let (level, state_size) = (cx.simd(), reducer.state_size());
+    let is_serial = values.len() <= SERIAL / cost;
     let ahead = if values.len() <= SERIAL { 0 } else { AHEAD };
     let take = move |start: usize, len: usize| {
         let mut state = AnyState::default();
@@ -40,13 +38,13 @@ pub fn reduce(
         });
         (state, settled)
     };
-    let first = take(0, if values.len() <= SERIAL { SERIAL } else { PROBE });
-    if values.len() <= SERIAL || first.1 {
+    let first = take(0, if is_serial { SERIAL } else { PROBE });
+    if is_serial || first.1 {
         return Ok(first.0);
     }
     // Handing a chunk to another core costs as much as reducing kilobytes, so they are few. Being
     // numbered, they go to the same cores on every call and find their caches warm.
-    let most = (values.len() / 64).clamp(2 * CHUNK[0], CHUNK[1]);
+    let most = (values.len() / 64).clamp(3 * CHUNK[0] / cost, CHUNK[1]);
     let chunks = values.len().div_ceil(most).next_multiple_of(2);
     let chunk = values.len().div_ceil(chunks).next_multiple_of(VECTOR);
     let mut states = cx.map_chunks(values.len().div_ceil(chunk), move |number| {

@@ -144,6 +144,9 @@ fn along_abreast<S: Simd, F: Condense<S>>(
     if abreast == 2 { pair } else { pair.condense(folds[2].1.condense(folds[3].1)) }
 }
 
+/// A tile of up to this many vectors is done before bands would be set up.
+const FEW_VECTORS: usize = 48;
+
 /// The accumulators that one sweep down a tile carries.
 const SWEEP: usize = 32;
 
@@ -167,7 +170,10 @@ pub fn across<S: Simd, F: Fold<S>>(
     while done < tile.width {
         let (mut left, last) = (table, table + width.max(len) - len);
         while left < table + width {
-            if tile.height() < 2 * BAND {
+            if tile.height() < 2 * BAND
+                || tile.height() * tile.width <= FEW_VECTORS * VECTOR
+                    && tile.height() <= FEW_VECTORS
+            {
                 // So few rows are read side by side anyway, and the accumulator can stay in registers.
                 let (at, bytes) = (left.min(last), tile.values.bytes);
                 let mut fold = start(at);

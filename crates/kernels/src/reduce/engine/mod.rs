@@ -100,17 +100,22 @@ pub(super) fn reduce<R: Reducer>(
 ) -> Result<()> {
     // One dense run needs no plan and no buffers.
     let Untyped { bytes, layout, stored, convert, .. } = job.values;
-    if !(sink.is_single() && layout.is_row_major() && convert.is_none() && job.is_plain()) {
+    let is_dense = || layout.is_row_major() || !R::ORDERED && layout.is_packed();
+    if !(sink.is_single() && convert.is_none() && job.is_plain() && is_dense()) {
+        if job.is_plain() && small::reduce(cx, reducer, &job.values, job.reduction.axes, &mut sink)?
+        {
+            return Ok(());
+        }
         return reduce_planned(cx, reducer, job, sink);
     }
     let (level, needs) = (cx.simd(), reducer.needs());
-    let values = &bytes[layout.offset() * stored..][..layout.len() * stored];
+    let values = &bytes[layout.span().start * stored..][..layout.len() * stored];
     let (mut state, run) = (reducer.empty(), needs.depth * vector_size(level));
     if values.len() <= run {
         reducer.along(level, Run::of(values), &mut state);
     } else {
         const { assert!(size_of::<R::State>() <= size_of::<dense::AnyState>()) };
-        let found = dense::reduce(cx, reducer, values, needs.size, run)?;
+        let found = dense::reduce(cx, reducer, values, needs, run)?;
         state = bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&found)[..size_of::<R::State>()]);
     }
     sink.write_only(level, reducer.finish(&state)?);
@@ -125,16 +130,14 @@ struct Task<'a> {
     split: Split<ARRAYS>,
 }
 
+#[inline(never)]
 fn reduce_planned(
     cx: &Cx<'_>,
     reducer: &dyn AnyReducer,
     job: Job<'_>,
-    mut sink: Sink<'_>,
+    sink: Sink<'_>,
 ) -> Result<()> {
     let (needs, axes) = (reducer.wants(), job.reduction.axes);
-    if job.is_plain() && small::reduce(cx, reducer, &job.values, axes, &mut sink)? {
-        return Ok(());
-    }
     let operands = job.operands();
     let layouts = operands.each_ref().map(|operand| operand.as_ref().unwrap_or(&job.values).layout);
     let split = match reducer.is_ordered() {
@@ -159,13 +162,15 @@ fn reduce_planned(
 
 impl Task<'_> {
     fn run(&self, cx: &Cx<'_>, sink: Sink<'_>) -> Result<()> {
-        let Needs { size, depth, takes_runs, .. } = self.needs;
+        let Needs { size, depth, takes_runs, cost, .. } = self.needs;
         let [values, others @ ..] = &self.operands;
         let staged = values.is_some_and(|values| values.convert.is_some())
             || others.iter().any(Option::is_some);
         let (state_size, run) = (self.reducer.state_size(), depth * vector_size(cx.simd()) / size);
-        let plan =
-            Plan::new(&self.split, &Costs { size, state_size, depth, run, staged, takes_runs });
+        let plan = Plan::new(
+            &self.split,
+            &Costs { size, state_size, depth, run, staged, takes_runs, cost },
+        );
         let values = self.split.reduced.count();
         let worker = || Ok(Worker::new(self, &plan));
         let parts = values.div_ceil(plan.part);

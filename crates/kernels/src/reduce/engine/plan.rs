@@ -4,8 +4,10 @@ use super::block::{VECTOR, WIDE};
 use super::transpose::SQUARE;
 use super::{ARRAYS, Split};
 
-/// Inputs of up to this many bytes are one chunk, which runs on the caller.
-const SERIAL: usize = 256 << 10;
+/// A plain sum of up to this many bytes is done sooner than another core can help.
+pub const SERIAL: usize = 640 << 10;
+/// How many times longer values take if they are copied first.
+const COPYING: usize = 3;
 /// The bytes in a chunk of the smallest parallel input, and of the largest.
 pub const CHUNK: [usize; 2] = [128 << 10, 1 << 20];
 /// The most bytes of states that wait to be merged.
@@ -48,6 +50,8 @@ pub struct Costs {
     pub staged: bool,
     /// Whether the statistic can walk [`Walk::AlongSeveral`].
     pub takes_runs: bool,
+    /// The time that a byte takes, where that of a plain sum is 1.
+    pub cost: usize,
 }
 
 pub struct Plan {
@@ -58,6 +62,8 @@ pub struct Plan {
     pub cut_results: Option<usize>,
     /// Whether a batch is several narrow tables, each a line of results, that are read in place.
     pub in_tables: bool,
+    /// Whether the values are read where they lie.
+    in_place: bool,
     /// The most values of a result in one run or tile.
     pub block: usize,
     /// Whether a block stops at the end of a line of values.
@@ -78,7 +84,7 @@ impl Plan {
         let even_runs = !costs.staged
             && reduced.line_len() == values
             && reduced.line_stride(0) == 1
-            && kept.line_len() >= SQUARE;
+            && (kept.line_len() >= SQUARE || kept.line_len() * costs.size >= VECTOR / 2);
         let whole_runs =
             (VECTOR / costs.size..=(WIDE / costs.size).min(costs.run / 8)).contains(&values);
         let bare_runs =
@@ -111,6 +117,7 @@ impl Plan {
             batch: batch.min(strip),
             cut_results: None,
             in_tables: false,
+            in_place: true,
             block,
             cut_values: false,
             strip,
@@ -123,8 +130,8 @@ impl Plan {
         let cut_values = reduced.line_len().saturating_mul(costs.size) >= WIDE;
         let in_place = cut_values && reduced.line_stride(0) == 1 && !costs.staged;
         let block = if in_place { costs.run } else { costs.run.min(STAGED_RUN / costs.size) };
-        let batch = (SERIAL / 8 / costs.size / reduced.count()).clamp(1, 64);
-        Self { cut_values, ..Self::whole(split, Walk::Along, batch, block) }
+        let batch = (CHUNK[0] / 4 / costs.size / reduced.count()).clamp(1, 64);
+        Self { cut_values, in_place, ..Self::whole(split, Walk::Along, batch, block) }
     }
 
     fn across(split: &Split<ARRAYS>, costs: &Costs, results_closer: bool) -> Self {
@@ -152,7 +159,7 @@ impl Plan {
         let rows =
             if in_place { costs.depth } else { costs.depth.min(STAGED[1] / (batch * fold * size)) };
         let plan = Self::whole(split, Walk::Across { fold }, batch, rows * fold);
-        Self { cut_results: cut_results.then_some(line), cut_values: fold > 1, ..plan }
+        Self { cut_results: cut_results.then_some(line), cut_values: fold > 1, in_place, ..plan }
     }
 
     /// Reads narrow tables in place, one after the other. Idle lanes cost less than a copy.
@@ -179,13 +186,22 @@ impl Plan {
         // A result costs about as much as a few more values.
         let per_result = values + 4;
         let total = results.saturating_mul(per_result);
-        if total <= SERIAL / costs.size {
+        // Tiles and short runs are slower than one long run.
+        let cost = costs.cost + if self.in_place { 1 } else { COPYING };
+        if total <= SERIAL / cost / costs.size {
             return;
         }
-        let chunk = (total / 64).clamp(CHUNK[0] / costs.size, CHUNK[1] / costs.size);
+        let least = (4 * CHUNK[0] / cost / costs.size).min(total.div_ceil(2));
+        let chunk = (total / 64).clamp(least, CHUNK[1] / costs.size);
         let batches = chunk / per_result / self.batch;
         if batches > 0 || matches!(self.walk, Walk::AlongEach | Walk::AlongSeveral) {
-            self.strip = batches.max(1) * self.batch;
+            // An even number of equal strips keeps two threads equally busy.
+            let all = results.div_ceil(self.batch);
+            let strips = match all.div_ceil(batches.max(1)) {
+                ..=5 => 2,
+                strips => strips.next_multiple_of(2),
+            };
+            self.strip = all.div_ceil(strips) * self.batch;
             return;
         }
         self.strip = self.batch;

@@ -1,6 +1,7 @@
 //! What a statistic gives the engine, with its types and then without them.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut, from_bytes_mut};
+use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Result};
 
 use super::block::{Run, Tile, Whole};
@@ -18,6 +19,8 @@ pub struct Needs {
     pub gap: u64,
     /// Whether [`Reducer::finish_whole`] takes runs.
     pub takes_runs: bool,
+    /// The time that a byte takes, where that of a plain sum is 1.
+    pub cost: usize,
 }
 
 /// A statistic: a small state that takes in values, merges with others, and gives a result.
@@ -130,7 +133,9 @@ impl dyn AnyReducer + '_ {
         if self.whole_outputs(cx.simd(), Whole::Columns(tile), outputs)? {
             return Ok(());
         }
-        let states = states.get(cx, tile.numbering.results * self.state_size())?;
+        let (len, mut few) =
+            (tile.numbering.results * self.state_size(), Room::<u8, 4096>::default());
+        let states = few.stale().get_mut(..len).map_or_else(|| states.get(cx, len), Ok)?;
         self.tile_states(cx.simd(), tile, states);
         self.finish_all(states, outputs)
     }

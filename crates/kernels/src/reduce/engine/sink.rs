@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use quernel_queue::backend::Recycle;
+use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result};
 
 use super::buffer::Buffer;
@@ -56,8 +56,13 @@ impl<'a> Sink<'a> {
         Self { convert: (!same).then_some(out.storage.from_i64), ..Self::bits(out) }
     }
 
+    #[inline]
     pub(super) fn count(&self) -> usize {
-        self.bytes.len() / self.size
+        if self.size.is_power_of_two() {
+            self.bytes.len() >> self.size.ilog2()
+        } else {
+            self.bytes.len() / self.size
+        }
     }
 
     #[inline(always)]
@@ -65,6 +70,7 @@ impl<'a> Sink<'a> {
         self.bytes.len() == self.size
     }
 
+    #[inline]
     pub(super) fn part(&mut self, range: Range<usize>) -> Sink<'_> {
         Sink { bytes: &mut self.bytes[range.start * self.size..range.end * self.size], ..*self }
     }
@@ -92,8 +98,8 @@ impl<'a> Sink<'a> {
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let Some(convert) = self.convert else { return fill(self.bytes) };
-        let (len, mut few) = (self.count() * reducer.output_size(), [0_u64; 32]);
-        let outputs = match cast_slice_mut(&mut few).get_mut(..len) {
+        let (len, mut few) = (self.count() * reducer.output_size(), Room::<u8, 4096>::default());
+        let outputs = match few.stale().get_mut(..len) {
             Some(outputs) => outputs,
             None => buffer.get(cx, len)?,
         };

@@ -1,26 +1,70 @@
 //! The short cut for so few values that a plan would cost more than reducing them.
 
 use bytemuck::cast_slice_mut;
+use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Result};
 
-use super::Sink;
-use super::block::{Numbering, Plane, Run, Tile, VECTOR};
+use super::block::{Numbering, Plane, Run, Runs, Tile, VECTOR, WIDE, Whole};
 use super::buffer::Buffer;
 use super::dense::AnyState;
 use super::gather::gather_tile;
 use super::reducer::AnyReducer;
+use super::{Sink, vector_size};
 use crate::Layout;
 use crate::reduce::Axes;
 use crate::view::Untyped;
 
-/// The most rows and columns together. Every statistic takes a tile of that many of either.
-const PLACES: usize = 128;
+/// The most rows of a tile, and the most columns that are listed. Every statistic takes as many.
+const PLACES: usize = 256;
 
-/// The words on the stack for values that are copied. Every statistic takes a run of as many.
-const ROOM: usize = 512;
+/// The bytes in a run that every statistic takes.
+const RUN: usize = 4096;
 
-/// Reduces `values` as one run or one tile. Returns false, having done nothing, if there are too many.
-#[inline(always)]
+/// The bytes on the stack for values that are copied.
+const ROOM: usize = 16 << 10;
+
+/// The most values that are copied one by one.
+const GATHERED: usize = 1536;
+
+/// The most bytes that are read in place.
+const IN_PLACE: usize = 64 << 10;
+
+/// The kept or the reduced positions, in row-major order.
+#[derive(Clone, Copy)]
+struct Line {
+    len: usize,
+    step: isize,
+    /// Whether `step` leads from each to the next.
+    is_even: bool,
+}
+
+impl Line {
+    /// The kept positions, and the reduced.
+    #[inline(always)]
+    fn both(layout: &Layout, axes: Axes) -> (Self, Self) {
+        let [mut kept, mut reduced] = [Self { len: 1, step: 1, is_even: true }; 2];
+        for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
+            let extended = |line: Self| Self {
+                len: line.len * len,
+                step: stride,
+                is_even: line.len == 1
+                    || line.is_even && line.step == stride.wrapping_mul(len as isize),
+            };
+            match (len, axes.contains(axis)) {
+                (1, _) => {}
+                (_, true) => reduced = extended(reduced),
+                (_, false) => kept = extended(kept),
+            }
+        }
+        (kept, reduced)
+    }
+
+    fn is_dense(self) -> bool {
+        self.is_even && self.step == 1
+    }
+}
+
+/// Reduces `values` with no plan. Returns false, having done nothing, if there are too many.
 pub fn reduce(
     cx: &Cx<'_>,
     reducer: &dyn AnyReducer,
@@ -28,100 +72,170 @@ pub fn reduce(
     axes: Axes,
     sink: &mut Sink<'_>,
 ) -> Result<bool> {
-    let (Untyped { bytes, layout, stored, working, convert }, level) = (*values, cx.simd());
-    let mut outputs = Buffer::default();
-    if sink.is_single() {
-        let mut state = AnyState::default();
-        let state = &mut bytemuck::bytes_of_mut(&mut state)[..reducer.state_size()];
-        if layout.len() * working > 8 * ROOM {
-            return Ok(false);
-        }
-        let mut words = [0_u64; ROOM];
-        reducer.clear(state);
-        reducer.take_run(
-            level,
-            Run::of(values.flat(level, 0..layout.len(), cast_slice_mut(&mut words))),
-            state,
-        );
-        sink.write(cx, reducer, &mut outputs, &mut |outputs| reducer.finish_all(state, outputs))?;
+    let Untyped { layout, working, convert, .. } = *values;
+    if layout.len() > IN_PLACE >> working.ilog2() {
+        return Ok(false);
+    }
+    let (kept, reduced) = Line::both(layout, axes);
+    let (small, run) = (Small { cx, reducer, values, axes, kept, reduced }, reduced.len * working);
+    if kept.len == 1 {
+        return if run <= RUN { small.as_one_run(sink).map(|()| true) } else { Ok(false) };
+    }
+    let are_runs = convert.is_none() && kept.is_even && reduced.is_dense();
+    if are_runs && (2 * VECTOR..=RUN).contains(&run) && small.as_runs(sink)? {
         return Ok(true);
     }
-    let (height, width) = (axes.reduced_len(layout.shape()), sink.count());
-    if height + width > PLACES {
-        return Ok(false);
-    }
-    let mut places = [0; PLACES];
-    let (rows, columns) = places[..height + width].split_at_mut(height);
-    list_positions(layout, |axis| !axes.contains(axis), 0, columns);
-    list_positions(layout, |axis| axes.contains(axis), layout.offset(), rows);
-    let is_dense = columns.iter().enumerate().all(|(number, &column)| column == number);
-    let (span, pitch) =
-        (layout.span(), (width * working).next_multiple_of(VECTOR) >> working.ilog2());
-    let mut words;
-    let bytes = if is_dense && convert.is_none() && width * working >= VECTOR {
-        rows.iter_mut().for_each(|row| *row *= stored);
-        bytes
-    } else if is_dense && span.len() * working + VECTOR <= 8 * ROOM {
-        // The copy has room for a whole vector to be read from its last row.
-        words = [0_u64; ROOM];
-        let room: &mut [u8] = cast_slice_mut(&mut words);
-        values.gather(level, span.start, 1, &mut room[..span.len() * working]);
-        rows.iter_mut().for_each(|row| *row = (*row - span.start) * working);
-        room
-    } else if height * pitch * (working + convert.map_or(0, |_| stored)) <= 8 * ROOM {
-        words = [0_u64; ROOM];
-        let (tile, rest) = cast_slice_mut(&mut words).split_at_mut(height * pitch * working);
-        gather_tile(
-            stored,
-            bytes,
-            rows,
-            columns,
-            pitch,
-            if convert.is_some() { rest } else { tile },
-        );
-        if let Some(convert) = convert {
-            convert(level, &rest[..height * pitch * stored], tile);
-        }
-        rows.iter_mut().enumerate().for_each(|(number, row)| *row = number * pitch * working);
-        tile
-    } else {
-        return Ok(false);
-    };
-    let tile = Tile {
-        values: Plane { bytes, rows, ..Plane::default() },
-        weights: Plane::default(),
-        width: width * working,
-        numbering: Numbering { first: 0, fold: 1, results: width },
-    };
-    sink.write(cx, reducer, &mut outputs, &mut |outputs| {
-        reducer.finish_tile(cx, &tile, &mut Buffer::default(), outputs)
-    })?;
-    Ok(true)
+    if reduced.len > PLACES { Ok(false) } else { small.as_tiles(sink) }
 }
 
-/// Fills `table` with the positions along the axes that are `wanted`, in row-major order.
-#[inline(always)]
-fn list_positions(
-    layout: &Layout,
-    wanted: impl Fn(usize) -> bool,
-    first: usize,
-    table: &mut [usize],
-) {
-    let mut len = 1;
-    table[0] = first;
-    for (axis, (&extent, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate().rev()
-    {
-        if wanted(axis) {
-            let (known, rest) = table[..len * extent].split_at_mut(len);
-            let (mut shift, mut number) = (stride as usize, 0);
-            for place in rest {
-                *place = known[number].wrapping_add(shift);
-                number += 1;
-                if number == len {
-                    (shift, number) = (shift.wrapping_add_signed(stride), 0);
-                }
+struct Small<'a> {
+    cx: &'a Cx<'a>,
+    reducer: &'a dyn AnyReducer,
+    values: &'a Untyped<'a>,
+    axes: Axes,
+    kept: Line,
+    reduced: Line,
+}
+
+impl Small<'_> {
+    fn as_one_run(&self, sink: &mut Sink<'_>) -> Result<()> {
+        let mut room = Room::<u8, RUN>::default();
+        let values = self.values.flat(self.cx.simd(), 0..self.reduced.len, room.stale());
+        self.write(sink, |output| self.finish_run(Run::of(values), output))
+    }
+
+    /// For evenly spaced results whose values each lie end to end.
+    fn as_runs(&self, sink: &mut Sink<'_>) -> Result<bool> {
+        let Self { cx, reducer, values, kept, reduced, .. } = *self;
+        let (needs, size) = (reducer.wants(), values.stored);
+        let (start, step) = (values.layout.offset() * size, kept.step * size as isize);
+        let runs =
+            Runs { bytes: values.bytes, start, step, len: reduced.len * size, count: kept.len };
+        // Side by side, they take the time of a whole vector of runs.
+        let are_enough = kept.len * size * 4 >= VECTOR;
+        let fit = runs.len <= WIDE.min(needs.depth * vector_size(cx.simd()) / 8);
+        if needs.takes_runs && are_enough && fit {
+            let whole = Whole::Runs(&runs);
+            self.write(sink, |outputs| reducer.whole_outputs(cx.simd(), whole, outputs).map(drop))?;
+        } else if reduced.len >= 4 * kept.len.min(16) {
+            self.write(sink, |outputs| {
+                let mut each = outputs.chunks_exact_mut(reducer.output_size()).enumerate();
+                each.try_for_each(|(run, output)| self.finish_run(runs.get(run), output))
+            })?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn as_tiles(&self, sink: &mut Sink<'_>) -> Result<bool> {
+        let Self { cx, kept, reduced, .. } = *self;
+        let Untyped { bytes, layout, stored, working, convert } = *self.values;
+        let (mut rows, mut room) = (Room::<usize, PLACES>::default(), Room::<u8, ROOM>::default());
+        let (rows, room) = (&mut rows.stale()[..reduced.len], room.stale());
+        let (width, widest) = (kept.len * working, WIDE >> working.ilog2());
+        let has_tail = kept.len > widest && (1..VECTOR).contains(&(width % WIDE));
+        if kept.is_dense() {
+            let span = layout.span();
+            let (bytes, first) = if convert.is_none() && width >= VECTOR && !has_tail {
+                (bytes, layout.offset())
+            } else if span.len() * working + VECTOR <= ROOM / 2 && span.len() <= 4 * layout.len() {
+                // A whole vector can be read from the last row of the copy.
+                let (copy, rest) = room.split_at_mut(span.len() * working);
+                rest[..VECTOR].fill(0);
+                self.values.gather(cx.simd(), span.start, 1, copy);
+                (&room[..], layout.offset() - span.start)
+            } else {
+                return Ok(false);
+            };
+            self.list(true, first, working, rows);
+            for left in (0..kept.len).step_by(widest) {
+                let columns = left..kept.len.min(left + widest);
+                self.finish_tile(
+                    &bytes[left * working..],
+                    rows,
+                    columns.len(),
+                    &mut sink.part(columns),
+                )?;
             }
-            len *= extent;
+            return Ok(true);
+        }
+        let pitch = width.next_multiple_of(VECTOR) >> working.ilog2();
+        let (tile_size, staged_size) =
+            (reduced.len * pitch * working, reduced.len * pitch * stored);
+        let needed = tile_size + convert.map_or(0, |_| staged_size);
+        if kept.len > PLACES || layout.len() > GATHERED || needed > ROOM {
+            return Ok(false);
+        }
+        let mut columns = Room::<usize, PLACES>::default();
+        let columns = &mut columns.stale()[..kept.len];
+        self.list(false, 0, 1, columns);
+        self.list(true, layout.offset(), 1, rows);
+        let (tile, staged) = room.split_at_mut(tile_size);
+        let copy = if convert.is_some() { &mut staged[..staged_size] } else { &mut *tile };
+        if pitch > kept.len {
+            // Idle lanes could hold subnormals, which are slow.
+            copy.fill(0);
+        }
+        gather_tile(stored, bytes, rows, columns, pitch, copy);
+        if let Some(convert) = convert {
+            convert(cx.simd(), &staged[..staged_size], tile);
+        }
+        rows.iter_mut().enumerate().for_each(|(number, row)| *row = number * pitch * working);
+        self.finish_tile(tile, rows, kept.len, sink).map(|()| true)
+    }
+
+    #[inline(always)]
+    fn write(
+        &self,
+        sink: &mut Sink<'_>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        sink.write(self.cx, self.reducer, &mut Buffer::default(), &mut fill)
+    }
+
+    fn finish_run(&self, run: Run<'_>, output: &mut [u8]) -> Result<()> {
+        let mut state = Room::<AnyState, 1>::default();
+        let state = &mut cast_slice_mut(state.stale())[..self.reducer.state_size()];
+        self.reducer.clear(state);
+        self.reducer.take_run(self.cx.simd(), run, state);
+        self.reducer.finish_all(state, output)
+    }
+
+    #[inline(always)]
+    fn finish_tile(
+        &self,
+        bytes: &[u8],
+        rows: &[usize],
+        results: usize,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        let tile = Tile {
+            values: Plane { bytes, rows, ..Plane::default() },
+            weights: Plane::default(),
+            width: results * self.values.working,
+            numbering: Numbering { first: 0, fold: 1, results },
+        };
+        self.write(sink, |outputs| {
+            self.reducer.finish_tile(self.cx, &tile, &mut Buffer::default(), outputs)
+        })
+    }
+
+    /// Fills `table` with the reduced or else the kept positions from `first`, times `scale`.
+    #[inline(always)]
+    fn list(&self, is_reduced: bool, first: usize, scale: usize, table: &mut [usize]) {
+        let line = if is_reduced { self.reduced } else { self.kept };
+        let (mut position, step) = (first * scale, line.step.wrapping_mul(scale as isize));
+        if !line.is_even {
+            return self.axes.list_positions(
+                self.values.layout,
+                is_reduced,
+                [position, scale],
+                table,
+            );
+        }
+        for place in table {
+            (*place, position) = (position, position.wrapping_add_signed(step));
         }
     }
 }

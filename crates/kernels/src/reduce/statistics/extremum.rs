@@ -78,6 +78,7 @@ impl<T: Lane> Reducer for Extremum<T> {
             depth: 4096,
             gap: self.flipped(self.empty()).bits(),
             takes_runs: true,
+            cost: 1,
         }
     }
 
@@ -252,7 +253,7 @@ impl<T: Lane, const N: usize> Reducer for Peaks<T, N> {
 
     fn needs(&self) -> Needs {
         // Each block is read twice, so it should stay in the cache.
-        Needs { size: size_of::<T>(), depth: 256, gap: 0, takes_runs: false }
+        Needs { size: size_of::<T>(), depth: 256, gap: 0, takes_runs: false, cost: 2 }
     }
 
     fn empty(&self) -> [T; 2] {

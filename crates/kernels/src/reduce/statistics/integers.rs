@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use quernel_queue::backend::Room;
 use quernel_queue::{Fault, Result};
 
 use super::lane::Lane;
@@ -77,6 +78,7 @@ impl Reducer for Tally {
             depth: if self.size == 1 { 256 } else { 4096 },
             gap,
             takes_runs: false,
+            cost: 2,
         }
     }
 
@@ -93,22 +95,22 @@ impl Reducer for Tally {
     }
 
     fn across(&self, level: Level, tile: &Tile<'_>, sums: &mut [i128]) {
-        let (bias, mut columns) = (tile.height() as i128 * i128::from(self.bias), [0; COLUMNS]);
-        self.sum_columns(level, tile, &mut columns);
+        let (bias, mut room) = (tile.height() as i128 * i128::from(self.bias), Room::default());
+        let columns = self.sum_columns(level, tile, &mut room);
         if self.size == 8 {
             let (low, high) = columns.split_at(COLUMNS / 2);
             for ((sum, &low), &high) in sums.iter_mut().zip(low).zip(high) {
                 *sum = i128::from(low) + (i128::from(high) << 32) - bias;
             }
         } else {
-            with_word!(self.size, T => widen::<T, _>(&columns, sums, |sum| i128::from(sum) - bias));
+            with_word!(self.size, T => widen::<T, _>(columns, sums, |sum| i128::from(sum) - bias));
         }
     }
 
     /// The sums of one tile of narrow values fit 45 bits, so they can be finished in vectors.
     fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [u64]) -> Result<bool> {
         let (Whole::Columns(tile), ..8) = (whole, self.size) else { return Ok(false) };
-        let (height, mut columns) = (tile.height() as i64, [0; COLUMNS]);
+        let (height, mut room) = (tile.height() as i64, Room::default());
         let bias = height * self.bias as i64;
         let bounds = [-bias, (height << (8 * self.size)) - bias].map(i128::from);
         let start = match &self.verdict {
@@ -120,9 +122,9 @@ impl Reducer for Tally {
             Verdict::Integer { .. } => return Ok(false),
             _ => 0,
         };
-        self.sum_columns(level, tile, &mut columns);
+        let columns = self.sum_columns(level, tile, &mut room);
         with_word!(self.size, T => dispatch!(level, _ => {
-            widen::<T, _>(&columns, outputs, #[inline(always)] |sum| sum.wrapping_add_signed(start.wrapping_sub(bias)));
+            widen::<T, _>(columns, outputs, #[inline(always)] |sum| sum.wrapping_add_signed(start.wrapping_sub(bias)));
         }));
         match self.verdict {
             Verdict::Integer { .. } => {}
@@ -218,14 +220,21 @@ fn widen<T: Word, O>(columns: &[u64], out: &mut [O], finish: impl Fn(u64) -> O) 
 }
 
 impl Tally {
-    /// Fills `columns` with a wide sum for each. Those of `u64` have their high halves further on.
-    fn sum_columns(&self, level: Level, tile: &Tile<'_>, columns: &mut [u64; COLUMNS]) {
+    /// A wide sum for each column. Those of `u64` have their high halves further on.
+    fn sum_columns<'a>(
+        &self,
+        level: Level,
+        tile: &Tile<'_>,
+        room: &'a mut Room<u64, COLUMNS>,
+    ) -> &'a [u64] {
+        let columns = room.stale();
         with_word!(self.size, T => dispatch!(level, simd => across(
             simd,
             tile,
             #[inline(always)] |_| Lanes::<_, T>::new(simd, self),
             #[inline(always)] |at, lanes| lanes.put(bytemuck::cast_slice_mut(columns), at / size_of::<T>()),
         )));
+        columns
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where the greatest or the least value first occurs.
 
 use bytemuck::{Pod, Zeroable};
+use quernel_queue::backend::Room;
 use quernel_queue::{Fault, Result};
 
 use super::Extremum;
@@ -33,9 +34,9 @@ impl<T: Lane> Position<T> {
         &self,
         level: Level,
         tile: &Tile<'_>,
-        room: &'a mut [[u64; WORDS]; 2],
+        room: &'a mut Room<[u64; WORDS], 2>,
     ) -> [&'a [T]; 2] {
-        let [keys, rows] = room.each_mut().map(|words| bytemuck::cast_slice_mut(words));
+        let [keys, rows] = room.stale().each_mut().map(|words| bytemuck::cast_slice_mut(words));
         dispatch!(level, simd => across(
             simd,
             tile,
@@ -63,7 +64,7 @@ impl<T: Lane> Reducer for Position<T> {
 
     fn needs(&self) -> Needs {
         // A byte can number the rows, and a run stays in the cache to be searched.
-        Needs { depth: 256, takes_runs: false, ..self.0.needs() }
+        Needs { depth: 256, takes_runs: false, cost: 2, ..self.0.needs() }
     }
 
     fn empty(&self) -> Found {
@@ -81,7 +82,7 @@ impl<T: Lane> Reducer for Position<T> {
     }
 
     fn across(&self, level: Level, tile: &Tile<'_>, states: &mut [Found]) {
-        let mut room = [[0; WORDS]; 2];
+        let mut room = Room::default();
         let [keys, rows] = self.best_rows(level, tile, &mut room);
         for (column, ((state, key), row)) in states.iter_mut().zip(keys).zip(rows).enumerate() {
             let index = tile.numbering.of(row.bits() as usize, column) as u64;
@@ -91,7 +92,7 @@ impl<T: Lane> Reducer for Position<T> {
 
     fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [u64]) -> Result<bool> {
         let Whole::Columns(tile) = whole else { return Ok(false) };
-        let mut room = [[0; WORDS]; 2];
+        let mut room = Room::default();
         let [keys, rows] = self.best_rows(level, tile, &mut room);
         dispatch!(level, _ => for (output, row) in outputs.iter_mut().zip(rows) {
             *output = row.bits();

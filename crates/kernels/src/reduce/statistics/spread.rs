@@ -59,7 +59,13 @@ impl Samples {
     fn needs(&self, takes_runs: bool) -> Needs {
         let gap = if self.counting == Counting::SkipNan { NAN_BITS } else { 0 };
         // Single precision is summed in double, which has digits to spare.
-        Needs { size: self.size, depth: if self.size == 4 { 2048 } else { 512 }, gap, takes_runs }
+        Needs {
+            size: self.size,
+            depth: if self.size == 4 { 2048 } else { 512 },
+            gap,
+            takes_runs,
+            cost: 3,
+        }
     }
 
     #[inline(always)]

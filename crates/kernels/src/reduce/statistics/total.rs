@@ -87,7 +87,8 @@ impl Reducer for Total {
     #[inline(always)]
     fn needs(&self) -> Needs {
         let gap = if self.terms.counting == Counting::SkipNan { NAN_BITS } else { 0 };
-        Needs { size: self.terms.size, depth: 2048, gap, takes_runs: true }
+        let cost = if self.terms.counting == Counting::Every { 1 } else { 2 };
+        Needs { size: self.terms.size, depth: 2048, gap, takes_runs: true, cost }
     }
 
     #[inline(always)]
