@@ -39,7 +39,7 @@ def kernel(declared: _Declared) -> _Declared:
     """
     parameters = inspect.signature(declared).parameters.values()
     named = [each for each in parameters if each.kind != each.VAR_KEYWORD]
-    function = _native.Function(
+    function = _native.function(
         declared.__name__,
         [each.name for each in named],
         {each.name: each.default for each in named if each.default is not each.empty},

@@ -27,7 +27,7 @@ impl Parameter {
 }
 
 /// A function in the registry, callable with a Python signature.
-#[pyclass(frozen, dict, module = "quernel._native")]
+#[pyclass(frozen, dict, subclass, module = "quernel._native")]
 pub struct Function {
     name: Name<'static>,
     signature: &'static Signature,
@@ -73,33 +73,14 @@ impl Function {
         Ok(Self { name: signature.name.into(), signature, parameters, positional, required, open })
     }
 
+    /// Python prefers the [vectorcall](crate::vectorcall), so this comes back through that.
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__<'py>(
-        &self,
+        this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, count) = (args.py(), args.len());
-        if count > self.positional {
-            return Err(self.misuse(format!(
-                "takes at most {} positional arguments, got {count}",
-                self.positional
-            )));
-        }
-        let mut arguments = Arguments::new(py, self.name, self.signature);
-        for (parameter, value) in self.parameters.iter().zip(args.iter_borrowed()) {
-            parameter.bind(&mut arguments, &value)?;
-        }
-        let mut given = ((1u128 << count) - 1) as u64;
-        if let Some(kwargs) = kwargs {
-            self.bind_keywords(&mut arguments, kwargs, &mut given)?;
-        }
-        if let Some(missing) =
-            self.parameters.get((self.required & !given).trailing_zeros() as usize)
-        {
-            return Err(self.misuse(format!("is missing the required argument '{}'", missing.name)));
-        }
-        arguments.call()
+        this.call(args, kwargs)
     }
 
     /// Binds as a plain function does, so that it can be a method and `help` shows its signature.
@@ -126,42 +107,73 @@ impl Function {
 }
 
 impl Function {
-    /// Binds the arguments that are given by name, and adds their bits to `given`.
-    #[inline(never)]
-    fn bind_keywords<'py>(
+    /// Calls it with `values`, of which the first `count` are positional and the rest have `names`.
+    #[inline(always)]
+    pub fn call<'a, 'py: 'a>(
         &self,
-        arguments: &mut Arguments<'py>,
-        kwargs: &Bound<'py, PyDict>,
-        given: &mut u64,
-    ) -> PyResult<()> {
-        for (key, value) in kwargs {
-            let key = key.cast_into::<PyString>()?;
-            match self.position(&key)? {
-                Some(position) if *given >> position & 1 == 1 => {
-                    return Err(self.misuse(format!("got multiple values for argument '{key}'")));
-                }
-                Some(position) => {
-                    *given |= 1 << position;
-                    self.parameters[position].bind(arguments, &value)?;
-                }
-                None if self.open => {
-                    arguments.set(Role::of(self.signature, key.to_str()?)?, &value)?
-                }
-                None => {
-                    return Err(self.misuse(format!("got an unexpected keyword argument '{key}'")));
-                }
+        py: Python<'py>,
+        mut values: impl Iterator<Item = Borrowed<'a, 'py, PyAny>>,
+        count: usize,
+        names: Option<Borrowed<'_, 'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if count > self.positional {
+            return Err(self.misuse(format!(
+                "takes at most {} positional arguments, got {count}",
+                self.positional
+            )));
+        }
+        let mut arguments = Arguments::new(py, self.name, self.signature);
+        for (parameter, value) in self.parameters[..count].iter().zip(&mut values) {
+            parameter.bind(&mut arguments, &value)?;
+        }
+        let mut given = ((1u128 << count) - 1) as u64;
+        if let Some(names) = names {
+            for (number, value) in values.enumerate() {
+                self.bind_keyword(
+                    &mut arguments,
+                    &*names.get_borrowed_item(number)?,
+                    &value,
+                    &mut given,
+                )?;
             }
         }
-        Ok(())
+        if let Some(missing) =
+            self.parameters.get((self.required & !given).trailing_zeros() as usize)
+        {
+            return Err(self.misuse(format!("is missing the required argument '{}'", missing.name)));
+        }
+        arguments.call()
     }
 
-    #[inline]
-    fn position(&self, key: &Bound<'_, PyString>) -> PyResult<Option<usize>> {
+    /// Binds an argument that is given by name, and adds its bit to `given`.
+    #[inline(never)]
+    fn bind_keyword<'py>(
+        &self,
+        arguments: &mut Arguments<'py>,
+        key: &Bound<'py, PyAny>,
+        value: &Bound<'py, PyAny>,
+        given: &mut u64,
+    ) -> PyResult<()> {
+        match self.position(key)? {
+            Some(position) if *given >> position & 1 == 1 => {
+                Err(self.misuse(format!("got multiple values for argument '{key}'")))
+            }
+            Some(position) => {
+                *given |= 1 << position;
+                self.parameters[position].bind(arguments, value)
+            }
+            None if self.open => arguments.set(Role::of(self.signature, key.extract()?)?, value),
+            None => Err(self.misuse(format!("got an unexpected keyword argument '{key}'"))),
+        }
+    }
+
+    #[inline(always)]
+    fn position(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
         if let Some(position) = self.parameters.iter().position(|parameter| key.is(&parameter.name))
         {
             return Ok(Some(position));
         }
-        let text = key.to_str()?;
+        let text: &str = key.extract()?;
         Ok(self.parameters.iter().position(|parameter| parameter.name.bind(key.py()) == text))
     }
 

@@ -13,6 +13,7 @@ mod ndarray;
 mod queue;
 mod registry;
 mod values;
+mod vectorcall;
 
 use pyo3::prelude::*;
 
@@ -31,8 +32,6 @@ mod _native {
     #[pymodule_export]
     use crate::event::PyEvent;
     #[pymodule_export]
-    use crate::function::Function;
-    #[pymodule_export]
     use crate::index::unprepared_index;
     #[pymodule_export]
     use crate::matrix::MatrixBase;
@@ -42,6 +41,8 @@ mod _native {
     use crate::registry::{PyEntry, entries, lookup, names, register, remove, replace};
     #[pymodule_export]
     use crate::values::Prepared;
+    #[pymodule_export]
+    use crate::vectorcall::function;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
