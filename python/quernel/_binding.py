@@ -37,6 +37,19 @@ def kernel(declared: _Declared) -> _Declared:
     `usm_type`; `**params` admits the rest of its names. An argument that is None, or is its
     default, is left out, so the default shown must be the one that Rust applies.
     """
+    return _bound(declared, None, ())
+
+
+def shortcut(*for_body: str) -> Callable[[_Declared], _Declared]:
+    """As `kernel`, for a function whose body must give the same result, and is run only if needed.
+
+    That is when an argument is not a plain array, number, name or tuple of those, or when one of
+    the parameters `for_body` is given.
+    """
+    return lambda declared: _bound(declared, declared, for_body)
+
+
+def _bound(declared: _Declared, body: _Declared | None, for_body: tuple[str, ...]) -> _Declared:
     parameters = inspect.signature(declared).parameters.values()
     named = [each for each in parameters if each.kind != each.VAR_KEYWORD]
     function = _native.function(
@@ -45,5 +58,7 @@ def kernel(declared: _Declared) -> _Declared:
         {each.name: each.default for each in named if each.default is not each.empty},
         sum(each.kind != each.KEYWORD_ONLY for each in named),
         len(named) < len(parameters),
+        body,
+        for_body,
     )
     return cast(_Declared, functools.update_wrapper(function, declared))

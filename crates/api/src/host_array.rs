@@ -208,19 +208,24 @@ impl HostArray<'static> {
     /// Makes a [`zero`](Self::zero) such an array, where it is.
     #[inline(always)]
     pub(crate) fn allocate(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
-        let bytes = byte_len(self.dtype, Layout::count(shape)?)?;
-        if bytes > 8 * INLINE_WORDS {
-            // There is nothing to drop, and any code to do so would keep the new memory on the stack.
-            std::mem::forget(std::mem::replace(
-                &mut self.memory,
-                Memory::Pool(backend::recycled(device, bytes)?),
-            ));
-        }
+        self.reserve(device, shape)?;
         // A known number of axes keeps the layout in registers.
         match *shape {
             [len] => self.layout = Layout::row_major(&[len])?,
             [rows, columns] => self.layout = Layout::row_major(&[rows, columns])?,
             _ => self.layout = Layout::row_major(shape)?,
+        }
+        Ok(())
+    }
+
+    /// Gives a [`zero`](Self::zero) the memory for a dense layout of `shape`, which it then needs.
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
+        let bytes = byte_len(self.dtype, Layout::count(shape)?)?;
+        if bytes > 8 * INLINE_WORDS {
+            let memory = Memory::Pool(backend::recycled(device, bytes)?);
+            // There is nothing to drop, and any code to do so would keep the memory on the stack.
+            std::mem::forget(std::mem::replace(&mut self.memory, memory));
         }
         Ok(())
     }

@@ -99,6 +99,21 @@ impl Layout {
         })
     }
 
+    /// The dense layout whose first axis varies fastest.
+    #[inline(always)]
+    pub fn column_major(shape: &[usize]) -> Result<Self> {
+        let len = Self::count(shape)?;
+        let step = |axes: &[usize]| axes.iter().map(|&len| len.max(1) as isize).product();
+        Ok(match *shape {
+            [rows, columns] => Self::unchecked(&[rows, columns], &[1, step(&[rows])], 0, len),
+            [a, b, c] => Self::unchecked(&[a, b, c], &[1, step(&[a]), step(&[a, b])], 0, len),
+            _ => {
+                let strides: Strides = (0..shape.len()).map(|axis| step(&shape[..axis])).collect();
+                Self::unchecked(shape, &strides, 0, len)
+            }
+        })
+    }
+
     #[inline]
     fn deep_row_major(shape: &[usize], len: usize) -> Self {
         if let [planes, rows, columns] = *shape {

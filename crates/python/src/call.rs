@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
     Array, Event, HostResults, Invocation, Number, Operand, Out, Params, Queue, SparseSlots,
@@ -30,7 +30,7 @@ const MOST_ELEMENTS_UNDER_GIL: usize = 2048;
 pub enum Role {
     Input(usize),
     Param(&'static str),
-    /// A parameter if it is a plain number, and otherwise an input.
+    /// A parameter if it is a plain number or a name, and otherwise an input.
     Either(usize, &'static str),
     Out,
     Queue,
@@ -53,6 +53,17 @@ impl Role {
                 "{}() got an unexpected keyword argument '{name}'",
                 signature.name
             ))),
+        }
+    }
+
+    /// Whether `value` is so plain that no Python wrapper would change it.
+    #[inline(always)]
+    pub fn takes_as_it_is(self, value: &Bound<'_, PyAny>) -> bool {
+        match self {
+            Self::Input(_) => ndarray::is_exact(value) || value.is_instance_of::<ArrayBase>(),
+            Self::Either(..) => values::is_atom(value),
+            Self::Param(_) => values::is_plain(value),
+            Self::Out | Self::Queue | Self::Depends | Self::UsmType => true,
         }
     }
 }
@@ -123,6 +134,9 @@ impl<'py> Arguments<'py> {
             },
             Role::Either(position, name) => match values::number(value)? {
                 Some(number) => self.params.set(name, number),
+                None if value.is_exact_instance_of::<PyString>() => {
+                    self.params.set(name, values::value(name, value)?)
+                }
                 None => self.set_input(position, value)?,
             },
             // A ufunc's `out` is a tuple of one.

@@ -11,17 +11,27 @@ use crate::values::Imported;
 
 struct Parameter {
     name: Py<PyString>,
-    role: Role,
+    /// `None` if only the Python body understands it.
+    role: Option<Role>,
     /// Rust holds the real default, so an argument that is this object is left out.
     default: Option<Py<PyAny>>,
 }
 
 impl Parameter {
+    /// Returns false if the argument needs the Python body, which the function `has_body`.
     #[inline(always)]
-    fn bind<'py>(&self, arguments: &mut Arguments<'py>, value: &Bound<'py, PyAny>) -> PyResult<()> {
-        match &self.default {
-            Some(default) if value.is(default) => Ok(()),
-            _ => arguments.set(self.role, value),
+    fn bind<'py>(
+        &self,
+        arguments: &mut Arguments<'py>,
+        value: &Bound<'py, PyAny>,
+        has_body: bool,
+    ) -> PyResult<bool> {
+        match (&self.default, self.role) {
+            (Some(default), _) if value.is(default) => Ok(true),
+            (_, Some(role)) if !has_body || role.takes_as_it_is(value) => {
+                arguments.set(role, value).map(|()| true)
+            }
+            _ => Ok(false),
         }
     }
 }
@@ -37,6 +47,8 @@ pub struct Function {
     required: u64,
     /// Whether every name in the registry's signature is also a keyword.
     open: bool,
+    /// What takes a call whose arguments are not all plain.
+    body: Option<Py<PyAny>>,
 }
 
 #[pymethods]
@@ -48,6 +60,8 @@ impl Function {
         defaults: &Bound<'_, PyDict>,
         positional: usize,
         open: bool,
+        body: Option<Py<PyAny>>,
+        for_body: Vec<String>,
     ) -> PyResult<Self> {
         let signature = registry::signature(name).or_raise()?;
         if names.len() > 64 || positional > names.len() {
@@ -57,8 +71,9 @@ impl Function {
             )));
         }
         let parameter = |name: &Bound<'_, PyString>| {
-            let (role, default) =
-                (Role::of(signature, name.to_str()?)?, defaults.get_item(name)?.map(Bound::unbind));
+            let (text, default) = (name.to_str()?, defaults.get_item(name)?.map(Bound::unbind));
+            let is_bound = !for_body.iter().any(|other| other == text);
+            let role = is_bound.then(|| Role::of(signature, text)).transpose()?;
             Ok(Parameter {
                 name: PyString::intern(name.py(), name.to_str()?).unbind(),
                 role,
@@ -70,7 +85,15 @@ impl Function {
             .iter()
             .rev()
             .fold(0, |bits, parameter| bits << 1 | u64::from(parameter.default.is_none()));
-        Ok(Self { name: signature.name.into(), signature, parameters, positional, required, open })
+        Ok(Self {
+            name: signature.name.into(),
+            signature,
+            parameters,
+            positional,
+            required,
+            open,
+            body,
+        })
     }
 
     /// Python prefers the [vectorcall](crate::vectorcall), so this comes back through that.
@@ -112,7 +135,7 @@ impl Function {
     pub fn call<'a, 'py: 'a>(
         &self,
         py: Python<'py>,
-        mut values: impl Iterator<Item = Borrowed<'a, 'py, PyAny>>,
+        given_values: impl Iterator<Item = Borrowed<'a, 'py, PyAny>> + Clone,
         count: usize,
         names: Option<Borrowed<'_, 'py, PyTuple>>,
     ) -> PyResult<Bound<'py, PyAny>> {
@@ -123,13 +146,14 @@ impl Function {
             )));
         }
         let mut arguments = Arguments::new(py, self.name, self.signature);
+        let (mut values, mut is_plain) = (given_values.clone(), true);
         for (parameter, value) in self.parameters[..count].iter().zip(&mut values) {
-            parameter.bind(&mut arguments, &value)?;
+            is_plain &= parameter.bind(&mut arguments, &value, self.body.is_some())?;
         }
         let mut given = ((1u128 << count) - 1) as u64;
         if let Some(names) = names {
             for (number, value) in values.enumerate() {
-                self.bind_keyword(
+                is_plain &= self.bind_keyword(
                     &mut arguments,
                     &*names.get_borrowed_item(number)?,
                     &value,
@@ -142,7 +166,12 @@ impl Function {
         {
             return Err(self.misuse(format!("is missing the required argument '{}'", missing.name)));
         }
-        arguments.call()
+        match &self.body {
+            Some(body) if !is_plain => {
+                call_body(body.bind(py), given_values.collect(), count, names)
+            }
+            _ => arguments.call(),
+        }
     }
 
     /// Binds an argument that is given by name, and adds its bit to `given`.
@@ -153,16 +182,18 @@ impl Function {
         key: &Bound<'py, PyAny>,
         value: &Bound<'py, PyAny>,
         given: &mut u64,
-    ) -> PyResult<()> {
+    ) -> PyResult<bool> {
         match self.position(key)? {
             Some(position) if *given >> position & 1 == 1 => {
                 Err(self.misuse(format!("got multiple values for argument '{key}'")))
             }
             Some(position) => {
                 *given |= 1 << position;
-                self.parameters[position].bind(arguments, value)
+                self.parameters[position].bind(arguments, value, self.body.is_some())
             }
-            None if self.open => arguments.set(Role::of(self.signature, key.extract()?)?, value),
+            None if self.open => {
+                arguments.set(Role::of(self.signature, key.extract()?)?, value).map(|()| true)
+            }
             None => Err(self.misuse(format!("got an unexpected keyword argument '{key}'"))),
         }
     }
@@ -181,4 +212,18 @@ impl Function {
     fn misuse(&self, what: String) -> PyErr {
         PyTypeError::new_err(format!("{}() {what}", self.signature.name))
     }
+}
+
+#[cold]
+fn call_body<'py>(
+    body: &Bound<'py, PyAny>,
+    values: Vec<Borrowed<'_, 'py, PyAny>>,
+    count: usize,
+    names: Option<Borrowed<'_, 'py, PyTuple>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let keywords = PyDict::new(body.py());
+    for (name, value) in names.iter().flat_map(|names| names.iter()).zip(&values[count..]) {
+        keywords.set_item(name, value)?;
+    }
+    body.call(PyTuple::new(body.py(), &values[..count])?, Some(&keywords))
 }

@@ -59,6 +59,13 @@ fn native_dtype(array: &Bound<'_, PyUntypedArray>) -> Option<DType> {
     dtype_of(&descr).filter(|_| descr.is_native_byteorder() != Some(false))
 }
 
+/// Whether `object` is an `ndarray`, and of no subclass.
+#[inline(always)]
+pub fn is_exact(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: the pointer is a live object's.
+    unsafe { npyffi::PyArray_CheckExact(object.py(), object.as_ptr()) != 0 }
+}
+
 /// A NumPy array whose memory kernels can read as it is.
 pub struct Plain<'py> {
     array: Bound<'py, PyUntypedArray>,
@@ -69,8 +76,7 @@ impl<'py> Plain<'py> {
     /// `object`, if it is exactly an `ndarray`, of one of our types, aligned and in native byte order.
     #[inline(always)]
     pub fn new(object: &Bound<'py, PyAny>) -> Option<Self> {
-        // SAFETY: the pointer is a live object's.
-        if unsafe { npyffi::PyArray_CheckExact(object.py(), object.as_ptr()) } == 0 {
+        if !is_exact(object) {
             return None;
         }
         // SAFETY: its type was just checked.

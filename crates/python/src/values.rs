@@ -57,6 +57,24 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
     }))
 }
 
+/// Whether `object` is exactly an `int`, a `float`, a `bool` or a `str`.
+#[inline]
+pub fn is_atom(object: &Bound<'_, PyAny>) -> bool {
+    object.is_exact_instance_of::<PyInt>()
+        || object.is_exact_instance_of::<PyFloat>()
+        || object.is_exact_instance_of::<PyBool>()
+        || object.is_exact_instance_of::<PyString>()
+}
+
+/// Whether `object` is an [atom](is_atom), a tuple of them, or an element type.
+pub fn is_plain(object: &Bound<'_, PyAny>) -> bool {
+    let of_atoms = |tuple: &Bound<'_, PyTuple>| tuple.iter_borrowed().all(|item| is_atom(&item));
+    is_atom(object)
+        || object.cast_exact().is_ok_and(of_atoms)
+        || object.is_instance_of::<PyType>()
+        || object.is_instance_of::<PyArrayDescr>()
+}
+
 /// The commonest kind of parameter, which this leaves in a register.
 #[inline(always)]
 pub fn small_integer(object: &Bound<'_, PyAny>) -> Option<i64> {

@@ -209,16 +209,15 @@ impl<'a> Request<'a> {
         if self.out_dtype().is_some() {
             return self.output(dtype, shape);
         }
-        let reversed: Dims = shape.iter().rev().copied().collect();
         match &mut self.road {
             Road::Block { results, .. } => {
-                let mut result = HostArray::recycled(self.queue.device(), dtype, &reversed)?;
-                result.layout = result.layout.transposed();
-                results.push(result);
+                let result = block::add_result(results, dtype);
+                result.reserve(self.queue.device(), shape)?;
+                result.layout = Layout::column_major(shape)?;
             }
-            Road::Submit { .. } => self
-                .declared
-                .push(Declared::Shaped(dtype, Layout::row_major(&reversed)?.transposed())),
+            Road::Submit { .. } => {
+                self.declared.push(Declared::Shaped(dtype, Layout::column_major(shape)?))
+            }
         }
         Ok(())
     }
