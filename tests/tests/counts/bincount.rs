@@ -58,7 +58,9 @@ fn sums_of_weights_do_not_drift() {
     let len = 400_000;
     let mut weights = vec![1e-16; len];
     weights[0] = 1.0;
-    for (period, size) in [(1, 10), (5, 10), (1, 5_000), (5, 5_000), (5, 300_000), (5, 2_000_000)] {
+    for (period, size) in
+        [(1, 10), (5, 10), (1, 5_000), (5, 5_000), (5, 100_000), (5, 300_000), (5, 2_000_000)]
+    {
         let x: Vec<_> = (0..len).map(|i| (i % period) as u16).collect();
         let sums =
             bincount(&x).weights(&weights).minlength(size).run().unwrap().to_vec::<f64>().unwrap();

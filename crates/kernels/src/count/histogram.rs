@@ -59,7 +59,7 @@ impl<K: Key> Ranker for (Source<'_, K>, Locator<'_, K>) {
     }
 
     fn chunk(&self) -> usize {
-        if self.1.searches() { BLOCK / 2 } else { CHUNK / 8 }
+        if self.1.searches() { BLOCK } else { CHUNK / 8 }
     }
 }
 

@@ -14,10 +14,10 @@ use super::keys::{Key, reaches};
 use super::line::Line;
 use super::tally::CHUNK;
 use super::{Edge, Edges};
-use crate::simd::{Level, dispatch};
+use crate::simd::{Level, Simd, SimdBase, dispatch};
 
-/// Comparing with up to this many thresholds on vectors is faster than a search.
-const FEW: usize = 12;
+/// Comparing with this many thresholds for each lane of a vector is as fast as a guide.
+const FEW: usize = 3;
 /// So many values repay the thresholds and the line of one even edge.
 const VALUES_PER_EDGE: usize = 64;
 
@@ -106,9 +106,10 @@ impl<'a, K: Key> Locator<'a, K> {
         })?;
         let worthwhile = len > 4 && count >= len / 4;
         let line = if worthwhile { Line::fit(cx, edges, &thresholds)? } else { None };
+        let few = FEW * (dispatch!(cx.simd(), simd => vector_bytes(simd)) / size_of::<K>()).max(4);
         let method = match line {
             Some(line) => Method::Line(line),
-            None if len <= FEW => Method::Compare,
+            None if len <= few || len <= 3 * few && count < 16 * len => Method::Compare,
             None if count >= 3 * len => {
                 Guide::new(cx, &thresholds)?.map_or(Method::Search, Method::Guide)
             }
@@ -134,6 +135,11 @@ impl<'a, K: Key> Locator<'a, K> {
         }
         cut.apply(level, ranks);
     }
+}
+
+#[inline(always)]
+fn vector_bytes<S: Simd>(_: S) -> usize {
+    S::u8s::LEN
 }
 
 #[inline(always)]
@@ -170,24 +176,29 @@ fn search_edges<K: Key>(edges: &[f64], strict: usize, values: &[K], ranks: &mut 
     }
 }
 
-/// All the binary searches take each step together, which hides their latency.
+/// Several binary searches take each step together, which hides their latency.
 #[inline(never)]
 fn search<K: Key>(thresholds: &[K], values: &[K], ranks: &mut [u32]) {
-    let mut reach = thresholds.len();
-    ranks.fill(0);
+    const TOGETHER: usize = 8;
+    let ((groups, rest), (whole, rest_ranks)) = (values.as_chunks(), ranks.as_chunks_mut());
+    for (values, ranks) in groups.iter().zip(whole) {
+        *ranks = search_together::<K, TOGETHER>(thresholds, values);
+    }
+    for (&value, rank) in rest.iter().zip(rest_ranks) {
+        [*rank] = search_together(thresholds, &[value]);
+    }
+}
+
+#[inline(always)]
+fn search_together<K: Key, const N: usize>(thresholds: &[K], values: &[K; N]) -> [u32; N] {
+    let (mut ranks, mut reach) = ([0; N], thresholds.len());
     while reach > 0 {
         let step = reach - reach / 2;
         let probes = &thresholds[step - 1..];
-        let advance = |(rank, value): (&mut u32, &K)| {
-            *rank =
-                select_unpredictable(*value >= probes[*rank as usize], *rank + step as u32, *rank);
-        };
-        let ((ranks, rest_ranks), (values, rest)) =
-            (ranks.as_chunks_mut::<8>(), values.as_chunks::<8>());
-        for (ranks, values) in ranks.iter_mut().zip(values) {
-            ranks.iter_mut().zip(values).for_each(advance);
+        for (rank, value) in ranks.iter_mut().zip(values) {
+            *rank = select_unpredictable(*value >= probes[*rank], *rank + step, *rank);
         }
-        rest_ranks.iter_mut().zip(rest).for_each(advance);
         reach -= step;
     }
+    ranks.map(|rank| rank as u32)
 }

@@ -13,7 +13,10 @@ use super::strided::{Side, copy_box};
 use super::tile::Tile;
 use crate::layout::{is_dense, row_major_strides};
 use crate::view::Untyped;
-use crate::{Dims, Strides};
+use crate::{Dims, Offsets, Strides};
+
+/// A row of this many bytes is worth a call of the body.
+const LONG_ROW: usize = 256;
 
 /// Stores `body` of the inputs, or with no body copies the first.
 #[inline(never)]
@@ -36,6 +39,7 @@ pub fn run(
         inputs,
         body,
         size,
+        widest,
         is_read: dest.is_read,
         buffer_bytes,
     };
@@ -124,12 +128,16 @@ struct Map<'a> {
     input_strides: [Strides; MAX_INPUTS],
     body: Option<Body<'a>>,
     size: usize,
+    widest: usize,
     is_read: bool,
     buffer_bytes: usize,
 }
 
 impl Map<'_> {
     fn tile(&self, tile: &Block, windows: &mut [Window<'_>], buffers: &mut Buffers) -> Result<()> {
+        if self.suits_rows(tile, windows.len()) {
+            return self.by_rows(tile, windows, buffers);
+        }
         let (level, bytes) = (self.cx.simd(), tile.len() * self.size);
         let Buffers { inputs, staging, result } = buffers;
         let strides = &self.plan.strides[0];
@@ -194,6 +202,78 @@ impl Map<'_> {
         Ok(())
     }
 
+    /// Whether a tile's rows are better worked on one at a time, where they lie, than gathered.
+    fn suits_rows(&self, tile: &Block, windows: usize) -> bool {
+        let strides = &self.plan.strides[0];
+        let is_plain_copy = self.body.is_none() && self.inputs[0].convert.is_none();
+        self.turned.is_none()
+            && strides.last() == Some(&1)
+            && tile.shape.last().is_some_and(|columns| columns * self.widest >= LONG_ROW)
+            && (windows > 1 || !is_plain_copy && !is_dense(&tile.shape, strides))
+    }
+
+    fn by_rows(
+        &self,
+        tile: &Block,
+        windows: &mut [Window<'_>],
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        let (level, Buffers { inputs, staging, .. }) = (self.cx.simd(), buffers);
+        let (&columns, outer) = tile.shape.split_last().expect("there is an axis");
+        let (rows, last) = (tile.len() / columns, outer.len());
+        let offsets = |operand: usize| {
+            Offsets::new(outer, &self.plan.strides[operand][..last], tile.starts[operand], 0..rows)
+        };
+        // Each input's memory, the size of its elements there, and where its rows start unless they adjoin.
+        let mut sources = SmallVec::<[_; MAX_INPUTS]>::new();
+        for (input, (source, buffer)) in self.inputs.iter().zip(inputs).enumerate() {
+            let is_usable = source.convert.is_none() || self.body.is_none();
+            sources.push(match self.plan.strides[input + 1][last] {
+                1 if is_usable => (source.bytes, source.stored, Some(offsets(input + 1))),
+                _ if self.body.is_some() => {
+                    (self.run(input, tile, staging, buffer)?, source.working, None)
+                }
+                _ => {
+                    let run = &mut self.room(buffer)?[..tile.len() * source.stored];
+                    self.gather(input, tile, run);
+                    (&*run, source.stored, None)
+                }
+            });
+        }
+        let (mut starts, mut row, per_window) = (offsets(0), 0, rows / windows.len());
+        for window in windows {
+            for start in starts.by_ref().take(per_window) {
+                let mut inputs: [&[u8]; MAX_INPUTS] = Default::default();
+                for (run, (bytes, size, starts)) in inputs.iter_mut().zip(&mut sources) {
+                    let start = starts.as_mut().and_then(Iterator::next).unwrap_or(row * columns);
+                    *run = &bytes[start * *size..][..columns * *size];
+                }
+                let out =
+                    &mut window.bytes[(start - window.start) * self.size..][..columns * self.size];
+                match (self.body, self.inputs[0].convert) {
+                    (Some(body), _) => (body.compute)(Tile { level, inputs, out })?,
+                    (None, Some(convert)) => convert(level, inputs[0], out),
+                    (None, None) => out.copy_from_slice(inputs[0]),
+                }
+                row += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills `memory` with a tile of an input, as it is stored.
+    fn gather(&self, input: usize, tile: &Block, memory: &mut [u8]) {
+        let (source, steps) = (self.inputs[input], Some(&self.input_strides[input][..]));
+        let from = Side { memory: source.bytes, start: tile.starts[input + 1], steps };
+        copy_box(
+            self.cx.simd(),
+            source.stored,
+            &tile.shape,
+            from,
+            Side { memory, start: 0, steps: None },
+        );
+    }
+
     fn room<'b>(&self, buffer: &'b mut Buffer) -> Result<&'b mut [u8]> {
         Ok(match &mut buffer.memory {
             Some(memory) => memory,
@@ -233,24 +313,13 @@ impl Map<'_> {
     /// Fills `out` with a tile of an input, in its working type.
     fn load(&self, input: usize, tile: &Block, staging: &mut Buffer, out: &mut [u8]) -> Result<()> {
         let (level, source) = (self.cx.simd(), &self.inputs[input]);
-        let gather = |memory: &mut [u8]| {
-            let steps = Some(&self.input_strides[input][..]);
-            let from = Side { memory: source.bytes, start: tile.starts[input + 1], steps };
-            copy_box(
-                level,
-                source.stored,
-                &tile.shape,
-                from,
-                Side { memory, start: 0, steps: None },
-            );
-        };
         match (source.convert, self.in_place(input, tile)) {
             (None, Some(run)) => out.copy_from_slice(run),
-            (None, None) => gather(out),
+            (None, None) => self.gather(input, tile, out),
             (Some(convert), Some(run)) => convert(level, run, out),
             (Some(convert), None) => {
                 let run = &mut self.room(staging)?[..tile.len() * source.stored];
-                gather(run);
+                self.gather(input, tile, run);
                 convert(level, run, out);
             }
         }

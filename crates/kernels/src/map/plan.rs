@@ -5,11 +5,13 @@ use std::ops::Range;
 use super::axes::{Axes, OPERANDS};
 use crate::{Dims, Strides};
 
-/// A transposing tile, which is larger so that both sides are streamed in long runs.
+/// A transposing tile, which is large so that both sides are streamed in long runs.
 const TRANSPOSING_TILE_BYTES: usize = 128 << 10;
 /// How far a transposing tile reaches along the input's dense axis: the lesser of these.
 const ACROSS_BYTES: usize = 1024;
 const ACROSS_ELEMENTS: usize = 256;
+/// An operand up to this size is in the cache, where a tile a quarter of that size does better.
+const CACHED_BYTES: usize = 4 << 20;
 /// A task of the widest operand.
 pub const TASK_BYTES: usize = 256 << 10;
 /// Up to this size a transposing task takes whole rows, so that it can write them in place.
@@ -53,11 +55,11 @@ impl Plan {
             Block { starts: axes.starts, shape: axes.list.iter().map(|axis| axis.len).collect() };
         let strides = std::array::from_fn(|i| axes.list.iter().map(|axis| axis.steps[i]).collect());
         let (shape, size, across) = (&whole.shape, axes.widest, axes.across());
+        let shrink = if whole.len() <= CACHED_BYTES / size { 4 } else { 1 };
         let mut tile = Dims::from_elem(1, shape.len());
         if let Some(axis) = across {
-            let elements = TRANSPOSING_TILE_BYTES / size;
-            tile[axis] = shape[axis].min(ACROSS_ELEMENTS).min(ACROSS_BYTES / size);
-            grow(&mut tile, shape, elements);
+            tile[axis] = shape[axis].min(ACROSS_ELEMENTS.min(ACROSS_BYTES / size) / shrink);
+            grow(&mut tile, shape, TRANSPOSING_TILE_BYTES / size / shrink);
         } else {
             grow(&mut tile, shape, axes.tile());
         }
@@ -68,7 +70,7 @@ impl Plan {
                 task[axis + 1..].copy_from_slice(&shape[axis + 1..]);
             }
         }
-        grow(&mut task, shape, TASK_BYTES / size);
+        grow(&mut task, shape, TASK_BYTES / size / shrink.min(2));
         let sharing = (1..OPERANDS).filter(|&operand| axes.closer_axis(operand) == across);
         let shared_across = across.filter(|_| sharing.count() > 1);
         Self { whole, strides, task, tile, across, shared_across }

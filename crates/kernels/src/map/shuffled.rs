@@ -3,8 +3,9 @@
 use super::strided::{BYTES_AHEAD, Side};
 use crate::simd::*;
 
-/// Fewer rows than this do not repay working out the shuffle.
-const MANY_ROWS: usize = 48;
+/// Fewer rows than this do not repay working out the shuffle, if they move whole and otherwise.
+const MANY_WHOLE_ROWS: usize = 48;
+const MANY_ROWS: usize = 8;
 /// The bytes in the widest vector.
 const VECTOR: usize = 64;
 
@@ -17,7 +18,7 @@ pub fn rows(
     from: &Side<&[u8], [isize; 2]>,
     to: &mut Side<&mut [u8], [isize; 2]>,
 ) -> bool {
-    rows >= MANY_ROWS
+    rows >= if matches!(from.steps[1], 0 | 1) { MANY_WHOLE_ROWS } else { MANY_ROWS }
         && (2 * size..=VECTOR).contains(&(columns * size))
         && to.steps == [columns as isize, 1]
         && from.steps[0] != from.steps[1].wrapping_mul(columns as isize)

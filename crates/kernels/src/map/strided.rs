@@ -221,13 +221,19 @@ fn whole_rows<S: Simd, T: Pod>(
             continue;
         }
         let values: &[u8] = cast_slice(&from.memory[lowest..][..columns]);
-        for at in (0..out.len()).step_by(width) {
-            let at = at.min(last);
-            let place = if reversed { last - at } else { at };
-            prefetch(simd, values, place.wrapping_add_signed(ahead));
-            let bytes = S::u8s::from_slice(simd, &values[place..][..width]);
-            if reversed { reverse::<S>(bytes, size) } else { bytes }
-                .store_slice(&mut out[at..][..width]);
+        let (head, tail) = (&values[..width], &values[last..]);
+        if reversed {
+            for (values, out) in values.rchunks_exact(width).zip(out.chunks_exact_mut(width)) {
+                prefetch(simd, values, ahead as usize);
+                reverse::<S>(S::u8s::from_slice(simd, values), size).store_slice(out);
+            }
+            reverse::<S>(S::u8s::from_slice(simd, head), size).store_slice(&mut out[last..]);
+        } else {
+            for (values, out) in values.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
+                prefetch(simd, values, ahead as usize);
+                S::u8s::from_slice(simd, values).store_slice(out);
+            }
+            S::u8s::from_slice(simd, tail).store_slice(&mut out[last..]);
         }
     }
 }

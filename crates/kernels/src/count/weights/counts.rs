@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::{
-    Block, Blocks, Job, Spread, Summand, Table, add_each, note, without_lanes, zeroed_once,
-};
+use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, without_lanes, zeroed_once};
 use crate::Source;
 use crate::simd::Level;
 
@@ -160,4 +158,11 @@ impl Table for Counters {
             *sum += i64::from(self.apart.1);
         }
     }
+}
+
+/// Keeps the rare push out of a hot loop.
+#[cold]
+#[inline(never)]
+fn note<T>(list: &mut Vec<T>, item: T) {
+    list.push(item);
 }

@@ -4,6 +4,7 @@ mod counts;
 mod real;
 #[cfg(target_arch = "x86_64")]
 mod sliced;
+mod terms;
 mod whole;
 
 use std::ops::{AddAssign, Range};
@@ -179,11 +180,4 @@ fn zeroed_once<'a, T: Pod>(
         Some(memory) => memory,
         None => memory.insert(cx.scratch(len)?),
     })
-}
-
-/// Keeps the rare push out of a hot loop.
-#[cold]
-#[inline(never)]
-fn note<T>(list: &mut Vec<T>, item: T) {
-    list.push(item);
 }

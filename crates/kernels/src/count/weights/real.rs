@@ -6,7 +6,8 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Error, Result, Scratch};
 
-use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, note, zeroed_once};
+use super::terms::Terms;
+use super::{Block, Blocks, Job, Spread, Summand, Table, add_each, zeroed_once};
 use crate::Source;
 use crate::count::block::BLOCK;
 use crate::count::spread::LANES;
@@ -57,7 +58,7 @@ enum Upkeep {
     /// All are, after so many blocks have gone to the copies or to the lanes.
     Swept { copies: Scratch<f64>, copy_blocks: usize, lane_blocks: usize },
     /// Each is, when its count of terms wraps.
-    Counted(Scratch<u8>),
+    Counted(Terms),
 }
 
 impl Summand for RealWeights<'_> {
@@ -69,7 +70,7 @@ impl Summand for RealWeights<'_> {
 
     fn table(&self, cx: &Cx<'_>, spread: Spread) -> Result<RealSums> {
         let upkeep = match self.scaled || spread.lanes().is_none() {
-            true => Upkeep::Counted(cx.scratch(spread.slots())?),
+            true => Upkeep::Counted(Terms::new(cx, spread.slots())?),
             false => Upkeep::Swept {
                 copies: cx.scratch(COPIES * spread.lanes_of(0))?,
                 copy_blocks: 0,
@@ -107,10 +108,10 @@ impl Summand for RealWeights<'_> {
             })?;
             return Ok(right);
         }
-        let (mut terms, mut due, most) = (cx.scratch::<u8>(out.len())?, Vec::new(), count / 128);
+        let (mut terms, mut due, most) = (Terms::new(cx, out.len())?, Vec::new(), count / 24);
         due.try_reserve_exact(most).map_err(|_| Error::OutOfMemory { bytes: 16 * most })?;
         blocks(&mut |block, hot| {
-            add_counted(block, 1.0, out, &mut terms, &mut due);
+            terms.add(block, 1.0, out, &mut due);
             right &= dispatch!(cx.simd(), _ => are_harmless(block.weights));
             due.extend(hot);
         })?;
@@ -156,26 +157,6 @@ pub fn carry(term: f64, sum: &mut f64, error: &mut f64) {
 #[inline(always)]
 pub fn resolved(sum: f64, error: f64) -> f64 {
     if sum.is_finite() { sum + error } else { sum }
-}
-
-/// Adds a block times `scale` to `sums`, and moves each to `due` when its count of `terms` wraps.
-#[inline(never)]
-fn add_counted(
-    block: &Block<'_, f64>,
-    scale: f64,
-    sums: &mut [f64],
-    terms: &mut [u8],
-    due: &mut Vec<(usize, f64)>,
-) {
-    let terms = &mut terms[..sums.len()];
-    block.each(|_, slot, weight| {
-        let Some(sum) = sums.get_mut(slot) else { return };
-        *sum += weight * scale;
-        terms[slot] = terms[slot].wrapping_add(1);
-        if terms[slot] == 0 {
-            note(due, (slot, take(sum)));
-        }
-    });
 }
 
 #[inline(always)]
@@ -283,7 +264,7 @@ impl Table for RealSums {
         };
         match &mut self.upkeep {
             Upkeep::Counted(terms) => {
-                add_counted(block, self.scale, sums, terms, &mut self.due);
+                terms.add(block, self.scale, sums, &mut self.due);
                 self.carry_due(cx)
             }
             Upkeep::Swept { lane_blocks, .. } if block.in_lanes => {
@@ -304,7 +285,7 @@ impl Table for RealSums {
             Upkeep::Counted(terms) => {
                 let (slots, weights) = (&[bin as u32], &[sum]);
                 let block = Block { slots, weights, in_lanes: false, ahead: Default::default() };
-                add_counted(&block, 1.0, &mut self.sums, terms, &mut self.due);
+                terms.add(&block, 1.0, &mut self.sums, &mut self.due);
             }
             Upkeep::Swept { .. } => self.due.push((bin, sum)),
         }
