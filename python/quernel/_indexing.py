@@ -77,6 +77,9 @@ class _Picked:
 
     @classmethod
     def of(cls, array: Array, key: Any) -> _Picked:
+        is_array = type(key) in (np.ndarray, Array)
+        if is_array and key.dtype.kind in "biu" and 0 < key.ndim <= array.ndim:
+            return cls(array, 0, [key])
         items = [_as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
         named = sum(_width(item) for item in items)
         basic: list[Any] = []
@@ -136,8 +139,8 @@ class _Picked:
 
 
 def _is_within(index: Any, size: int) -> bool:
-    """Whether `index` is NumPy's integers, all in bounds. That needs no copy of them."""
-    if not isinstance(index, np.ndarray) or _is_mask(index) or index.size == 0:
+    """Whether `index` is integers that are all in bounds. That needs no copy of them."""
+    if _is_mask(index) or index.size == 0:
         return False
     return -size <= int(call("min", index)) and int(call("max", index)) < size
 
@@ -177,4 +180,4 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     indices = picked.flat_indices()
     if isinstance(indices, Array):
         indices.wait()
-    call("assign_at", value, indices, axis=picked.axes, out=picked.view)
+    call("assign_at", value, indices, axis=picked.axes, mode="wrap", out=picked.view)

@@ -51,3 +51,20 @@ fn a_value_that_overlaps_its_target_is_read_first() -> quernel::Result<()> {
     assert_eq!(too_few.unwrap_err().fault(), Some(Fault::Shape));
     Ok(())
 }
+
+#[test]
+fn the_last_value_stays_in_a_target_that_threads_share() -> quernel::Result<()> {
+    let len = 700_001;
+    let indices: Vec<i64> =
+        (0..30_000).map(|i| (i % 9_000) * 7_919 % len - len * (i % 2)).collect();
+    let values: Vec<f64> = (1..=30_000).map(f64::from).collect();
+    let mut expected = vec![0.0; len as usize];
+    indices
+        .iter()
+        .zip(&values)
+        .for_each(|(i, &value)| expected[i.rem_euclid(len) as usize] = value);
+    let target = quernel::Array::copy_of(quernel::Queue::global()?, &vec![0.0; len as usize])?;
+    quernel::assign_at(&target, &indices, &values).run()?;
+    assert!(target.to_vec::<f64>()? == expected);
+    Ok(())
+}

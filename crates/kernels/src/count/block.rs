@@ -17,6 +17,8 @@ pub(super) const STRETCH: usize = 64;
 const LEAD: usize = 2 * BLOCK;
 /// Fewer values than this are in a near cache, or not worth fetching.
 const FETCHED: usize = 1 << 16;
+/// A table of more bytes than this is not in a near cache.
+const NEAR_BYTES: usize = 4 << 20;
 
 /// Turns values into bin numbers.
 pub(super) trait Binner: Sync {
@@ -86,29 +88,25 @@ impl<'a> Stream<'a> {
         }
     }
 
+    /// The stream from value number `first` on, with each value standing for `pace` of them.
+    #[inline(always)]
+    pub fn resumed(self, first: usize, pace: usize) -> Self {
+        let start = self.start.wrapping_add_signed(first as isize * self.pitch);
+        Self { start, pitch: self.pitch * pace as isize, ..self }
+    }
+
     /// Starts loading what is due at the [`STRETCH`] of values from number `first`.
     #[inline(always)]
     pub fn fetch(self, first: usize) {
-        let (mut at, step) =
-            (self.start.wrapping_add_signed(first as isize * self.pitch), self.pitch.signum() * 64);
-        for _ in 0..self.pitch.unsigned_abs().div_ceil(4) {
-            for _ in 0..4 {
-                prefetch(baseline_simd(), self.bytes, at);
-                at = at.wrapping_add_signed(step);
+        let (start, lines) = (self.resumed(first, 1).start, self.pitch.unsigned_abs());
+        let mut done = 0;
+        while done < lines {
+            for line in done..done + 4 {
+                prefetch(baseline_simd(), self.bytes, start.wrapping_add(64 * line));
             }
+            done += 4;
         }
     }
-}
-
-/// The fetching that goes on while a block is worked on.
-#[derive(Clone, Copy, Default)]
-pub struct Ahead<'a> {
-    /// The values and the weights.
-    pub streams: [Stream<'a>; 2],
-    /// The number of the block's first value.
-    pub first: usize,
-    /// The stretches of those that one of the block stands for.
-    pub pace: usize,
 }
 
 /// Starts loading half of the lines that lie ahead of `values`, so that memory is busy during every stage.
@@ -127,17 +125,29 @@ pub struct Block<'a, W> {
     pub weights: &'a [W],
     /// Whether the slots are lanes, and not bins.
     pub in_lanes: bool,
-    pub ahead: Ahead<'a>,
+    /// The values and the weights that are fetched meanwhile.
+    pub ahead: [Stream<'a>; 2],
 }
 
 impl<W: Element> Block<'_, W> {
     /// Starts loading what is due at the stretch from `offset`.
     #[inline(always)]
     pub fn fetch(&self, offset: usize) {
-        let Ahead { streams: [values, weights], first, pace } = self.ahead;
-        for stretch in 0..pace {
-            values.fetch(first + offset * pace + stretch * STRETCH);
-            weights.fetch(first + offset * pace + stretch * STRETCH);
+        self.ahead[0].fetch(offset);
+        self.ahead[1].fetch(offset);
+    }
+
+    /// Starts loading its slots of `table`, if that is too large for a near cache.
+    #[inline]
+    pub fn request<T: Element>(&self, table: &[T]) {
+        if size_of_val(table) > NEAR_BYTES {
+            for &slot in self.slots {
+                prefetch(
+                    baseline_simd(),
+                    bytemuck::cast_slice(table),
+                    slot as usize * size_of::<T>(),
+                );
+            }
         }
     }
 

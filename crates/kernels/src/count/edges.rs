@@ -10,7 +10,7 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::Keys;
 use super::even::Even;
 use super::keys::with_keys;
-use super::tally::{CHUNK, part_len};
+use super::tally::{CHUNK, light_part_len};
 use crate::convert::convert;
 use crate::layout::pieces;
 use crate::parts::for_parts;
@@ -199,7 +199,7 @@ impl Edges {
     /// Fills `out`, which is aligned, with even edges in the type that they were `stored` in.
     pub fn write(&self, cx: &Cx<'_>, stored: Precision, out: &mut [u8]) -> Result<()> {
         let (level, size) = (cx.simd(), out.len() / self.count());
-        for_parts(cx, out, size * part_len(self.count()), |first, out| {
+        for_parts(cx, out, size * light_part_len(self.count()), |first, out| {
             let first = first / size;
             let reals =
                 || cast_slice(&self.reals().expect("they are even")[first..][..out.len() / size]);

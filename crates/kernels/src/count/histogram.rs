@@ -5,7 +5,7 @@ use std::ops::{Div, Range};
 use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Fault, Result};
 
-use super::block::{BLOCK, Binner, STRETCH, Stream, Work};
+use super::block::{Binner, STRETCH, Stream, Work};
 use super::keys::{Key, with_keys};
 use super::locate::{Cut, Locator};
 use super::tally::{CHUNK, Job};
@@ -59,7 +59,7 @@ impl<K: Key> Ranker for (Source<'_, K>, Locator<'_, K>) {
     }
 
     fn chunk(&self) -> usize {
-        if self.1.searches() { BLOCK } else { CHUNK / 8 }
+        self.1.chunk()
     }
 }
 
@@ -164,7 +164,12 @@ pub fn digitize(
     let (level, count, last) = (cx.simd(), out.len(), edges.count() as u32);
     let ranker = ranker(cx, values, &edges, if right { 0 } else { usize::MAX })?;
     let stream = ranker.stream();
-    let len = ranker.chunk().max((count / 8).min(8 * ranker.chunk()).next_multiple_of(STRETCH));
+    let parts = if count < 2 * ranker.chunk() {
+        1
+    } else {
+        count.div_ceil(16 * ranker.chunk()).next_multiple_of(2)
+    };
+    let len = count.div_ceil(parts).next_multiple_of(STRETCH);
     for_parts(cx, out, len, |first, out| {
         let (mut values, mut ranks) =
             (Room::<u64, PIECE>::default(), Room::<u32, PIECE>::default());

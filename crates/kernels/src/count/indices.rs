@@ -9,7 +9,7 @@ use quernel_queue::{Cx, Error, Fault, Result};
 use super::MAX_BINS;
 use super::block::{BLOCK, Binner, Buffers, STRETCH, Stages, Stream, Work};
 use super::sieve::{HOT, hot_bin};
-use super::tally::{CHUNK, Job, SHORT_ROW, merge, part_len, terms_of};
+use super::tally::{CHUNK, Job, SHORT_ROW, light_part_len, merge, terms_of};
 use super::weights::{Allocate, Counts, Summand};
 use crate::layout::pieces;
 use crate::simd::{Level, dispatch};
@@ -229,7 +229,7 @@ pub fn bincount<W: Summand>(
         }
     }
     let size = AtomicU64::new(minlength as u64);
-    let len = part_len(width);
+    let len = light_part_len(width);
     cx.for_chunks(width.div_ceil(len), |part| {
         let range = part * len..width.min((part + 1) * len);
         size.fetch_max(x.needed(cx, &mut pieces(range, BLOCK))? as u64, Relaxed);

@@ -118,9 +118,13 @@ impl<'a, K: Key> Locator<'a, K> {
         Ok(Self { thresholds: Some(thresholds), method })
     }
 
-    /// Whether each value takes a whole binary search.
-    pub fn searches(&self) -> bool {
-        matches!(self.method, Method::Search | Method::Direct { .. })
+    /// The values that are worth a task.
+    pub fn chunk(&self) -> usize {
+        match self.method {
+            Method::Search | Method::Direct { .. } => CHUNK / 64,
+            Method::Guide(_) => CHUNK / 16,
+            _ => CHUNK / 8,
+        }
     }
 
     pub fn rank(&self, level: Level, values: &[K], cut: Cut, ranks: &mut [u32]) {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::block::{Ahead, Block, STRETCH};
+use super::block::{Block, STRETCH};
 use crate::Element;
 use crate::simd::*;
 
@@ -27,12 +27,13 @@ pub(super) fn hot_bin(level: Level, bins: &[u32], tenths: usize) -> Option<(u32,
     if bins.len() < LEAST {
         return None;
     }
-    let (hot, count) = dispatch!(level, _ => most_sampled(bins))?;
+    let (hot, count) = dispatch!(level, _ => most_sampled(bins, tenths * SAMPLES / 10))?;
     (10 * count >= tenths * bins.len()).then_some((hot, count))
 }
 
+/// The commonest of some samples, if `least` of them have it, and how many of all `bins` do.
 #[inline(always)]
-fn most_sampled(bins: &[u32]) -> Option<(u32, usize)> {
+fn most_sampled(bins: &[u32], least: usize) -> Option<(u32, usize)> {
     // An odd step keeps clear of most periods.
     let (mut samples, step) = ([0; SAMPLES], (bins.len() / SAMPLES) | 1);
     for (i, sample) in samples.iter_mut().enumerate() {
@@ -42,7 +43,7 @@ fn most_sampled(bins: &[u32]) -> Option<(u32, usize)> {
     for sample in samples {
         best = best.max(u64::from(occurrences(&samples, sample)) << 32 | u64::from(sample));
     }
-    if best >> 32 < 2 {
+    if best >> 32 < least as u64 {
         return None;
     }
     Some((best as u32, occurrences(bins, best as u32) as usize))
@@ -70,15 +71,20 @@ pub(super) fn sift<'a, W: Element>(
     let (&Block { slots, in_lanes, ahead, .. }, (hot, count)) = (block, hot.unwrap_or((NONE, 0)));
     // Whichever loop takes longer does the fetching.
     let is_brief = 4 * count > 3 * slots.len();
-    let own = Ahead { pace: usize::from(is_brief), ..ahead };
-    let from = Block { slots, weights: cast_slice(block.weights), in_lanes, ahead: own };
+    let at_pace = |pace| ahead.map(|stream| stream.resumed(0, pace));
+    let from = Block {
+        slots,
+        weights: cast_slice(block.weights),
+        in_lanes,
+        ahead: at_pace(is_brief.into()),
+    };
     let len = sift_bits(level, &from, (band, hot), weighted, (bins, weights));
     let pace = if is_brief { 0 } else { (slots.len() / STRETCH).div_ceil((len / STRETCH).max(1)) };
     Block {
         slots: &bins[..len],
         weights: cast_slice(&weights[..len]),
         in_lanes,
-        ahead: Ahead { pace, ..ahead },
+        ahead: at_pace(pace),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use quernel_queue::{Cx, Result};
 
-use super::block::{Ahead, BLOCK, Binner, Block, Buffers, STRETCH, Stages, Stream};
+use super::block::{BLOCK, Binner, Block, Buffers, STRETCH, Stages, Stream};
 use super::sieve::{self, HOT, HOT_WITH_LANES, hot_bin, sift};
 use super::spread::{LANES, Spread};
 use super::weights::{Blocks, Sum, Summand, Table};
@@ -18,7 +18,7 @@ pub(super) const SHORT_ROW: usize = 768;
 /// The values or bins that are worth a chunk of their own.
 pub(super) const CHUNK: usize = 1 << 15;
 /// So many are worth sharing between two threads.
-pub(super) const SHARED: usize = CHUNK / 2;
+const SHARED: usize = CHUNK / 2;
 /// A row is added in place if it has more bins than this, and too few values for two tables.
 const FEW_BINS: usize = 64;
 const MAX_PARTS: usize = 64;
@@ -170,7 +170,7 @@ impl Job<'_> {
                     slots: bins,
                     weights: terms,
                     in_lanes: false,
-                    ahead: Ahead { streams, first, pace: 1 },
+                    ahead: streams.map(|stream| stream.resumed(first, 1)),
                 },
                 sifted,
                 slots,
@@ -264,12 +264,17 @@ impl Job<'_> {
 }
 
 /// The length of the parts that `len` values or bins are shared out in.
-pub(super) fn part_len(len: usize) -> usize {
+fn part_len(len: usize) -> usize {
     if len < SHARED {
         SHARED
     } else {
         len.div_ceil(len.div_ceil(CHUNK).next_multiple_of(2)).next_multiple_of(STRETCH)
     }
+}
+
+/// As [`part_len`], for vector work.
+pub(super) fn light_part_len(len: usize) -> usize {
+    4 * part_len(len.div_ceil(4))
 }
 
 /// As [`for_parts`], and says whether `body` always gave true.
@@ -311,7 +316,7 @@ pub(super) fn merge<W: Summand>(
     tables: &[W::Table],
     out: &mut [W::Total],
 ) -> Result<bool> {
-    let len = (part_len(out.len() * tables.len()) / tables.len()).next_multiple_of(MERGE);
+    let len = (light_part_len(out.len() * tables.len()) / tables.len()).next_multiple_of(MERGE);
     all_parts(cx, out, len, |first, out| Ok(store(cx.simd(), weights, tables, first, out)))
 }
 

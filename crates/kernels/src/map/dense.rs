@@ -4,7 +4,7 @@
 //! is a number of slabs.
 
 use quernel_queue::backend::{Room, write_uncached};
-use quernel_queue::{Cx, Result};
+use quernel_queue::{Cx, Result, baseline_simd};
 
 use super::axes::{Axes, Axis, MAX_INPUTS, OPERANDS, TILE_BYTES};
 use super::engine::Body;
@@ -16,7 +16,7 @@ use crate::view::Untyped;
 use crate::{Dims, Strides};
 
 /// Work is measured in bytes moved through the L2 cache. This much is worth a task.
-pub const LEAST_WORK: usize = 256 << 10;
+pub const LEAST_WORK: usize = 320 << 10;
 const MOST_WORK: usize = 2 << 20;
 /// A row of this many bytes is better read where it is than gathered with its neighbours.
 const LONG_ROW: usize = 1024;
@@ -24,6 +24,8 @@ const LONG_ROW: usize = 1024;
 const CACHED_BYTES: usize = 56 << 20;
 /// A tile of a result that passes the caches by. Reads and writes overlap only if they alternate often.
 const UNCACHED_TILE_BYTES: usize = 2 << 10;
+/// How far ahead of such a result its inputs are fetched.
+const FETCHED_AHEAD: usize = 3 * UNCACHED_TILE_BYTES;
 
 /// What one element of a map costs.
 #[inline(always)]
@@ -145,24 +147,29 @@ impl Map<'_> {
     ) -> Result<()> {
         let mut room = Room::<u8, UNCACHED_TILE_BYTES>::default();
         let room = room.stale();
+        let (row, shift) = (self.list[self.list.len() - 1], self.size.ilog2());
+        // The bytes from one element to the next, of the inputs that go evenly through a tile.
+        let pitches = [0, 1].map(|input| match (self.inputs.get(input), row.steps[input + 1]) {
+            (Some(source), step @ -4..=4) if self.is_dense[input] || self.slab == 1 => {
+                step * source.stored as isize
+            }
+            _ => 0,
+        });
         write_uncached(out, |out| {
             self.each_tile(first, len, |starts, slabs| {
                 let result = &mut room[..slabs * self.slab * self.size];
                 self.tile(starts, slabs, tiles, result)?;
-                // Each dense input is asked for two tiles ahead, at its own pace.
-                let streams = [0, 1].map(|input| match self.inputs.get(input) {
-                    Some(source) if self.is_dense[input] => {
-                        (&source.bytes[starts[input + 1] * source.stored..], source.stored)
-                    }
-                    _ => (&[][..], 0),
+                // The inputs' later tiles are fetched meanwhile, each at its own pace.
+                let streams = [0, 1].map(|input| {
+                    let source = self.inputs.get(input).unwrap_or(&self.inputs[0]);
+                    (source.bytes, starts[input + 1] * source.stored, pitches[input])
                 });
-                let (ahead, shift) = (2 * UNCACHED_TILE_BYTES, self.size.ilog2());
                 out.append(result, |done| {
-                    for (bytes, size) in streams {
-                        let place = |done: usize| ((ahead + done) * size) >> shift;
-                        let mut at = place(done);
-                        while at < place(done + 64) {
-                            prefetch(quernel_queue::baseline_simd(), bytes, at);
+                    for (bytes, start, pitch) in streams {
+                        let offset = ((FETCHED_AHEAD + done) as isize * pitch) >> shift;
+                        let (start, mut at) = (start.wrapping_add_signed(offset), 0);
+                        while at < (64 * pitch.unsigned_abs()) >> shift {
+                            prefetch(baseline_simd(), bytes, start.wrapping_add(at));
                             at += 64;
                         }
                     }

@@ -57,7 +57,9 @@ impl Plan {
         let (shape, size, across) = (&whole.shape, axes.widest, axes.across());
         let shrink = if whole.len() <= CACHED_BYTES / size { 4 } else { 1 };
         let mut tile = Dims::from_elem(1, shape.len());
-        if let Some(axis) = across {
+        if across.is_some() && whole.len() <= TRANSPOSING_TILE_BYTES / size {
+            tile.clone_from(shape);
+        } else if let Some(axis) = across {
             tile[axis] = shape[axis].min(ACROSS_ELEMENTS.min(ACROSS_BYTES / size) / shrink);
             grow(&mut tile, shape, TRANSPOSING_TILE_BYTES / size / shrink);
         } else {

@@ -62,6 +62,7 @@ impl Summand for Counts {
     ) -> Result<bool> {
         blocks(&mut |block, hot| {
             let out = &mut *out;
+            block.request(out);
             match self.binary {
                 true => _ = self.add_few(block.slots, &[], out),
                 false => block.each_slot(|bin| {

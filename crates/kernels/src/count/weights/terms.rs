@@ -30,6 +30,7 @@ impl Terms {
         due: &mut Vec<(usize, f64)>,
     ) {
         let (counts, shift) = (&mut *self.counts, self.shift);
+        block.request(sums);
         block.each(|_, slot, weight| {
             let Some(sum) = sums.get_mut(slot) else { return };
             let count = &mut counts[slot >> shift];
