@@ -9,7 +9,7 @@ import typing as _typing
 
 from quernel import _native
 from quernel import registry as registry
-from quernel._array import *
+from quernel._array import Array as Array
 from quernel._constants import *
 from quernel._correlate import *
 from quernel._counts import *
@@ -43,5 +43,8 @@ else:
             return KernelDensity
         raise AttributeError(f"module 'quernel' has no attribute {name!r}")
 
+
+for _name in Array.__annotations__.keys() & globals().keys():
+    setattr(Array, _name, globals()[_name])
 
 _atexit.register(_native.stop_host_tasks)

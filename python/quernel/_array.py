@@ -49,16 +49,6 @@ def _unary(name: str) -> Callable[[Array], Array]:
     return lambda self: call(name, self)
 
 
-def _method(name: str) -> Callable[..., Array]:
-    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
-        import quernel
-
-        return getattr(quernel, name)(self, *args, **kwargs)
-
-    method.__name__, method.__doc__ = name, f"`quernel.{name}` of this array."
-    return method
-
-
 class Array(_native.ArrayBase):
     """An N-d array on a queue. Make one with `asarray`, `zeros` and the like.
 
@@ -304,19 +294,20 @@ class Array(_native.ArrayBase):
     __abs__ = _unary("abs")
     __invert__ = _unary("invert")
 
-    all = _method("all")
-    any = _method("any")
-    argmax = _method("argmax")
-    argmin = _method("argmin")
-    clip = _method("clip")
-    max = _method("max")
-    mean = _method("mean")
-    min = _method("min")
-    nonzero = _method("nonzero")
-    std = _method("std")
-    sum = _method("sum")
-    take = _method("take")
-    var = _method("var")
+    # The functions of these names, which the package sets here once it has them.
+    all: Callable[..., Array]
+    any: Callable[..., Array]
+    argmax: Callable[..., Array]
+    argmin: Callable[..., Array]
+    clip: Callable[..., Array]
+    max: Callable[..., Array]
+    mean: Callable[..., Array]
+    min: Callable[..., Array]
+    nonzero: Callable[..., Array]
+    std: Callable[..., Array]
+    sum: Callable[..., Array]
+    take: Callable[..., Array]
+    var: Callable[..., Array]
 
 
 def _unpickle(version: int, elements: npt.NDArray[Any], usm_type: str) -> Array:

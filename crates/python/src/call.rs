@@ -20,53 +20,11 @@ use crate::errors::{OrRaise, exception};
 use crate::event;
 use crate::ndarray::{self, Plain};
 use crate::queue::PyQueue;
+use crate::role::Role;
 use crate::values::{self, Imported};
 
 /// A call on no more elements than this keeps the GIL: releasing it would cost more than the work.
 const MOST_ELEMENTS_UNDER_GIL: usize = 2048;
-
-/// What an argument means to the call.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Input(usize),
-    Param(&'static str),
-    /// A parameter if it is a plain number or a name, and otherwise an input.
-    Either(usize, &'static str),
-    Out,
-    Queue,
-    Depends,
-    UsmType,
-}
-
-impl Role {
-    pub fn of(signature: &Signature, name: &str) -> PyResult<Self> {
-        let input = signature.inputs.iter().position(|&known| known == name);
-        match (input, signature.params.iter().find(|&&known| known == name), name) {
-            (Some(position), Some(name), _) => Ok(Self::Either(position, name)),
-            (Some(position), None, _) => Ok(Self::Input(position)),
-            (None, Some(name), _) => Ok(Self::Param(name)),
-            (.., "out") => Ok(Self::Out),
-            (.., "queue") => Ok(Self::Queue),
-            (.., "depends") => Ok(Self::Depends),
-            (.., "usm_type") => Ok(Self::UsmType),
-            _ => Err(PyTypeError::new_err(format!(
-                "{}() got an unexpected keyword argument '{name}'",
-                signature.name
-            ))),
-        }
-    }
-
-    /// Whether `value` is so plain that no Python wrapper would change it.
-    #[inline(always)]
-    pub fn takes_as_it_is(self, value: &Bound<'_, PyAny>) -> bool {
-        match self {
-            Self::Input(_) => ndarray::is_exact(value) || value.is_instance_of::<ArrayBase>(),
-            Self::Either(..) => values::is_atom(value),
-            Self::Param(_) => values::is_plain(value),
-            Self::Out | Self::Queue | Self::Depends | Self::UsmType => true,
-        }
-    }
-}
 
 /// An array argument, held for the length of the call.
 pub enum Held<'py> {

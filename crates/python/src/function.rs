@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use quernel::registry::{self, Name, Signature};
 
-use crate::call::{Arguments, Role};
+use crate::call::Arguments;
 use crate::errors::OrRaise;
+use crate::role::Role;
 use crate::values::Imported;
 
 struct Parameter {

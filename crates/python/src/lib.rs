@@ -12,6 +12,7 @@ mod matrix;
 mod ndarray;
 mod queue;
 mod registry;
+mod role;
 mod values;
 mod vectorcall;
 

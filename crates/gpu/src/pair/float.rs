@@ -1,7 +1,8 @@
 //! `f32` and `f64` by their bits.
 //!
 //! A Vulkan driver may flush subnormals, assume that nothing is NaN, and regroup sums. It leaves
-//! integer operations alone.
+//! integer operations alone. Unlike [`number`](crate::number), this works on 32-bit words, so that
+//! a tile of `f32` needs no wider register.
 
 use cubecl::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Counts the keys outside a bracket and collects those inside it.
 
-use super::key::{Coding, Counter, Key, Keys, load_block, pack, store};
+use super::key::{Coding, Key, Keys, load_block, pack, store};
 use crate::simd::*;
 
 /// How many bytes ahead memory is asked for.

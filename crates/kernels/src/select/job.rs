@@ -5,7 +5,7 @@ use std::ops::Range;
 use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result};
 
-use super::key::{Counter, Key, Keys, load};
+use super::key::{Key, Keys, load};
 use super::lanes::{Bits, Lanes};
 use super::method::{Request, STRETCH, Targets};
 use super::network::{TILE_BYTES, leaf_len, sort_columns, tile_len};

@@ -51,45 +51,11 @@ pub fn store<K: Key, S: Simd>(vector: Keys<K, S>, keys: &mut [K], at: usize) {
     vector.store_slice(&mut keys[at..at + Keys::<K, S>::LEN]);
 }
 
-#[inline(always)]
-const fn is_avx512<S: Simd>() -> bool {
-    S::u8s::LEN == 64
-}
-
 /// Moves the lanes of `mask` to the front, and leaves anything in the others.
 #[inline(always)]
 pub fn pack<S: Simd, V: SimdBase<S>>(vector: V, mask: V::Mask) -> V {
     // On Zen, AVX-512's zeroing form waits for whatever its destination register last held.
-    if is_avx512::<S>() { vector.compress_merge(mask, vector) } else { vector.compress(mask) }
-}
-
-/// Counts the true lanes of masks, and adds the lanes up only at the end.
-pub struct Counter<K: Key, S: Simd>(Keys<K, S>);
-
-impl<K: Key, S: Simd> Counter<K, S> {
-    #[inline(always)]
-    pub fn new(simd: S) -> Self {
-        Self(SimdBase::splat(simd, K::from(0)))
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, mask: <Keys<K, S> as SimdBase<S>>::Mask) {
-        let all_ones = mask.to_vector();
-        self.0 = match is_avx512::<S>() {
-            true => mask.select(self.0 + K::from(1), self.0),
-            false => self.0 - Keys::<K, S>::from_slice(self.0.token(), all_ones.as_slice()),
-        };
-    }
-
-    #[inline(always)]
-    pub fn lanes(&self) -> &[K] {
-        self.0.as_slice()
-    }
-
-    #[inline(always)]
-    pub fn total(&self) -> usize {
-        self.0.reduce_sum().into() as usize
-    }
+    if S::u8s::LEN == 64 { vector.compress_merge(mask, vector) } else { vector.compress(mask) }
 }
 
 /// What the bits of a stored element mean, once they are extended to a key's width.

@@ -1,6 +1,7 @@
 //! What the hot loops share: the two floating-point working types and their vectors.
 
 mod bunch;
+mod counter;
 pub mod math;
 mod prefetch;
 pub(crate) mod shuffle;
@@ -9,6 +10,7 @@ pub use fearless_simd::{Level, prelude::*};
 pub use quernel_queue::dispatch;
 
 pub(crate) use self::bunch::Bunch;
+pub(crate) use self::counter::Counter;
 pub(crate) use self::prefetch::prefetch;
 
 use crate::Element;

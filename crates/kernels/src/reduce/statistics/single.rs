@@ -27,7 +27,7 @@ struct Lanes<S: Simd, const SKIP: bool> {
     centre: S::f32s,
     linear: [S::f64s; 2],
     squares: [S::f64s; 2],
-    count: S::u32s,
+    count: Counter<i32, S>,
 }
 
 impl<S: Simd, const SKIP: bool> Lanes<S, SKIP> {
@@ -38,14 +38,14 @@ impl<S: Simd, const SKIP: bool> Lanes<S, SKIP> {
             centre: SimdBase::splat(simd, centre),
             linear: zero,
             squares: zero,
-            count: SimdBase::splat(simd, 0),
+            count: Counter::new(simd),
         }
     }
 
     /// The centre, the count, and the sums of the deviations and of their squares.
     #[inline(always)]
     fn totals(&self, len: usize) -> (f64, f64, f64, f64) {
-        let count = if SKIP { self.count.reduce_sum().into() } else { len as f64 };
+        let count = if SKIP { self.count.total() } else { len } as f64;
         (
             self.centre[0].into(),
             count,
@@ -66,8 +66,8 @@ impl<S: Simd, const SKIP: bool> Fold<S> for Lanes<S, SKIP> {
             let mut deviation = value - self.centre;
             if SKIP {
                 let number = value.simd_eq(value);
-                (deviation, self.count) =
-                    (number.select(deviation, zero), number.select(self.count + 1, self.count));
+                deviation = number.select(deviation, zero);
+                self.count.add(number);
             }
             linear[i % 2] = if i < 2 { deviation } else { linear[i % 2] + deviation };
             squares[i % 2] = deviation.mul_add(deviation, squares[i % 2]);
