@@ -6,7 +6,8 @@
 
 use std::path::PathBuf;
 
-use quernel::{Array, Device, Max, Queue, Result, Sum, Trace, Usm};
+use quernel::combine::{Max, Sum};
+use quernel::{Array, Device, Queue, Result, Trace, Usm};
 
 const SAMPLES: usize = 200_000;
 

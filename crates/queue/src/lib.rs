@@ -32,23 +32,37 @@ mod scheduler;
 mod simd;
 mod trace;
 
-pub use command::{
-    Combine, Command, Each, Extent, Group, Item, Local, Max, Min, Mode, NdRange, PerGroup, PerItem,
-    Product, Rows, Run, Scope, Submit, Sum, Tile, local,
-};
+use access::*;
+pub use command::{Command, Extent, Group, NdRange, Scope, local};
 pub use cx::Cx;
 pub use device::{Backend, Cache, Device, DeviceBuilder, DeviceInfo};
 pub use error::{Error, Fault, Refusal, Result};
 pub use event::{Event, Progress, Status};
 pub use graph::Graph;
 pub use memory::{
-    Access, Atomic, AtomicElement, AtomicF32, AtomicF64, HostRead, HostWrite, MemoryStats, Read,
-    Scratch, Usm, UsmKind, Write,
+    Atomic, AtomicElement, AtomicF32, AtomicF64, HostRead, HostWrite, MemoryStats, Scratch, Usm,
+    UsmKind,
 };
 pub use queue::{Priority, Queue, QueueBuilder};
 pub use simd::{SimdLevel, baseline_simd};
 pub use trace::{Times, Trace};
 pub use {bytemuck, fearless_simd, wide};
+
+/// The types by which a command names its memory. Methods of [`Usm`] make them.
+pub mod access {
+    pub use crate::command::{Each, Item, Local, PerGroup, PerItem, Rows, Tile};
+    pub use crate::memory::{Access, Read, Write};
+}
+
+/// The operations of reductions and scans.
+pub mod combine {
+    pub use crate::command::{Combine, Max, Min, Product, Sum};
+}
+
+/// Whether a [`Command`] returns an event, or waits and returns its body's result.
+pub mod mode {
+    pub use crate::command::{Mode, Run, Submit};
+}
 
 /// What built-in kernels and devices need and users must not have, such as stale memory.
 #[doc(hidden)]

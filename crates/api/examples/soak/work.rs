@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use quernel::{Queue, Result, Sum};
+use quernel::combine::Sum;
+use quernel::{Queue, Result};
 
 use crate::dice::Dice;
 use crate::server::Server;

@@ -5,7 +5,8 @@ use quernel_queue::backend;
 
 use super::Output;
 use crate::host_array::check_memory;
-use crate::{Array, DType, Fault, Result, Write};
+use crate::{Array, DType, Fault, Result};
+use quernel_queue::access::Write;
 
 /// Where a blocking call puts its first result. It shares no memory with an input.
 pub struct Out<'a> {

@@ -1,6 +1,7 @@
 //! Recording and replay.
 
-use quernel_queue::{Error, Queue, Status, Sum};
+use quernel_queue::combine::Sum;
+use quernel_queue::{Error, Queue, Status};
 
 use crate::support::*;
 

@@ -1,6 +1,7 @@
 //! Work-groups.
 
-use quernel_queue::{Error, Max, NdRange, Sum, Usm, local};
+use quernel_queue::combine::{Max, Sum};
+use quernel_queue::{Error, NdRange, Usm, local};
 
 use crate::support::*;
 

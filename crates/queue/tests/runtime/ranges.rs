@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use quernel_queue::{Device, Max, Min, Product, Queue, SimdLevel, Sum, Usm};
+use quernel_queue::combine::{Max, Min, Product, Sum};
+use quernel_queue::{Device, Queue, SimdLevel, Usm};
 
 use crate::support::*;
 

@@ -9,9 +9,8 @@ use smallvec::SmallVec;
 use super::{Body, Declared, Request, Road};
 use crate::call::arrays::{Made, no_out};
 use crate::call::{Input, Inputs, Operand, Output};
-use crate::{
-    Array, Command, Cx, DType, Event, Fault, HostArray, Queue, Read, Result, UsmKind, Write,
-};
+use crate::{Array, Command, Cx, DType, Event, Fault, HostArray, Queue, Result, UsmKind};
+use quernel_queue::access::{Read, Write};
 
 /// The memory that a command names, and what it holds.
 pub(super) struct Claimed {
