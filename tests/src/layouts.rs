@@ -22,3 +22,10 @@ pub fn layouts(shape: &[usize], repeats: bool) -> impl Strategy<Value = Layout> 
         },
     )
 }
+
+/// Memory that holds `values` under `layout`, and `filler` between them.
+pub fn laid_out<T: Copy>(values: impl Iterator<Item = T>, layout: &Layout, filler: T) -> Vec<T> {
+    let mut memory = vec![filler; layout.span().end];
+    layout.offsets().zip(values).for_each(|(offset, value)| memory[offset] = value);
+    memory
+}

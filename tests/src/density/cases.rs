@@ -109,7 +109,7 @@ pub struct Case {
     recipe: Recipe,
     pub estimate: Estimate,
     pub bandwidth: Bandwidth,
-    queries: Vec<Vec<f64>>,
+    pub queries: Vec<Vec<f64>>,
 }
 
 impl Recipe {

@@ -1,8 +1,9 @@
 use proptest::prelude::*;
-use quernel::{Queue, kde_scores};
+use quernel::{HostArray, Layout, Queue, Scalar, kde, kde_scores};
+use quernel_tests::layouts::{laid_out, layouts};
 use quernel_tests::{config, device_per_level, device_with_threads};
 
-use crate::cases::{Recipe, all_kernels, recipe};
+use crate::cases::{Cloud, Recipe, Road, all_kernels, recipe};
 
 fn check(recipe: Recipe) -> Result<(), TestCaseError> {
     let case = recipe.draw();
@@ -103,10 +104,78 @@ proptest! {
     }
 }
 
+/// A plain estimate of lopsided or small inputs, which lie in memory in any way.
+fn plain() -> impl Strategy<Value = (Recipe, Layout, Layout)> {
+    const WIDTHS: &[usize] = &[1, 1, 2, 3, 4, 5, 8, 9, 16, 17, 33];
+    let sized = |queries, points| recipe(queries, points, WIDTHS, &["gaussian"]);
+    let recipes = prop_oneof![
+        6 => sized(1..70, 1..70),
+        2 => sized(1..10, 200..5000),
+        2 => sized(200..5000, 1..10),
+        1 => sized(100..400, 100..400),
+    ];
+    recipes.prop_flat_map(|recipe| {
+        let [m, n, width] = recipe.shape;
+        let (form, weighted, bounded, rtol, road) = (0, false, false, 0.0, Road::Call);
+        let recipe = Recipe { form, weighted, bounded, rtol, road, ..recipe };
+        (Just(recipe), layouts(&[m, width], false), layouts(&[n, width], false))
+    })
+}
+
+fn check_plain<T: Scalar>(
+    recipe: Recipe,
+    layouts: [Layout; 2],
+    cast: fn(f64) -> T,
+    [least, most]: [f64; 2],
+) -> Result<(), TestCaseError> {
+    let case = recipe.draw();
+    let [x, data] =
+        [(&case.queries, &layouts[0]), (&case.estimate.data, &layouts[1])].map(|(rows, layout)| {
+            laid_out(rows.concat().into_iter().map(cast), layout, cast(f64::NAN))
+        });
+    let allowed = case.allowed();
+    for (device, log) in device_per_level().iter().flat_map(|each| [(each, false), (each, true)]) {
+        let [x, data] = [(&x, &layouts[0]), (&data, &layouts[1])]
+            .map(|(memory, layout)| HostArray::strided(memory, layout.clone()));
+        let got = kde(x, data, case.bandwidth.clone()).log(log).on(&Queue::new(device)).run()?;
+        let got = got.to_vec::<f64>()?;
+        prop_assert!(!got.iter().any(|value| value.is_nan()));
+        for &(at, [low, high]) in &allowed {
+            let highest = if high.exp() > most { f64::INFINITY } else { high.exp() + least };
+            let range = if log { low..=high } else { low.exp().min(most) - least..=highest };
+            prop_assert!(range.contains(&got[at]), "[{at}] is {} and not {range:?}", got[at]);
+        }
+    }
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 40, ..config(500) })]
+
+    #[test]
+    fn plain_estimates_match_the_reference_in_any_layout((recipe, x, data) in plain()) {
+        match recipe.single {
+            true => check_plain(recipe, [x, data], |value| value as f32, [f32::from_bits(1), f32::MAX].map(f64::from))?,
+            false => check_plain(recipe, [x, data], |value| value, [f64::from_bits(1), f64::MAX])?,
+        }
+    }
+}
+
+#[test]
+fn plain_bits_do_not_depend_on_the_threads() {
+    let values: Vec<_> = (0..150_000).map(|at| (at as f32).sin()).collect();
+    let rows = |len: usize| HostArray::new(&values[..3 * len], &[len, 3]);
+    for (m, n) in [(3, 50_000), (50_000, 3), (300, 700)] {
+        let runs = [1, 2, 3, 8].map(|threads| {
+            let queue = Queue::new(&device_with_threads(threads));
+            kde(rows(m), rows(n), 0.1).on(&queue).run().unwrap().to_vec::<f32>().unwrap()
+        });
+        assert!(runs.iter().all(|run| *run == runs[0]));
+    }
+}
+
 #[test]
 fn a_crowded_lattice_in_three_dimensions_keeps_its_tolerance() {
-    use crate::cases::{Cloud, Road};
-
     for (rtol, road, cloud) in
         [(1e-4, Road::Call, Cloud::FarClusters), (0.0, Road::LeaveOneOut, Cloud::Uniform)]
     {

@@ -3,16 +3,17 @@
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::deviations::{Centre, Deviations, binade};
-use super::products::Products;
-use super::variables::{Columns, GATHERED};
+use super::deviations::{Centres, Deviations, binade};
+use super::products::{Band, Products};
+use super::squares::LINE;
+use super::triangle::Triangle;
 use super::weights::{Mass, Weighing};
 use super::{Variables, Weights};
 use crate::reduce::Extended;
 use crate::simd::dispatch;
 
-/// The observations that the first shift is the mean of.
-const SAMPLE: usize = 16;
+/// The panels of variables that are scanned together.
+const GROUP: usize = 4;
 /// The observations of a variable that are scanned at a time.
 const SCANNED: usize = 512;
 /// How much of a mean square may be due to the shift's distance from the mean.
@@ -26,13 +27,14 @@ const MOST_PASSES: usize = 4;
 
 /// The means of some variables, and the mean products of their deviations.
 pub struct Comoments {
+    /// The number of real variables.
+    pub(super) len: usize,
     pub(super) complex: bool,
     pub(super) mass: Mass,
-    pub(super) means: Scratch<Extended>,
-    /// For each variable, the power of two that its deviations are counted in.
-    pub(super) units: Scratch<f64>,
-    /// How far each mean is from the shift that the products were summed about.
-    pub(super) offsets: Scratch<f64>,
+    /// What was subtracted from each variable before it was scaled, if anything.
+    pub(super) origins: Option<Scratch<Extended>>,
+    /// If a mean is not finite, it is the shift, and the offset is NaN.
+    pub(super) centres: Scratch<Centres>,
     pub(super) products: Products,
     /// What turns those sums into means.
     pub(super) share: f64,
@@ -40,153 +42,163 @@ pub struct Comoments {
 
 impl Comoments {
     /// Reads the variables once, or again if that was not accurate.
-    pub fn new(cx: &Cx<'_>, mut variables: Variables<'_>, weights: Weights<'_>) -> Result<Self> {
-        let (len, complex) = (variables.len(), variables.complex);
-        let weighing = Weighing::new(cx, weights, variables.observations)?;
-        let (mass, share) = (weighing.mass, 1.0 / weighing.total);
-        let (mut means, mut units) = (cx.scratch::<Extended>(len)?, cx.recycled::<f64>(len)?);
-        let mut offsets = cx.scratch::<f64>(len)?;
+    pub fn new(cx: &Cx<'_>, variables: &mut Variables<'_>, weights: &Weights<'_>) -> Result<Self> {
+        let (len, complex) = (variables.len, variables.complex);
+        let weighing = Weighing::new(cx, *weights, variables.observations)?;
+        let (mass, share, mut origins) = (weighing.mass, 1.0 / weighing.total, None);
+        let mut centres = cx.recycled::<Centres>(len.div_ceil(LINE))?;
+        centres.fill(Centres::PLAIN);
         if len == 0 || mass.total.is_zero() {
-            units.fill(1.0);
-            let products = Products::from_fn(cx, len, &|_, _| 0.0)?;
-            return Ok(Self { complex, mass, means, units, offsets, products, share: 1.0 });
+            let products = Products::Stored(Triangle::from_fn(cx, len, &|_, _| 0.0)?);
+            return Ok(Self { len, complex, mass, origins, centres, products, share: 1.0 });
         }
-        variables.anchor = weighing.heaviest;
-        let (variables, roots) = (&variables, weighing.roots.as_deref());
-        let mut centres = cx.recycled::<Centre>(len)?;
-        centres.fill(Centre { scale: 1.0, shift: 0.0 });
-        guess_shifts(cx, variables, roots, &mut centres)?;
-
-        let mut pass = 1;
-        let products = loop {
-            let products = Products::new(cx, &Deviations { variables, centres: &centres, roots })?;
-            offsets
-                .iter_mut()
-                .enumerate()
-                .for_each(|(i, offset)| *offset = products.sums(i)[0] * share);
-            let is_cramped = |i| {
-                !ROOMY.contains(&(products.sums(i)[1] * share))
-                    && (roots.is_some() || !variables.is_moderate(i))
-            };
-            let is_far = |i| {
-                let [sum, squares] = products.sums(i);
-                offsets[i] * sum > MOST_OFFSET * squares
-            };
-            if pass == 1 && rescale(cx, variables, &is_cramped, &mut centres)? {
-                guess_shifts(cx, variables, roots, &mut centres)?;
-            } else if pass < MOST_PASSES && (0..len).any(is_far) {
-                centres.iter_mut().zip(offsets.iter()).for_each(|(centre, by)| centre.shift += by);
-            } else {
-                break products;
-            }
-            pass += 1;
-        };
-        for (i, centre) in centres.iter().enumerate() {
-            units[i] = 1.0 / centre.scale;
-            let [high, low] = variables.origin(cx.simd(), i);
-            let (shift, offset, unit) = (centre.shift, offsets[i], Extended::from(units[i]));
-            means[i] = if [high, units[i]] == [0.0, 1.0] && (shift + offset).is_finite() {
-                Extended::sum_of(shift, offset)
-            } else {
-                Extended::sum_of(high, low) + unit * shift.into() + unit * offset.into()
-            };
-            if !offsets[i].is_finite() {
-                offsets[i] = f64::NAN;
-            }
+        if variables.anchor_at(weighing.heaviest) {
+            let origins = origins.insert(cx.recycled(len)?).iter_mut();
+            origins.enumerate().for_each(|(i, origin)| *origin = variables.origin(i));
         }
-        Ok(Self { complex, mass, means, units, offsets, products, share })
+        let deviations = Deviations { variables, roots: weighing.roots.as_deref(), share };
+        let mut products = Products::new(cx, &deviations, &mut centres, true)?;
+        if !dispatch!(cx.simd(), _ => is_usual(&centres, len)) {
+            mend(cx, &deviations, &mut centres, &mut products)?;
+        }
+        Ok(Self { len, complex, mass, origins, centres, products, share })
     }
 
     /// Whether there were no observations, or none with any weight.
+    #[inline]
     pub fn is_weightless(&self) -> bool {
         self.mass.total.is_zero()
     }
 
-    /// Variable `i`'s mean square deviation, in its unit.
-    pub(super) fn variance(&self, i: usize) -> f64 {
-        self.products.sums(i)[1] * self.share - self.offsets[i] * self.offsets[i]
+    /// The power of two that variable `i`'s deviations are counted in.
+    pub(super) fn unit(&self, i: usize) -> f64 {
+        1.0 / self.centres[i / LINE].scale[i % LINE]
     }
 
-    /// Fills `out` with a band of rows of the mean products of deviations, in their units,
-    /// times `factor`.
-    pub(super) fn rows(&self, cx: &Cx<'_>, first: usize, factor: f64, out: &mut [f64]) {
-        let (share, offsets) = (self.share, &*self.offsets);
-        self.products.rows(cx.simd(), first, offsets.len(), out);
-        for (row, &own) in out.chunks_mut(offsets.len()).zip(&offsets[first..]) {
-            dispatch!(cx.simd(), _ => for (value, other) in row.iter_mut().zip(offsets) {
-                *value = (*value * share - own * other) * factor;
-            });
+    pub(super) fn mean(&self, i: usize) -> Extended {
+        let (centres, unit) = (&self.centres[i / LINE], Extended::from(self.unit(i)));
+        let (shift, offset) = (centres.shift[i % LINE], centres.offset[i % LINE]);
+        let origin = self.origins.as_ref().map_or(Extended::default(), |origins| origins[i]);
+        if offset.is_nan() {
+            shift.into()
+        } else {
+            origin + unit * shift.into() + unit * offset.into()
         }
+    }
+
+    /// Variable `i`'s mean square deviation, in its unit.
+    pub(super) fn variance(&self, i: usize) -> f64 {
+        let centres = &self.centres[i / LINE];
+        centres.square[i % LINE] - centres.offset[i % LINE].powi(2)
+    }
+
+    /// Fills `out` with rows of the mean products of deviations, in their units, times `factor`.
+    ///
+    /// The `first` is the first of a panel.
+    pub(super) fn rows(
+        &self,
+        cx: &Cx<'_>,
+        first: usize,
+        factor: f64,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (centres, len, share) = (&*self.centres, self.len, self.share);
+        for (down, out) in (first / LINE..).zip(out.chunks_mut(LINE * len)) {
+            cx.check()?;
+            self.products.write(cx.simd(), Band { centres, down, len, share, factor, out });
+        }
+        Ok(())
     }
 }
 
-/// Sets each shift to the weighted mean of the anchor and a few other observations.
-///
-/// Measured from the anchor, that mean is exact for a constant.
-fn guess_shifts(
-    cx: &Cx<'_>,
-    variables: &Variables<'_>,
-    roots: Option<&[f64]>,
-    centres: &mut [Centre],
-) -> Result<()> {
-    let (level, anchor, len) = (cx.simd(), variables.anchor, SAMPLE.min(variables.observations));
-    let sample = Columns { first: 0, step: variables.observations / len, len };
-    let weight = |at: usize| roots.map_or(1.0, |roots| roots[at] * roots[at]);
-    let mut shares = [0.0; SAMPLE];
-    (0..len).for_each(|at| shares[at] = weight(at * sample.step));
-    let total = weight(anchor) + shares.iter().sum::<f64>();
-    shares.iter_mut().for_each(|share| *share /= total);
-    let (rows, mut staging) = (0..centres.len(), cx.recycled(GATHERED.min(centres.len()) * len)?);
-    if anchor != 0 {
-        let column = (anchor..anchor + 1).into();
-        variables.read(level, rows.clone(), column, &mut staging, &mut |i, value| {
-            centres[i].shift = value[0] * centres[i].scale;
-        })?;
+#[inline(always)]
+fn is_far(offset: f64, square: f64) -> bool {
+    offset * offset > MOST_OFFSET * square
+}
+
+/// Whether the first `len` variables all have roomy squares, about shifts that are near their means.
+#[inline(always)]
+fn is_usual(centres: &[Centres], len: usize) -> bool {
+    let mut all = true;
+    for (panel, Centres { offset, square, .. }) in centres.iter().enumerate() {
+        for i in 0..LINE {
+            let is_roomy = (square[i] >= ROOMY.start) & (square[i] < ROOMY.end);
+            all &= is_roomy & !is_far(offset[i], square[i]) | (panel * LINE + i >= len);
+        }
     }
-    variables.read(level, rows, sample, &mut staging, &mut |i, values| {
-        let scale = centres[i].scale;
-        let start = if anchor == 0 { values[0] * scale } else { centres[i].shift };
-        let terms =
-            values.iter().zip(&shares).map(|(value, share)| (value * scale - start) * share);
-        centres[i].shift = start + terms.sum::<f64>();
-    })
+    all
+}
+
+/// Makes the pass again for as long as a better scale or shift is called for.
+fn mend(
+    cx: &Cx<'_>,
+    deviations: &Deviations<'_>,
+    centres: &mut [Centres],
+    products: &mut Products,
+) -> Result<()> {
+    for pass in 1..MOST_PASSES {
+        let is_rescaled = pass == 1 && rescale(cx, deviations, centres)?;
+        if !is_rescaled {
+            let any_far = |all: &Centres| (0..LINE).any(|i| is_far(all.offset[i], all.square[i]));
+            if !centres.iter().any(any_far) {
+                break;
+            }
+            for Centres { shift, offset, .. } in &mut *centres {
+                shift.iter_mut().zip(offset).for_each(|(shift, by)| *shift += *by);
+            }
+        }
+        // The last pass's memory is free for the next.
+        *products = Products::Stored(Triangle::from_fn(cx, 0, &|_, _| 0.0)?);
+        *products = Products::new(cx, deviations, centres, is_rescaled)?;
+    }
+    for Centres { shift, offset, .. } in centres {
+        for (shift, offset) in shift.iter_mut().zip(offset).filter(|(_, by)| !by.is_finite()) {
+            *shift += std::mem::replace(offset, f64::NAN);
+        }
+    }
+    Ok(())
 }
 
 /// Gives a scale to each cramped variable that is finite and not constant. Says whether any got one.
-fn rescale(
-    cx: &Cx<'_>,
-    variables: &Variables<'_>,
-    is_cramped: &(dyn Fn(usize) -> bool + Sync),
-    centres: &mut [Centre],
-) -> Result<bool> {
-    if !(0..centres.len()).any(is_cramped) {
+fn rescale(cx: &Cx<'_>, deviations: &Deviations<'_>, centres: &mut [Centres]) -> Result<bool> {
+    let (variables, is_weighted) = (deviations.variables, deviations.roots.is_some());
+    let is_cramped = |centres: &Centres, i: usize| {
+        i < variables.len
+            && !ROOMY.contains(&centres.square[i % LINE])
+            && (is_weighted || !variables.is_moderate(i))
+    };
+    if !(0..variables.len).any(|i| is_cramped(&centres[i / LINE], i)) {
         return Ok(false);
     }
-    let scan = |staging: &mut Scratch<f64>, (group, centres): (usize, &mut [Centre])| {
-        let mut cramped = (group * GATHERED..).take(centres.len()).filter(|&i| is_cramped(i));
+    let scan = |staging: &mut Scratch<f64>, (group, centres): (usize, &mut [Centres])| {
+        let (base, count) = (group * GROUP * LINE, centres.len() * LINE);
+        let mut cramped = (0..count).filter(|&at| is_cramped(&centres[at / LINE], base + at));
         let Some(top) = cramped.next() else { return Ok(()) };
-        let rows = top..cramped.last().unwrap_or(top) + 1;
-        let (mut largest, mut varies) = ([0; GATHERED], [false; GATHERED]);
+        let rows = top..cramped.next_back().unwrap_or(top) + 1;
+        let (mut largest, mut varies) = ([0; GROUP * LINE], [false; GROUP * LINE]);
         for first in (0..variables.observations).step_by(SCANNED) {
             cx.check()?;
-            let columns = (first..variables.observations.min(first + SCANNED)).into();
-            variables.read(cx.simd(), rows.clone(), columns, staging, &mut |i, values| {
-                let at = i % GATHERED;
-                let (top, differs) = dispatch!(cx.simd(), _ => survey(values, centres[at].shift));
+            let columns = first..variables.observations.min(first + SCANNED);
+            let depth = columns.len();
+            variables.read(cx.simd(), base + rows.start..base + rows.end, columns.into(), staging);
+            for (at, values) in rows.clone().zip(staging.chunks(depth)) {
+                let shift = centres[at / LINE].shift[at % LINE];
+                let (top, differs) = dispatch!(cx.simd(), _ => survey(values, shift));
                 (largest[at], varies[at]) = (largest[at].max(top), varies[at] | differs);
-            })?;
+            }
         }
-        for at in rows.filter(|&i| is_cramped(i)).map(|i| i % GATHERED) {
-            let largest = f64::from_bits(largest[at]);
-            if varies[at] && largest.is_finite() {
-                centres[at].scale = binade((RESCALED / binade(largest)).min(1e300));
+        for at in rows {
+            let (largest, centres) = (f64::from_bits(largest[at]), &mut centres[at / LINE]);
+            if varies[at] && largest.is_finite() && is_cramped(centres, base + at) {
+                centres.scale[at % LINE] = binade((RESCALED / binade(largest)).min(1e300));
             }
         }
         Ok(())
     };
-    let staging = || cx.recycled(GATHERED * SCANNED);
-    cx.for_each_with(centres.chunks_mut(GATHERED).enumerate(), staging, scan)?;
-    Ok(centres.iter().any(|centre| centre.scale != 1.0))
+    let staging =
+        || cx.recycled(variables.len.min(GROUP * LINE) * variables.observations.min(SCANNED));
+    cx.for_each_with(centres.chunks_mut(GROUP).enumerate(), staging, scan)?;
+    Ok(centres.iter().any(|centres| centres.scale != [1.0; LINE]))
 }
 
 /// The bits of the largest magnitude, with NaN above all, and whether any value is not `usual`.

@@ -8,9 +8,11 @@
 
 mod comoments;
 mod deviations;
+mod dots;
 mod factors;
 mod finish;
 mod products;
+mod squares;
 pub mod state;
 mod triangle;
 mod variables;

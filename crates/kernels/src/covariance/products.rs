@@ -1,51 +1,99 @@
 //! The sums of products of deviations, in whichever form is cheaper.
 
+use fearless_simd::f64x8;
 use quernel_queue::{Cx, Result};
 
-use super::deviations::Deviations;
+use super::deviations::{Centres, Deviations};
 use super::factors::Factors;
+use super::squares::{LINE, vector};
 use super::triangle::Triangle;
-use crate::simd::Level;
+use crate::simd::{Level, Simd, SimdBase, SimdFloat, dispatch, prefetch};
 
-/// The rows that are best asked for together.
-pub(super) const BAND: usize = 4;
+/// How far along a row its memory is asked for, in bytes.
+const AHEAD: usize = 512;
 
-/// A symmetric matrix, and a sum for each of its rows.
+/// A symmetric matrix.
 pub(super) enum Products {
     Stored(Triangle),
     Factored(Factors),
 }
 
 impl Products {
-    /// Multiplies every pair of variables. There is at least one variable and one observation.
-    pub fn new(cx: &Cx<'_>, deviations: &Deviations<'_>) -> Result<Self> {
-        if Factors::suit(deviations.variables) {
-            return Factors::new(cx, deviations).map(Self::Factored);
-        }
-        Triangle::new(cx, deviations).map(Self::Stored)
-    }
-
-    /// A matrix of `len` rows whose sums are zero, with `entry(i, j)` where `j <= i`.
-    pub fn from_fn(cx: &Cx<'_>, len: usize, entry: &dyn Fn(usize, usize) -> f64) -> Result<Self> {
-        Triangle::from_fn(cx, len, entry).map(Self::Stored)
-    }
-
-    /// The sum of variable `i`'s deviations, and that of their squares.
+    /// Multiplies every pair of variables, and sets the `centres`' offsets and squares.
+    ///
+    /// There is at least one variable and one observation. If it `guesses`, it first sets the shifts.
     #[inline]
-    pub fn sums(&self, i: usize) -> [f64; 2] {
+    pub fn new(
+        cx: &Cx<'_>,
+        deviations: &Deviations<'_>,
+        centres: &mut [Centres],
+        guesses: bool,
+    ) -> Result<Self> {
+        if Factors::suit(deviations.variables) {
+            return Factors::new(cx, deviations, centres, guesses).map(Self::Factored);
+        } else if guesses {
+            deviations.guess_shifts(cx, centres)?;
+        }
+        Triangle::new(cx, deviations, centres).map(Self::Stored)
+    }
+
+    /// About the nanoseconds that it takes to write a square.
+    #[inline]
+    pub fn cost(&self) -> usize {
         match self {
-            Self::Stored(triangle) => triangle.sums(i),
-            Self::Factored(factors) => factors.sums(i),
+            Self::Stored(_) => 16,
+            Self::Factored(factors) => 14 + factors.depth,
         }
     }
 
-    /// Fills `out` with at most a [`BAND`] of rows of `len`, from row `first`.
-    pub fn rows(&self, level: Level, first: usize, len: usize, out: &mut [f64]) {
+    pub fn write(&self, level: Level, mut band: Band<'_>) {
         match self {
-            Self::Stored(triangle) => {
-                (first..).zip(out.chunks_mut(len)).for_each(|(i, row)| triangle.row(i, row));
+            Self::Stored(triangle) => dispatch!(level, simd => triangle.write(simd, &mut band)),
+            Self::Factored(factors) => dispatch!(level, simd => factors.write(simd, &mut band)),
+        }
+    }
+}
+
+/// The rows of one panel of variables, as `factor` times the mean products about the means.
+pub(super) struct Band<'a> {
+    pub centres: &'a [Centres],
+    /// The number of the panel.
+    pub down: usize,
+    /// The variables in all.
+    pub len: usize,
+    /// What turns a sum into a mean.
+    pub share: f64,
+    pub factor: f64,
+    pub out: &'a mut [f64],
+}
+
+impl Band<'_> {
+    /// Writes a square. The last overruns each row, so it must come before the first.
+    #[inline(always)]
+    pub fn write<S: Simd>(&mut self, simd: S, across: usize, mut sums: [f64x8<S>; LINE]) {
+        let Self { centres, down, len, share, factor, .. } = *self;
+        let (own, others) = (&centres[down].offset, vector(simd, &centres[across].offset));
+        for i in 0..LINE {
+            sums[i] = sums[i].mul_sub(share, others * own[i]) * factor;
+        }
+        let out = &mut self.out[across * LINE..];
+        if let Some(out) = out.get_mut(..(LINE - 1) * len + LINE) {
+            for (i, sum) in sums.iter().enumerate() {
+                let out = &mut out[i * len..i * len + LINE];
+                prefetch(simd, bytemuck::cast_slice(out), AHEAD);
+                sum.store_slice(out);
             }
-            Self::Factored(factors) => factors.rows(level, first, len, out),
+            return;
+        }
+        let mut square = [[0.0; LINE]; LINE];
+        for i in 0..LINE {
+            sums[i].store_slice(&mut square[i]);
+        }
+        for (line, start) in square.iter().zip((0..out.len()).step_by(len)) {
+            match out[start..].first_chunk_mut() {
+                Some(out) => *out = *line,
+                None => out[start..].iter_mut().zip(line).for_each(|(out, value)| *out = *value),
+            }
         }
     }
 }

@@ -8,8 +8,10 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::Comoments;
-use super::deviations::binade;
-use super::products::{BAND, Products};
+use super::deviations::{Centres, binade};
+use super::products::Products;
+use super::squares::LINE;
+use super::triangle::Triangle;
 use super::weights::Mass;
 use crate::reduce::Extended;
 
@@ -81,17 +83,16 @@ impl Comoments {
     /// Fills `state`, which has the [`words`] for these variables and at most one more.
     pub fn store(&self, cx: &Cx<'_>, state: &mut [f64]) -> Result<()> {
         let (means, products) = begin(state, self.mass);
-        means.copy_from_slice(&self.means);
-        let (len, mut band) = (means.len(), cx.recycled(BAND * means.len())?);
+        means.iter_mut().enumerate().for_each(|(i, mean)| *mean = self.mean(i));
+        let (len, mut band) = (means.len(), cx.recycled(LINE * means.len())?);
         for i in 0..len {
-            if i % BAND == 0 {
-                cx.check()?;
-                self.rows(cx, i, 1.0, &mut band[..BAND.min(len - i) * len]);
+            if i % LINE == 0 {
+                self.rows(cx, i, 1.0, &mut band[..LINE.min(len - i) * len])?;
             }
-            let row = &band[i % BAND * len..];
-            let factor = self.mass.total * self.units[i].into();
+            let row = &band[i % LINE * len..];
+            let factor = self.mass.total * self.unit(i).into();
             for (j, product) in products[row_start(i)..][..=i].iter_mut().enumerate() {
-                *product = Extended::from(row[j]) * self.units[j].into() * factor;
+                *product = Extended::from(row[j]) * self.unit(j).into() * factor;
             }
         }
         Ok(())
@@ -99,16 +100,21 @@ impl Comoments {
 
     /// The comoments that a state holds.
     pub fn restore(cx: &Cx<'_>, state: &[f64], complex: bool) -> Result<Self> {
-        let (mass, stored_means, sums) = split(state);
-        let len = stored_means.len();
-        let (mut means, mut units) = (cx.recycled(len)?, cx.recycled::<f64>(len)?);
-        means.copy_from_slice(stored_means);
-        for (i, unit) in units.iter_mut().enumerate() {
-            *unit = binade((sums[row_start(i) + i] / mass.total).sqrt().min(f64::MAX));
+        let (mass, means, sums) = split(state);
+        let len = means.len();
+        let (mut origins, mut centres) = (cx.recycled(len)?, cx.recycled(len.div_ceil(LINE))?);
+        origins.copy_from_slice(means);
+        centres.fill(Centres::PLAIN);
+        for i in 0..len {
+            let (square, centres) = (sums[row_start(i) + i] / mass.total, &mut centres[i / LINE]);
+            let scale = 1.0 / binade(square.sqrt().min(f64::MAX));
+            centres.scale[i % LINE] = scale;
+            centres.square[i % LINE] = (square * scale.into() * scale.into()).to_f64();
         }
-        let products = Products::from_fn(cx, len, &|i, j| {
-            (sums[row_start(i) + j] / mass.total / units[i].into() / units[j].into()).to_f64()
-        })?;
-        Ok(Self { complex, mass, means, units, offsets: cx.scratch(len)?, products, share: 1.0 })
+        let scale = |i: usize| Extended::from(centres[i / LINE].scale[i % LINE]);
+        let products = Products::Stored(Triangle::from_fn(cx, len, &|i, j| {
+            (sums[row_start(i) + j] / mass.total * scale(i) * scale(j)).to_f64()
+        })?);
+        Ok(Self { len, complex, mass, origins: Some(origins), centres, products, share: 1.0 })
     }
 }

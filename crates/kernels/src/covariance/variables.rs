@@ -1,19 +1,18 @@
 //! The input as rows of real numbers, one row a variable, whatever its type and strides.
 
+use std::iter::once;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use quernel_queue::Result;
 
+use crate::packing::{Grid, Matrix};
+use crate::reduce::Extended;
 use crate::simd::{Level, dispatch};
-use crate::{Element, Layout, Source, View};
+use crate::{Source, View};
 
-/// The most variables that are gathered at a time.
-pub(super) const GATHERED: usize = 32;
-
-/// The side of the squares that are transposed in registers.
-const SQUARE: usize = 16;
+/// Measured from an integer under this, no other loses more to `f64` than its difference would.
+const NEAR: u64 = 1 << 52;
 
 /// A 2-D input whose rows are variables and whose columns are observations.
 #[derive(Clone, Copy)]
@@ -30,25 +29,23 @@ pub enum Samples<'a> {
     ComplexDouble(View<'a, Complex<f64>>),
 }
 
-#[derive(Clone, Copy)]
-enum Reader<'a> {
-    Real(Source<'a, f64>),
-    /// The bits, and those to flip so that they are in order as unsigned numbers.
-    Integer(Source<'a, u64>, u64),
-}
-
 /// Consecutive variables that lie in one memory.
+#[derive(Clone, Copy)]
 struct Part<'a> {
-    reader: Reader<'a>,
-    len: usize,
-    strides: [isize; 2],
-    offset: usize,
+    matrix: Matrix<'a, f64>,
+    /// If they are to be centred as integers: their bits, and those to flip so that they are in
+    /// order as unsigned numbers.
+    integers: Option<(&'a [u64], u64)>,
 }
 
 impl Part<'_> {
-    fn position(&self, row: usize, column: usize) -> usize {
-        let [down, across] = self.strides;
-        self.offset.wrapping_add_signed(row as isize * down + column as isize * across)
+    #[inline]
+    fn block(&self, rows: Range<usize>, columns: Columns) -> Matrix<'_, f64> {
+        let Matrix { source, strides: [down, across], .. } = self.matrix;
+        let (start, shape) =
+            (self.matrix.position(rows.start, columns.first), [rows.len(), columns.len]);
+        let strides = [down, across.wrapping_mul(columns.step as isize)];
+        Matrix { source, start, shape, strides, ..self.matrix }
     }
 }
 
@@ -68,173 +65,180 @@ impl From<Range<usize>> for Columns {
 
 /// The real variables of one or more inputs with equally many observations.
 pub struct Variables<'a> {
-    parts: Vec<Part<'a>>,
+    first: Part<'a>,
+    others: Vec<Part<'a>>,
+    pub(super) len: usize,
     pub(super) observations: usize,
     pub(super) complex: bool,
-    /// The observation that 64-bit integers are measured from.
+    /// The observation that shifts and 64-bit integers are measured from.
     pub(super) anchor: usize,
 }
 
 impl<'a> Variables<'a> {
-    /// The rows of each input in turn. There is at least one input.
-    pub fn new(inputs: &[Samples<'a>]) -> Self {
-        let (mut parts, mut imaginary, mut observations) = (Vec::new(), Vec::new(), 0);
-        let complex = inputs.iter().any(|samples| {
-            matches!(samples, Samples::ComplexSingle(_) | Samples::ComplexDouble(_))
-        });
-        for &samples in inputs {
-            let (reader, layout, width) = samples.reals();
-            let (len, offset) = (layout.shape()[0], layout.offset() * width);
-            let strides = [0, 1].map(|axis| layout.strides()[axis].wrapping_mul(width as isize));
-            parts.push(Part { reader, len, strides, offset });
-            if width == 2 {
-                imaginary.push(Part { reader, len, strides, offset: offset + 1 });
-            } else if complex {
-                let zero = Reader::Real(Source::new(View { data: &[0.0], layout }));
-                imaginary.push(Part { reader: zero, len, strides: [0, 0], offset: 0 });
-            }
-            observations = layout.shape()[1];
+    /// The rows of `first`, and then those of any `second`.
+    #[inline]
+    pub fn new(first: Samples<'a>, second: Option<Samples<'a>>) -> Self {
+        let (part, complex) = first.part();
+        let [len, observations] = part.matrix.shape;
+        let mut variables =
+            Self { first: part, others: Vec::new(), len, observations, complex, anchor: 0 };
+        if complex || second.is_some() {
+            variables.add_parts(second);
         }
-        parts.extend(imaginary);
-        Self { parts, observations, complex, anchor: 0 }
+        variables
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.parts.iter().map(|part| part.len).sum()
+    /// Adds the `second` input's real parts, and then all the imaginary parts if there are any.
+    fn add_parts(&mut self, second: Option<Samples<'a>>) {
+        let inputs = [Some((self.first, self.complex)), second.map(Samples::part)];
+        self.others.extend(inputs[1].map(|(part, _)| part));
+        self.complex = inputs.iter().flatten().any(|&(_, is_complex)| is_complex);
+        for (Part { matrix, .. }, is_complex) in
+            inputs.into_iter().flatten().filter(|_| self.complex)
+        {
+            let zero = Source::new(View { data: &[0.0], layout: matrix.source.layout() });
+            let matrix = match is_complex {
+                true => Matrix { start: matrix.start + 1, ..matrix },
+                false => Matrix::at(zero, 0, matrix.shape, [0, 0]),
+            };
+            self.others.push(Part { matrix, integers: None });
+        }
+        self.len = self.parts().map(|part| part.matrix.shape[0]).sum();
+    }
+
+    /// Sets the anchor. Says whether any integers are so large that they must be measured from it.
+    #[inline]
+    pub(super) fn anchor_at(&mut self, anchor: usize) -> bool {
+        self.anchor = anchor;
+        for Part { matrix, integers } in once(&mut self.first).chain(&mut self.others) {
+            integers.take_if(|&mut (bits, flip)| {
+                let is_near =
+                    |row| (bits[matrix.position(row, anchor)] ^ flip).abs_diff(flip) < NEAR;
+                (0..matrix.shape[0]).all(is_near)
+            });
+        }
+        self.parts().any(|part| part.integers.is_some())
+    }
+
+    #[inline]
+    fn parts(&self) -> impl Iterator<Item = &Part<'a>> {
+        once(&self.first).chain(&self.others)
     }
 
     /// The part that holds a variable, and its row there.
+    #[inline]
     fn find(&self, mut variable: usize) -> (&Part<'a>, usize) {
-        for part in &self.parts {
-            if variable < part.len {
+        for part in self.parts() {
+            if variable < part.matrix.shape[0] {
                 return (part, variable);
             }
-            variable -= part.len;
+            variable -= part.matrix.shape[0];
         }
         unreachable!("there are that many variables")
     }
 
     /// Whether a variable's type keeps the squares of its deviations far inside the range of `f64`.
     pub(super) fn is_moderate(&self, variable: usize) -> bool {
-        !matches!(self.find(variable).0.reader, Reader::Real(source) if source.native().is_some())
+        self.find(variable).0.matrix.source.native().is_none()
     }
 
-    /// What [`read`](Self::read) subtracts from a variable, as a sum of two numbers.
-    #[inline]
-    pub(super) fn origin(&self, level: Level, variable: usize) -> [f64; 2] {
+    /// What is subtracted from a variable as it is read.
+    pub(super) fn origin(&self, variable: usize) -> Extended {
         let (part, row) = self.find(variable);
-        let Reader::Integer(source, flip) = part.reader else { return [0.0; 2] };
-        let mut bits = [0];
-        source.gather(level, part.position(row, self.anchor), 1, &mut bits);
-        let value = i128::from(bits[0] ^ flip) - i128::from(flip);
-        [value as f64, (value - value as f64 as i128) as f64]
+        let Some((bits, flip)) = part.integers else { return Extended::default() };
+        let value =
+            i128::from(bits[part.matrix.position(row, self.anchor)] ^ flip) - i128::from(flip);
+        Extended::sum_of(value as f64, (value - value as f64 as i128) as f64)
     }
 
-    /// Hands `visit` the number and some values of each variable in `rows`.
-    ///
-    /// `staging` holds the `columns` of [`GATHERED`] variables, or of all.
-    pub(super) fn read(
-        &self,
+    /// Whether each observation's values lie together.
+    #[inline]
+    pub(super) fn is_columnar(&self) -> bool {
+        self.others.is_empty() && self.first.integers.is_none() && self.first.matrix.is_columnar
+    }
+
+    /// How much staging [`grid`](Self::grid) needs for a block of consecutive observations of this size.
+    #[inline]
+    pub(super) fn staging(&self, size: usize) -> usize {
+        if self.others.is_empty()
+            && self.first.integers.is_none()
+            && self.first.matrix.is_in_place()
+        {
+            0
+        } else {
+            size
+        }
+    }
+
+    /// Some values of the variables in `rows`: in place if possible, else in `staging`.
+    #[inline]
+    pub(super) fn grid<'b>(
+        &'b self,
         level: Level,
         rows: Range<usize>,
         columns: Columns,
-        staging: &mut [f64],
-        visit: &mut dyn FnMut(usize, &[f64]),
-    ) -> Result<()> {
-        let mut base = 0;
-        for part in &self.parts {
-            let own = rows.start.saturating_sub(base)..rows.end.saturating_sub(base).min(part.len);
-            let strides = [part.strides[0], part.strides[1].wrapping_mul(columns.step as isize)];
-            for top in own.clone().step_by(GATHERED) {
-                let group = top..own.end.min(top + GATHERED);
-                if let Reader::Real(source) = part.reader
-                    && strides[1] == 1
-                {
-                    for row in group {
-                        let start = part.position(row, columns.first);
-                        visit(base + row, source.run(level, start, 1, columns.len, staging));
-                    }
-                    continue;
-                }
-                let start = part.position(top, columns.first);
-                let layout = Layout::new(&[group.len(), columns.len], &strides, start)?;
-                if let Reader::Real(source) = part.reader
-                    && let Some(convert) = source.untyped().convert
-                    && source.untyped().stored < size_of::<f64>()
-                    && strides[0] == 1
-                    && group.len().min(columns.len) >= SQUARE
-                {
-                    // Converting on the way would leave too few rows in hand to transpose.
-                    let (line, rest) = staging.split_at_mut(columns.len);
-                    let stored = as_stored(level, source.with_layout(&layout), rest);
-                    for (row, values) in
-                        group.clone().zip(stored.chunks(stored.len() / group.len()))
-                    {
-                        convert(level, values, cast_slice_mut(line));
-                        visit(base + row, line);
-                    }
-                    continue;
-                }
-                let lines = &mut staging[..group.len() * columns.len];
-                match part.reader {
-                    Reader::Real(source) => {
-                        source.with_layout(&layout).gather_flat(level, 0, lines)
-                    }
-                    Reader::Integer(source, _) => {
-                        source.with_layout(&layout).gather_flat(level, 0, cast_slice_mut(lines));
-                    }
-                }
-                for (row, line) in group.zip(lines.chunks_exact_mut(columns.len)) {
-                    if let Reader::Integer(source, flip) = part.reader {
-                        let mut origin = [0];
-                        source.gather(level, part.position(row, self.anchor), 1, &mut origin);
-                        dispatch!(level, _ => measure_from(origin[0] ^ flip, flip, line));
-                    }
-                    visit(base + row, line);
-                }
-            }
-            base += part.len;
+        staging: &'b mut [f64],
+    ) -> Grid<'b, f64> {
+        let (part, top) = self.find(rows.start);
+        if top + rows.len() <= part.matrix.shape[0] && part.integers.is_none() {
+            return part.block(top..top + rows.len(), columns).grid(level, staging);
         }
-        Ok(())
+        let shape = [rows.len(), columns.len];
+        self.read(level, rows, columns, staging);
+        Grid::dense(staging, shape, false)
+    }
+
+    /// Copies them to `out`, one variable after another.
+    pub(super) fn read(
+        &self,
+        level: Level,
+        mut rows: Range<usize>,
+        columns: Columns,
+        mut out: &mut [f64],
+    ) {
+        while !rows.is_empty() {
+            let (part, top) = self.find(rows.start);
+            let count = rows.len().min(part.matrix.shape[0] - top);
+            let (block, lines) =
+                (part.block(top..top + count, columns), out.split_at_mut(count * columns.len));
+            if let Some((data, flip)) = part.integers {
+                let bits = Source::<u64>::new(View { data, layout: block.source.layout() });
+                Matrix::at(bits, block.start, block.shape, block.strides)
+                    .read(level, cast_slice_mut(lines.0));
+                for (row, line) in (top..).zip(lines.0.chunks_exact_mut(columns.len)) {
+                    let origin = data[part.matrix.position(row, self.anchor)] ^ flip;
+                    dispatch!(level, _ => measure_from(origin, flip, line));
+                }
+            } else {
+                block.read(level, lines.0);
+            }
+            (rows.start, out) = (rows.start + count, lines.1);
+        }
     }
 }
 
 impl<'a> Samples<'a> {
-    /// The memory as real numbers, the layout, and how many of those numbers an element takes.
-    fn reals(self) -> (Reader<'a>, &'a Layout, usize) {
-        match self {
-            Self::Real(source) => (Reader::Real(source), source.layout(), 1),
-            Self::Signed(View { data, layout }) => {
-                let source = Source::new(View::<u64> { data: cast_slice(data), layout });
-                (Reader::Integer(source, 1 << 63), layout, 1)
-            }
-            Self::Unsigned(view) => (Reader::Integer(Source::new(view), 0), view.layout, 1),
+    /// The real parts, and whether each is followed by an imaginary one.
+    #[inline]
+    fn part(self) -> (Part<'a>, bool) {
+        let (source, integers, width) = match self {
+            Self::Real(source) => (source, None, 1),
+            Self::Signed(view) => (Source::new(view), Some((cast_slice(view.data), 1 << 63)), 1),
+            Self::Unsigned(view) => (Source::new(view), Some((view.data, 0)), 1),
             Self::ComplexSingle(View { data, layout }) => {
-                let source = Source::new(View::<f32> { data: cast_slice(data), layout });
-                (Reader::Real(source), layout, 2)
+                (Source::new(View::<f32> { data: cast_slice(data), layout }), None, 2)
             }
             Self::ComplexDouble(View { data, layout }) => {
-                let source = Source::new(View::<f64> { data: cast_slice(data), layout });
-                (Reader::Real(source), layout, 2)
+                (Source::new(View::<f64> { data: cast_slice(data), layout }), None, 2)
             }
-        }
+        };
+        let matrix = Matrix::new(source);
+        let strides = matrix.strides.map(|stride| stride.wrapping_mul(width as isize));
+        (
+            Part { matrix: Matrix { start: matrix.start * width, strides, ..matrix }, integers },
+            width == 2,
+        )
     }
-}
-
-/// The elements of a type narrower than `f64`, unconverted and in row-major order.
-fn as_stored<'b>(level: Level, source: Source<'_, f64>, room: &'b mut [f64]) -> &'b [u8] {
-    fn gather<T: Element>(level: Level, bytes: &[u8], layout: &Layout, out: &mut [u8]) {
-        let source = Source::<T>::new(View::<T> { data: cast_slice(bytes), layout });
-        source.gather_flat(level, 0, cast_slice_mut(out));
-    }
-    let (bytes, size, layout) = (source.untyped().bytes, source.untyped().stored, source.layout());
-    let out = &mut cast_slice_mut(room)[..layout.len() * size];
-    match size {
-        1 => gather::<u8>(level, bytes, layout, out),
-        2 => gather::<u16>(level, bytes, layout, out),
-        _ => gather::<u32>(level, bytes, layout, out),
-    }
-    out
 }
 
 /// Replaces the bits of integers with their differences from `origin`, rounded once.

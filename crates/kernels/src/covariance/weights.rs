@@ -84,11 +84,16 @@ impl Weighing {
     }
 
     /// Checks the weights of `len` observations.
+    #[inline]
     pub fn new(cx: &Cx<'_>, weights: Weights<'_>, len: usize) -> Result<Self> {
         if weights.frequencies.is_none() && weights.reliabilities.is_none() {
             let mass = Mass::of_count(len);
             return Ok(Self { roots: None, total: len as f64, heaviest: 0, mass });
         }
+        Self::of_given(cx, weights, len)
+    }
+
+    fn of_given(cx: &Cx<'_>, weights: Weights<'_>, len: usize) -> Result<Self> {
         let mut roots = cx.recycled::<f64>(len.next_multiple_of(LANES))?;
         let mut chunks = cx.scratch::<Chunk>(len.div_ceil(CHUNK))?;
         let room = CHUNK.min(roots.len());

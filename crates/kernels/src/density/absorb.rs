@@ -5,7 +5,7 @@ use super::kernel::QUARTER_SINE;
 use super::powers::{FARTHEST, Powers};
 use super::rung::{CHAIN, Form};
 use super::terms::{Sum, Terms};
-use super::tile::{QUAD, STRETCH, Tile, Total, Upcoming};
+use super::tile::{QUAD, STRETCH, Tile, Total};
 use crate::pair::GROUP;
 use crate::simd::math::Floats;
 use crate::simd::{
@@ -24,7 +24,6 @@ pub(super) struct Block<'a, T> {
     pub tags: &'a [T],
     /// The number of the first point.
     pub first: usize,
-    pub upcoming: Upcoming<'a>,
 }
 
 /// Adds the terms of `block` to the sums of the queries that `who` lists.
@@ -37,7 +36,7 @@ pub(super) fn absorb<T: Float>(
     block: Block<'_, T>,
     tile: &mut Tile<T>,
 ) {
-    let (is_gaussian, mut upcoming) = (terms.kernel == Kernel::Gaussian, block.upcoming);
+    let is_gaussian = terms.kernel == Kernel::Gaussian;
     for quad in who.chunks(QUAD) {
         let mut totals = [Total::new(Powers::new(level, 1.0, 0.0)); QUAD];
         let mut start = 0;
@@ -67,17 +66,11 @@ pub(super) fn absorb<T: Float>(
                     total.powers =
                         Powers::new(level, terms.slope, sums[usize::from(query)].reference);
                 }
-                tile.run(
-                    level,
-                    terms,
-                    (queries, quad),
-                    (lines, tags),
-                    (&mut totals, &mut upcoming),
-                );
+                tile.run(level, terms, (queries, quad), (lines, tags), &mut totals);
                 continue;
             }
             let starts = if is_gaussian { tags } else { &[] };
-            tile.run(level, terms, (queries, quad), (lines, starts), (&mut [], &mut upcoming));
+            tile.measure(level, terms, (queries, quad), (lines, starts));
             dispatch!(level, simd => for ((&query, line), total) in quad.iter().zip(&mut tile.0).zip(&mut totals) {
                 let sum = &mut sums[usize::from(query)];
                 if let Some(own) = line.get_mut(sum.own.wrapping_sub(first)) {

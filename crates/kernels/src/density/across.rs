@@ -13,6 +13,7 @@ use super::terms::Terms;
 use super::tile::{QUAD, STRETCH, Tile, pack};
 use super::weights::Weights;
 use crate::Source;
+use crate::packing::Grid;
 use crate::pair::GROUP;
 use crate::simd::math::{Floats, power_of_two, rounder_of};
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, dispatch};
@@ -59,7 +60,7 @@ pub(super) fn sum<T: Float>(
             totals.fill(T::zero());
             let (panels, (totals, lost)) =
                 (&mut panels[..padded * width], totals.split_at_mut(padded));
-            pack(level, queries, width, panels);
+            pack(level, Grid::of_rows(queries, width), panels);
             for (points, tags) in points.chunks(QUAD * width).zip(tags.chunks(QUAD)) {
                 cx.check()?;
                 tile.measure(level, &terms, (points, &[0, 1, 2, 3][..tags.len()]), (panels, &[]));

@@ -1,5 +1,7 @@
 //! How the error that a result may have is shared out.
 
+use super::rounding::Rounding;
+
 /// Larger tolerances would gain nothing.
 const MOST_RTOL: f64 = 0.05;
 
@@ -16,6 +18,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
+    #[inline]
     pub fn new(rtol: f64, single: bool, reflected: bool) -> Self {
         let usual = if single { 1e-5 } else { 1e-12 };
         let total = rtol.clamp(usual, MOST_RTOL);
@@ -32,6 +35,14 @@ impl Budget {
     #[inline]
     pub fn hardest(&self, deepest: f64, level: f64) -> f64 {
         if self.grows { deepest.min(level.max(0.0) + 1.0) } else { deepest }
+    }
+
+    /// The magnitude of the log densities under which `rounding` is too much, if there is one. The
+    /// log density is 0 at the depth `level`, and the tolerance grows.
+    #[inline]
+    pub fn doubt(&self, rounding: &Rounding, level: f64) -> Option<f64> {
+        let nats = rounding.at(0.0, level) / (self.rounding - rounding.per_nat());
+        (nats > 1.0).then_some(nats)
     }
 
     /// How far, in bandwidths, a query may be moved unnoticed.

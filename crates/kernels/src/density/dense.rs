@@ -6,11 +6,12 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::absorb::{Block, MOST_GROUPS, absorb};
-use super::points::CHUNK;
+use super::points::{CHUNK, all_finite};
 use super::rung::{CHAIN, Form};
 use super::terms::{Sum, Terms};
-use super::tile::{QUAD, Tile, Upcoming, pack, side, values_mut};
+use super::tile::{QUAD, Tile, pack, side, values_mut};
 use super::weights::Weights;
+use crate::packing::Matrix;
 use crate::pair::GROUP;
 use crate::simd::math::Floats;
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, dispatch};
@@ -25,8 +26,6 @@ const BLOCK_BYTES: usize = 256 << 10;
 const TASK_BYTES: usize = 4 << 20;
 /// What a term costs beyond its coordinates, counted in coordinates.
 const TERM_COST: usize = 12;
-/// Under this many queries, the wait for the next block is worth hiding.
-const FEW_QUERIES: usize = 128;
 /// A product takes points that are more bandwidths from the centre to be at this many.
 const REMOTE: f64 = 1e9;
 
@@ -52,7 +51,8 @@ pub(super) fn sum<T: Float>(
 ) -> Result<bool> {
     let Job { terms, queries, own, out } = job;
     let (width, level, form) = (terms.width, cx.simd(), terms.rung.form);
-    let (m, n, product) = (out.len(), data.layout().len() / width, form.is_product());
+    let data = Matrix::new(data);
+    let (m, n, product) = (out.len(), data.shape[0], form.is_product());
     let step = CHUNK.div_ceil(width);
     cx.for_each(queries.chunks_mut(step * width).zip(out.chunks_mut(step)), |(queries, bases)| {
         for (query, base) in queries.chunks_exact_mut(width).zip(bases) {
@@ -77,8 +77,6 @@ pub(super) fn sum<T: Float>(
 
     let who: [u16; BAND] = std::array::from_fn(|at| at as u16);
     let (finite, queries, bases) = (AtomicBool::new(true), &*queries, &*out);
-    let in_place = data.native().filter(|_| data.layout().is_row_major());
-    let in_place = in_place.map(|all| &all[data.layout().offset()..]);
     let mut parts = cx.recycled::<f64>(bands * spans * band)?;
     let run = |(memory, sums): &mut (Scratch<T>, Scratch<Sum>),
                (task, logs): (usize, &mut [f64])| {
@@ -93,26 +91,21 @@ pub(super) fn sum<T: Float>(
             let rows = first..n.min(left + span).min(first + block);
             let tags = &mut tags[..rows.len().next_multiple_of(GROUP)];
             terms.tag(weights, rows.clone(), tags);
-            let elements = rows.start * width..rows.end * width;
-            if !pack(level, data.flat(level, elements.clone(), staging), width, lines) {
+            pack(level, data.rows(rows.clone()).grid(level, staging).followed(true), lines);
+            if !dispatch!(level, _ => all_finite(&lines[..tags.len() * width])) {
                 finite.store(false, Ordering::Relaxed);
             }
             if product {
                 let limit = REMOTE * terms.unit;
                 dispatch!(level, simd => centre_panels(simd, form, lines, tags, centre, limit));
             }
-            let next = in_place.filter(|_| m < FEW_QUERIES).map(|all| &all[elements.end..]);
-            let upcoming = next.map_or(Upcoming::default(), |next| Upcoming {
-                bytes: bytemuck::cast_slice(&next[..next.len().min(elements.len())]),
-                pace: (size_of::<T::Line>() * width).div_ceil(sums.len().div_ceil(QUAD) * 64) * 64,
-            });
-            let (block, who) = (Block { lines, tags, first, upcoming }, &who[..sums.len()]);
+            let (block, who) = (Block { lines, tags, first }, &who[..sums.len()]);
             absorb(level, &terms, &queries[top * width..], sums, who, block, &mut tile);
         }
         logs.iter_mut().zip(&*sums).for_each(|(log, sum)| *log = sum.log());
         Ok(())
     };
-    let staging = if in_place.is_some() { 0 } else { block.min(n) * width };
+    let staging = if data.is_in_place() { 0 } else { block.min(n) * width };
     let memory = || Ok((cx.recycled(block * (width + 1) + staging)?, cx.recycled(band)?));
     cx.for_each_with(parts.chunks_mut(band).enumerate(), memory, run)?;
     for (out, parts) in out.chunks_mut(band).zip(parts.chunks(band * spans)) {

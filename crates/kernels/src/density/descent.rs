@@ -20,7 +20,7 @@ use crate::simd::{Float, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
 use crate::{Layout, View};
 
 /// The most points in a branch that is not worth looking into.
-const LEAF: usize = 2 * GROUP;
+pub(super) const LEAF: usize = 2 * GROUP;
 /// The most dimensions in which boxes are worth their cost.
 pub(super) const MOST_AXES: usize = 12;
 

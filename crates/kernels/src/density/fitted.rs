@@ -52,7 +52,7 @@ impl Fitted {
                 Ok(())
             })?;
         } else {
-            map::copy(cx, data.wide.source, &mut wide, &layout)?;
+            map::copy(cx, data.wide, &mut wide, &layout)?;
         }
         let copy = if data.narrow.is_some() {
             let mut narrow = cx.recycled::<f32>(layout.len())?;
@@ -78,7 +78,7 @@ impl Fitted {
         }
         let fitted = Self { estimate, data: copy, rests, layout, ends };
         // One query builds the lattice or the tiles that most will use.
-        fitted.evaluate(cx, fitted.points()?.slice(0..1), true, &mut [0.0])?;
+        fitted.evaluate(cx, fitted.points().slice(0..1), true, &mut [0.0])?;
         Ok(fitted)
     }
 
@@ -92,27 +92,27 @@ impl Fitted {
         matches!(self.data, Data::Single(_))
     }
 
-    fn points(&self) -> Result<Points<'_>> {
+    fn points(&self) -> Points<'_> {
         let (layout, rests) = (&self.layout, self.rests.as_deref().map(Rests::Listed));
         match &self.data {
-            Data::Single(data) => Points::new(
-                "data",
-                Source::new(View { data, layout }),
-                Some(Source::new(View { data, layout })),
-            ),
-            Data::Double(data) => Points::new("data", Source::new(View { data, layout }), None)
-                .map(|points| points.with_rests(rests)),
+            Data::Single(data) => {
+                let view = View::<f32> { data, layout };
+                Points::new(Source::new(view), Some(Source::new(view)))
+            }
+            Data::Double(data) => {
+                Points::new(Source::new(View::<f64> { data, layout }), None).with_rests(rests)
+            }
         }
     }
 
     /// Fills `out` with the density at each row of `x`.
     pub fn evaluate(&self, cx: &Cx<'_>, x: Points<'_>, log: bool, out: &mut [f64]) -> Result<()> {
-        self.estimate.evaluate(cx, self.points()?, Some(x), log, out)
+        self.estimate.evaluate(cx, self.points(), Some(x), log, out)
     }
 
     /// Fills `out` with rows drawn from the density. Each depends on the seed and its number alone.
     pub fn sample(&self, cx: &Cx<'_>, seed: u64, out: &mut [f64]) -> Result<()> {
-        let (Estimate { mixture, bounds, .. }, data) = (&self.estimate, self.points()?);
+        let (Estimate { mixture, bounds, .. }, data) = (&self.estimate, self.points());
         let (width, rows) = (data.width(), CHUNK.div_ceil(data.width()));
         let draw = |step: &mut Scratch<f64>, (chunk, out): (usize, &mut [f64])| {
             for (index, row) in (chunk * rows..).zip(out.chunks_exact_mut(width)) {

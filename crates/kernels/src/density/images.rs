@@ -257,7 +257,7 @@ impl<'a> Images<'a> {
 
     /// The images, rounded to `f64` unless that would move one by more than `slack` bandwidths.
     pub fn points<'b>(&'b self, layout: &'b Layout, slack: f64) -> Result<Points<'b>> {
-        let points = Points::new("x", Source::new(View { data: &self.coordinates, layout }), None)?;
+        let points = Points::new(Source::new(View { data: &self.coordinates, layout }), None);
         let rounds = self.worst * self.scale.condition() > slack;
         Ok(points.with_rests(rounds.then_some(Rests::Listed(&self.rests))))
     }

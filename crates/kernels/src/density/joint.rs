@@ -10,13 +10,13 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::absorb::{add_compact, add_costs, least};
 use super::budget::Budget;
 use super::images::{Horizon, Images, MOST_IMAGES, Reach};
-use super::points::Coordinates;
-use super::rung::{Form, Placed, Rounding, Rung};
+use super::rounding::Rounding;
+use super::rung::{Form, Placed, Rung};
 use super::terms::{Sum, Terms};
 use super::tile::{QUAD, STRETCH, Tile};
 use super::tiles::Tiles;
 use super::{Estimate, Kernel, Points};
-use crate::pair::GROUP;
+use crate::pair::{GROUP, Table};
 use crate::reduce::Extended;
 use crate::simd::{Float, Level, Simd, SimdBase, dispatch};
 use crate::{Element, Layout, View};
@@ -53,7 +53,7 @@ pub(super) fn scores(
     let images = if estimate.bounds.is_some() { MOST_IMAGES } else { 1 };
     let base = Terms::new(kernel, rung, (len.saturating_mul(images), width), budget.truncation);
     let layout = Layout::row_major(&[len, base.width])?;
-    let table = Coordinates::of_view(View { data: &placed.values, layout: &layout })?.table;
+    let table = Table::of_view("data", View::<f64> { data: &placed.values, layout: &layout })?;
     let Some(tiles) = Tiles::new(cx, &base, table, weights)?.filter(|_| placed.finite) else {
         return Ok(vec![None; count]);
     };

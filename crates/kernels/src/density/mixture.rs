@@ -9,16 +9,18 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::budget::Budget;
 use super::dense::{self, Job};
 use super::lattice::{Demand, Lattice};
-use super::points::Coordinates;
-use super::rung::{Form, Placed, Rounding, Rung, Survey};
+use super::rounding::Rounding;
+use super::rung::{Form, Placed, Rung};
 use super::scale::Scale;
+use super::survey::Survey;
 use super::terms::{NOBODY, Terms};
 use super::tiles::Tiles;
 use super::weights::Weights;
 use super::{Kernel, Points, across, careful, descent};
+use crate::pair::Table;
 use crate::reduce::Extended;
 use crate::simd::Float;
-use crate::{Layout, View};
+use crate::{Layout, Source, View};
 
 /// Fewer points are not worth ordering.
 const FEWEST_TILED: usize = 1024;
@@ -194,9 +196,10 @@ impl Mixture {
             return false;
         }
         let sums_whole = kernel.is_compact() || kernel == Kernel::Exponential && width == 1;
-        sums_whole && width <= 3
-            || 3.0 * self.survey.spread / (multiple * multiple)
-                > kernel.reach((len as f64 / budget.truncation).ln())
+        // A tile that is cut only a few times along each axis lies near most queries.
+        let cuts = (len as f64 / descent::LEAF as f64).log2() / width as f64;
+        let gap = 3.0 * cuts / (cuts + 3.0) * self.survey.spread / (multiple * multiple);
+        sums_whole && width <= 3 || gap > kernel.reach((len as f64 / budget.truncation).ln())
     }
 
     /// Whether the sums at a typical point would be accurate on this rung.
@@ -255,8 +258,8 @@ impl Pass<'_, '_> {
         if mixture.kernel != Kernel::Gaussian || cell.get().is_none() && !demand.is_promising() {
             return Ok(None);
         }
-        let spread = |data: Coordinates<'_, f64>| {
-            Lattice::new(self.cx, &demand, data.table, &mixture.weights)
+        let spread = |data: Source<'_, f64>| {
+            Lattice::new(self.cx, &demand, Table::new("data", data, data)?, &mixture.weights)
         };
         Ok(cached(cell, || self.with_data(rung, &mixture.doubles, Some(data.wide), spread))?
             .as_ref())
@@ -267,8 +270,8 @@ impl Pass<'_, '_> {
         &self,
         rung: Rung,
         prepared: &Prepared<T>,
-        given: Option<Coordinates<'_, T>>,
-        read: impl FnOnce(Coordinates<'_, T>) -> Result<R>,
+        given: Option<Source<'_, T>>,
+        read: impl FnOnce(Source<'_, T>) -> Result<R>,
     ) -> Result<R> {
         if let Some(given) = given.filter(|_| rung.slot() == 0) {
             return read(given);
@@ -278,7 +281,7 @@ impl Pass<'_, '_> {
         let placed = cached(&prepared.placed[rung.slot()], place)?;
         spoilt.fetch_or(!placed.finite, Ordering::Relaxed);
         let layout = Layout::row_major(&[self.data.len(), self.data.width() * rung.parts()])?;
-        read(Coordinates::of_view(View { data: &placed.values, layout: &layout })?)
+        read(Source::new(View::<T> { data: &placed.values, layout: &layout }))
     }
 
     fn place<T: Float>(&self, rung: Rung, pending: &[usize]) -> Result<Scratch<T>> {
@@ -327,7 +330,7 @@ impl Pass<'_, '_> {
         &self,
         rung: Rung,
         prepared: &Prepared<T>,
-        given: Option<Coordinates<'_, T>>,
+        given: Option<Source<'_, T>>,
         pending: &'p mut [usize],
         out: &mut [f64],
     ) -> Result<&'p mut [usize]> {
@@ -346,7 +349,7 @@ impl Pass<'_, '_> {
         let finite = if self.is_tiled(rung, pending.len()) {
             let order = || {
                 self.with_data(rung, prepared, given, |data| {
-                    Tiles::new(cx, &terms, data.table, weights)
+                    Tiles::new(cx, &terms, Table::new("data", data, self.data.wide)?, weights)
                 })
             };
             let tiles = cached(&prepared.tiles[rung.slot()], order)?.as_ref();
@@ -357,8 +360,8 @@ impl Pass<'_, '_> {
                 .is_some()
         } else {
             self.with_data(rung, prepared, given, |data| match self.is_across(pending.len()) {
-                true => across::sum(cx, job, data.source, weights),
-                false => dense::sum(cx, job, data.source, weights, &self.centre(rung)),
+                true => across::sum(cx, job, data, weights),
+                false => dense::sum(cx, job, data, weights, &self.centre(rung)),
             })?
         };
         mixture.spoilt.fetch_or(!finite, Ordering::Relaxed);

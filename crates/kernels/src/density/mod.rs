@@ -1,6 +1,7 @@
 //! Kernel density estimation.
 //!
 //! ```text
+//! direct: a plain Gaussian with one input short. It prepares nothing, and passes on what it doubts
 //! Estimate: bounds (mirror images of the queries), normalisation
 //!   Mixture: ln of the weighted sum of kernels at each query, by the first route that can vouch for it
 //!     lattice      Gaussian, up to 3 dimensions: linear in the points and the queries
@@ -21,6 +22,7 @@ mod budget;
 mod careful;
 mod dense;
 mod descent;
+mod direct;
 mod estimate;
 mod factor;
 mod fitted;
@@ -29,11 +31,14 @@ mod joint;
 mod kernel;
 mod lattice;
 mod mixture;
+mod once;
 mod points;
 mod powers;
+mod rounding;
 mod rung;
 mod scale;
 mod scores;
+mod survey;
 mod terms;
 mod tile;
 mod tiles;
@@ -45,5 +50,6 @@ pub use bandwidth::Bandwidth;
 pub use estimate::{Estimate, Settings};
 pub use fitted::Fitted;
 pub use kernel::Kernel;
+pub use once::{Densities, estimate};
 pub use points::Points;
 pub use weights::Weights;

@@ -6,7 +6,7 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Fault, Result};
 
 use crate::covariance::Samples;
-use crate::pair::Table;
+use crate::packing::Matrix;
 use crate::simd::{Float, dispatch};
 use crate::{Layout, Source, View};
 
@@ -14,19 +14,6 @@ use crate::{Layout, Source, View};
 pub(super) const CHUNK: usize = 1 << 14;
 /// From this magnitude, not every integer is an `f64`.
 const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
-
-/// A matrix of `T`, to be read flat or by rows.
-#[derive(Clone, Copy)]
-pub(super) struct Coordinates<'a, T> {
-    pub source: Source<'a, T>,
-    pub table: Table<'a, T>,
-}
-
-impl<'a, T: Float> Coordinates<'a, T> {
-    pub fn of_view(view: View<'a, T>) -> Result<Self> {
-        Ok(Self { source: Source::new(view), table: Table::of_view("data", view)? })
-    }
-}
 
 /// Where to find what `f64` rounds away from each coordinate.
 #[derive(Clone, Copy)]
@@ -40,30 +27,23 @@ pub(super) enum Rests<'a> {
 /// A 2-D input with a row for each point, and at least one column.
 #[derive(Clone, Copy)]
 pub struct Points<'a> {
-    pub(super) wide: Coordinates<'a, f64>,
+    pub(super) wide: Source<'a, f64>,
     /// The same points, if `f32` holds them exactly and is to be their result's type.
-    pub(super) narrow: Option<Coordinates<'a, f32>>,
+    pub(super) narrow: Option<Source<'a, f32>>,
     /// Only if `f64` does not hold them exactly.
     pub(super) rests: Option<Rests<'a>>,
     /// The rows that count. Those of the data are all.
     first: usize,
     len: usize,
+    width: usize,
 }
 
 impl<'a> Points<'a> {
-    /// The argument `name`. With `narrow`, single precision is enough for its density.
-    pub fn new(
-        name: &'static str,
-        wide: Source<'a, f64>,
-        narrow: Option<Source<'a, f32>>,
-    ) -> Result<Self> {
-        let narrow = match narrow {
-            Some(source) => Some(Coordinates { source, table: Table::new(name, source, wide)? }),
-            None => None,
-        };
-        let table = Table::new(name, wide, wide)?;
-        let wide = Coordinates { source: wide, table };
-        Ok(Self { wide, narrow, rests: None, first: 0, len: table.len() })
+    /// With `narrow`, single precision is enough for their density.
+    #[inline]
+    pub fn new(wide: Source<'a, f64>, narrow: Option<Source<'a, f32>>) -> Self {
+        let shape = wide.layout().shape();
+        Self { wide, narrow, rests: None, first: 0, len: shape[0], width: shape[1] }
     }
 
     /// The same points without loss, if they are `stored` as 64-bit integers.
@@ -90,7 +70,7 @@ impl<'a> Points<'a> {
     }
 
     pub(super) fn width(&self) -> usize {
-        self.wide.table.width()
+        self.width
     }
 
     /// The rows in a chunk.
@@ -108,7 +88,7 @@ impl<'a> Points<'a> {
         match self.rests {
             Some(Rests::Signed(view)) => Samples::Signed(View { layout, ..view }),
             Some(Rests::Unsigned(view)) => Samples::Unsigned(View { layout, ..view }),
-            _ => Samples::Real(self.wide.source.with_layout(layout)),
+            _ => Samples::Real(self.wide.with_layout(layout)),
         }
     }
 
@@ -124,7 +104,7 @@ impl<'a> Points<'a> {
             cx.check()?;
             let elements =
                 (self.first + row) * width..(self.first + self.len.min(row + step)) * width;
-            visit(row, self.wide.source.flat(cx.simd(), elements, &mut buffer))?;
+            visit(row, self.wide.flat(cx.simd(), elements, &mut buffer))?;
         }
         Ok(())
     }
@@ -132,7 +112,8 @@ impl<'a> Points<'a> {
     /// Fills `values` with rows from `row` on. Only if there are any does it fill their `rests`.
     pub(super) fn read(&self, cx: &Cx<'_>, row: usize, values: &mut [f64], rests: &mut [f64]) {
         let start = (self.first + row) * self.width();
-        self.wide.table.read(cx.simd(), self.first + row, values);
+        let rows = self.first + row..self.first + row + values.len() / self.width;
+        Matrix::new(self.wide).rows(rows).read(cx.simd(), values);
         let integers: Source<'_, i64> = match self.rests.filter(|_| !rests.is_empty()) {
             None => return,
             Some(Rests::Listed(all)) => return rests.copy_from_slice(&all[start..][..rests.len()]),
@@ -197,12 +178,12 @@ impl<'a> Points<'a> {
 }
 
 #[inline(always)]
-pub(super) fn all_finite(values: &[f64]) -> bool {
-    all_under(values, f64::INFINITY)
+pub(super) fn all_finite<T: Float>(values: &[T]) -> bool {
+    all_under(values, T::infinity())
 }
 
 #[inline(always)]
-fn all_under(values: &[f64], limit: f64) -> bool {
+pub(super) fn all_under<T: Float>(values: &[T], limit: T) -> bool {
     let mut under = true;
     for value in values {
         under &= value.abs() < limit;

@@ -9,7 +9,7 @@ pub(super) const FARTHEST: f64 = 65_536.0;
 
 /// Smaller powers of two count as the one with minus this exponent, so none is subnormal.
 #[inline(always)]
-const fn floor<T>() -> f64 {
+pub(super) const fn floor<T>() -> f64 {
     if size_of::<T>() == 4 { 110.0 } else { 1000.0 }
 }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
+use super::Points;
 use super::points::all_finite;
 use super::scale::Scale;
-use super::{Kernel, Points};
 use crate::Element;
 use crate::simd::{Float, Level, dispatch};
 
@@ -15,8 +15,6 @@ use crate::simd::{Float, Level, dispatch};
 pub(super) const CHAIN: usize = 64;
 /// In [`Form::Winograd`], the coordinates from one pair to the next. It divides [`CHAIN`].
 pub(super) const PAIRING: usize = 4;
-/// The most rows that the data's place and spread are judged from.
-const SAMPLE: usize = 48;
 
 /// How a squared distance is found.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +77,10 @@ impl Rung {
         self.raw.unwrap_or(1.0)
     }
 
+    pub fn epsilon(&self) -> f64 {
+        if self.single { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     /// The numbers that hold one coordinate.
     pub fn parts(&self) -> usize {
         1 + usize::from(self.form == Form::Split)
@@ -93,113 +95,6 @@ impl Rung {
     /// Which of three sets of coordinates it reads.
     pub fn slot(&self) -> usize {
         if self.form == Form::Split { 2 } else { usize::from(self.raw.is_none()) }
-    }
-}
-
-/// A model of the relative error that rounding leaves in a sum of kernels.
-pub(super) struct Rounding {
-    kernel: Kernel,
-    fixed: f64,
-    per_nat: f64,
-    per_norm: f64,
-    per_length: f64,
-}
-
-impl Rounding {
-    pub fn new(rung: Rung, kernel: Kernel, scale: &Scale) -> Self {
-        let (epsilon, fixed) =
-            if rung.single { (f32::EPSILON.into(), 8e-7) } else { (f64::EPSILON, 6e-14) };
-        let width = scale.sizes.len();
-        let (steps, product) = ((width.min(CHAIN) + width / CHAIN) as f64, rung.form.is_product());
-        // Roundings mostly add as a random walk, but drift one way where the coordinates are alike. A
-        // product's sum starts from a whole norm, so it is large from the first step.
-        let (walk, drift) = match (product, width > CHAIN) {
-            (true, true) => (0.6, 1.0),
-            (true, false) => (0.6, 0.4),
-            (false, _) => (0.3, 0.125),
-        };
-        let per_nat = epsilon * (1.0 + walk * (steps + 3.0).sqrt()).max(drift * steps);
-        let mapping = if rung.raw.is_some() || rung.form == Form::Split {
-            0.0
-        } else {
-            epsilon.max(2.0 * f64::EPSILON * scale.condition())
-        };
-        Self {
-            kernel,
-            fixed,
-            // A point's own distance from the centre may be all of its distance from the query.
-            per_nat: per_nat + if scale.is_correlated() { mapping } else { 0.0 },
-            per_norm: match rung.form {
-                // Its factors are larger where two axes go against each other.
-                Form::Winograd => 1.5 * per_nat,
-                Form::Product => per_nat,
-                _ => 0.0,
-            },
-            per_length: mapping,
-        }
-    }
-
-    /// Whether the distance from the centre matters.
-    pub fn needs_norms(&self) -> bool {
-        self.per_norm > 0.0 || self.per_length > 0.0
-    }
-
-    /// The error for each nat of the terms' exponents.
-    pub fn per_nat(&self) -> f64 {
-        self.per_nat
-    }
-
-    /// At a squared distance `norm` from the data's centre, where the mean term is `exp(-depth)`.
-    #[inline]
-    pub fn at(&self, norm: f64, depth: f64) -> f64 {
-        let nats = if self.kernel.is_compact() { 1.0 } else { depth };
-        let error = self.fixed + self.per_nat * nats + self.per_norm * norm;
-        if self.per_length == 0.0 {
-            return error;
-        }
-        let squared_steepness = match self.kernel {
-            Kernel::Gaussian => 2.0 * depth + 1.0,
-            Kernel::Exponential => 1.0,
-            _ => 256.0,
-        };
-        error + self.per_length * (norm * squared_steepness).sqrt()
-    }
-}
-
-/// What a sample says of the data.
-pub(super) struct Survey {
-    /// Each coordinate's median.
-    pub centre: Vec<f64>,
-    /// The mean squared distance from it, in bandwidths.
-    pub spread: f64,
-    /// Minus the logarithm of the mean Gaussian term at a typical point, were the data normal.
-    pub depth: f64,
-}
-
-impl Survey {
-    pub fn new(cx: &Cx<'_>, data: &Points<'_>, scale: &Scale) -> Result<Self> {
-        let (count, width) = ((data.len() / 8).clamp(7, SAMPLE).min(data.len()), data.width());
-        let mut rows = cx.recycled::<f64>(count.saturating_mul(width))?;
-        for (at, row) in rows.chunks_exact_mut(width).enumerate() {
-            data.read(cx, at * (data.len() / count), row, &mut []);
-        }
-        let median = |k: usize| {
-            let column = &mut [0.0; SAMPLE][..count];
-            column
-                .iter_mut()
-                .zip(rows[k..].iter().step_by(width))
-                .for_each(|(slot, value)| *slot = *value);
-            *column.select_nth_unstable_by(count / 2, f64::total_cmp).1
-        };
-        let centre: Vec<_> = (0..width).map(median).collect();
-        scale.whiten(&centre, &mut rows, &[]);
-        let (mut spread, mut depth) = (0.0, 0.0);
-        for k in 0..width {
-            let square = rows[k..].iter().step_by(width).map(|u| u * u).sum::<f64>() / count as f64;
-            spread += square;
-            depth += 0.5 * (square.ln_1p() + square / (1.0 + square));
-        }
-        Ok(Self { centre, spread, depth })
     }
 }
 

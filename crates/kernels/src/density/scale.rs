@@ -74,17 +74,17 @@ impl Scale {
     }
 
     fn of_data(cx: &Cx<'_>, data: &Points<'_>, weights: &Weights) -> Result<Self> {
-        let (width, by_rows) = (data.width(), data.wide.source.layout().transposed());
+        let (width, by_rows) = (data.width(), data.wide.layout().transposed());
         let listed = crate::Layout::row_major(&[data.len()])?;
         let reliabilities = weights
             .shares
             .as_deref()
             .map(|data| crate::Source::new(crate::View { data, layout: &listed }));
-        let variables = Variables::new(&[data.samples(&by_rows)]);
+        let variables = &mut Variables::new(data.samples(&by_rows), None);
         let comoments = Comoments::new(
             cx,
             variables,
-            covariance::Weights { frequencies: None, reliabilities },
+            &covariance::Weights { frequencies: None, reliabilities },
         )?;
         let sizes: Vec<_> = (0..width).map(|k| comoments.deviation(k, 1.0)).collect();
         let mut correlations = cx.recycled(width * width)?;

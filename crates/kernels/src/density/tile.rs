@@ -8,10 +8,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::powers::Powers;
 use super::rung::{CHAIN, Form, PAIRING};
 use super::terms::Terms;
-use crate::pair::{GROUP, Rows, transposed_square, vectors};
-use crate::simd::{
-    Bytes, ExtractToken, Float, Level, Simd, SimdBase, SimdFloat, SimdMask, dispatch, prefetch,
-};
+use crate::packing::{Grid, Panels};
+use crate::pair::{GROUP, vectors};
+use crate::simd::{ExtractToken, Float, Level, Simd, SimdBase, SimdFloat, dispatch};
 
 /// The rows in a tile.
 pub(super) const QUAD: usize = 4;
@@ -51,14 +50,6 @@ impl<T: Float> Total<T> {
     }
 }
 
-/// Memory that will be read next. Each panel asks for a little, as a burst of requests is dropped.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Upcoming<'a> {
-    pub bytes: &'a [u8],
-    /// The bytes for each panel, a whole number of cache lines.
-    pub pace: usize,
-}
-
 /// A value for each row and each vector of points.
 type Costs<V, const ROWS: usize> = [[V; 4]; ROWS];
 
@@ -78,79 +69,10 @@ pub(super) fn values_mut<T: Float>(line: &mut T::Line) -> &mut [T] {
     cast_slice_mut(std::slice::from_mut(line))
 }
 
-/// Transposes `rows` into panels, padded to a [`GROUP`] with the last. Says whether all are finite.
-pub(super) fn pack<T: Float>(level: Level, rows: &[T], width: usize, lines: &mut [T]) -> bool {
-    #[inline(always)]
-    fn run<S: Simd, T: Float>(simd: S, rows: &[T], width: usize, lines: &mut [T::Line]) -> bool {
-        let (len, lanes) = (rows.len() / width, T::Vector::<S>::LEN);
-        let zero = T::Vector::<S>::splat(simd, T::zero());
-        // Zero times a value is NaN unless that is finite.
-        let (done, mut flaws) = pack_narrow::<S, T>(simd, rows, width, lines);
-        for first in (done..len.next_multiple_of(GROUP)).step_by(lanes) {
-            let panel = &mut lines[first / side::<T>() * width..][..width];
-            let left = first % side::<T>() / lanes * lanes;
-            for (column, panel) in (0..).step_by(lanes).zip(panel.chunks_mut(lanes)) {
-                let square = transposed_square(simd, Rows::new(rows, len, width), first, column);
-                for (k, vector) in square.iter().enumerate().take(lanes) {
-                    if let Some(line) = panel.get_mut(k) {
-                        vector.store_slice(&mut values_mut(line)[left..][..lanes]);
-                        flaws += *vector * zero;
-                    }
-                }
-            }
-        }
-        flaws.is_finite().all_true()
-    }
-    dispatch!(level, simd => run(simd, rows, width, cast_slice_mut(lines)))
-}
-
-/// Packs all but the last few rows, if they fit two to a vector. Returns how many, and their flaws.
-#[inline(always)]
-fn pack_narrow<S: Simd, T: Float>(
-    simd: S,
-    rows: &[T],
-    width: usize,
-    lines: &mut [T::Line],
-) -> (usize, T::Vector<S>) {
-    let (lanes, half, size) = (T::Vector::<S>::LEN, T::Vector::<S>::LEN / 2, size_of::<T>());
-    let (zero, mut done) = (T::Vector::<S>::splat(simd, T::zero()), 0);
-    // SSE2 has no instruction for the swizzle.
-    if width > half || lanes * size <= 16 {
-        return (0, zero);
-    }
-    // This moves the second row of a vector to its second half.
-    let spread = <T::Vector<S> as Bytes>::Bytes::from_fn(
-        simd,
-        #[inline(always)]
-        |byte| (byte % (half * size) + byte / (half * size) * width * size) as u8,
-    );
-    let mut flaws = [zero; 4];
-    'rows: for panel in lines.chunks_exact_mut(width) {
-        for left in (0..side::<T>()).step_by(lanes) {
-            let Some(rows) = rows[done * width..].get(..lanes * half) else { break 'rows };
-            let mut vectors = [zero; 8];
-            for (pair, vector) in vectors[..half].iter_mut().enumerate() {
-                let both =
-                    T::Vector::<S>::from_slice(simd, &rows[2 * pair * width.min(half)..][..lanes]);
-                (*vector, flaws[pair % 4]) =
-                    (both.swizzle_dyn(spread), both.mul_add(zero, flaws[pair % 4]));
-            }
-            for _ in 0..half.ilog2() {
-                let before = vectors;
-                for at in 0..half / 2 {
-                    (vectors[at], vectors[at + half / 2]) =
-                        before[2 * at].deinterleave(before[2 * at + 1]);
-                }
-            }
-            for (k, vector) in vectors.iter().enumerate().take(half) {
-                if let Some(line) = panel.get_mut(k) {
-                    vector.store_slice(&mut values_mut(line)[left..][..lanes]);
-                }
-            }
-            done += lanes;
-        }
-    }
-    (done, flaws[0] + flaws[1] + flaws[2] + flaws[3])
+/// Transposes `rows` into panels, padded to a [`GROUP`] with zeros.
+pub(super) fn pack<T: Float>(level: Level, rows: Grid<'_, T>, values: &mut [T]) {
+    let (side, len) = (side::<T>(), rows.shape[0].next_multiple_of(GROUP));
+    rows.pack(level, Panels { values, side, pitch: side * rows.shape[1], len, fill: T::zero() });
 }
 
 impl<T: Float> Tile<T> {
@@ -167,7 +89,7 @@ impl<T: Float> Tile<T> {
         (rows, chosen): (&[T], &[u16]),
         points: (&[T], &[T]),
     ) {
-        self.run(level, terms, (rows, chosen), points, (&mut [], &mut Upcoming::default()));
+        self.run(level, terms, (rows, chosen), points, &mut []);
     }
 
     /// As [`measure`](Self::measure), but a row that has a total adds its powers to that, straight
@@ -178,24 +100,17 @@ impl<T: Float> Tile<T> {
         terms: &Terms,
         (rows, chosen): (&[T], &[u16]),
         (panels, starts): (&[T], &[T]),
-        (totals, upcoming): (&mut [Total<T>], &mut Upcoming<'_>),
+        totals: &mut [Total<T>],
     ) {
         let row = |at: u16| &rows[usize::from(at) * terms.width..][..terms.width];
         let points = (cast_slice(panels), cast_slice(starts));
         if let &[a, b, c, d] = chosen {
             let rows = [row(a), row(b), row(c), row(d)];
-            return measure(
-                level,
-                terms,
-                rows,
-                points,
-                &mut self.0,
-                (totals.first_chunk_mut(), upcoming),
-            );
+            return measure(level, terms, rows, points, &mut self.0, totals.first_chunk_mut());
         }
         for (place, (&at, line)) in chosen.iter().zip(&mut self.0).enumerate() {
             let total = totals.get_mut(place).map(std::array::from_mut);
-            measure(level, terms, [row(at)], points, std::array::from_mut(line), (total, upcoming));
+            measure(level, terms, [row(at)], points, std::array::from_mut(line), total);
         }
     }
 }
@@ -207,7 +122,7 @@ fn measure<T: Float, const ROWS: usize>(
     rows: [&[T]; ROWS],
     points: (&[T::Line], &[T::Line]),
     tile: &mut [[T; STRETCH]; ROWS],
-    sinks: (Option<&mut [Total<T>; ROWS]>, &mut Upcoming<'_>),
+    totals: Option<&mut [Total<T>; ROWS]>,
 ) {
     #[inline(always)]
     fn run<S: Simd, T: Float, const ROWS: usize>(
@@ -216,7 +131,7 @@ fn measure<T: Float, const ROWS: usize>(
         rows: [&[T]; ROWS],
         (lines, starts): (&[T::Line], &[T::Line]),
         tile: &mut [[T; STRETCH]; ROWS],
-        (mut totals, upcoming): (Option<&mut [Total<T>; ROWS]>, &mut Upcoming<'_>),
+        mut totals: Option<&mut [Total<T>; ROWS]>,
     ) {
         let (lanes, zero, width) =
             (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()), terms.width);
@@ -232,12 +147,6 @@ fn measure<T: Float, const ROWS: usize>(
             for panel in 0.. {
                 let Some(lines) = rest.split_off(..width) else { break };
                 let (lines, place) = (&lines[from..][..len], panel * side::<T>() % STRETCH);
-                if upcoming.pace > 0 {
-                    let bytes = upcoming.bytes.split_off(..upcoming.pace).unwrap_or_default();
-                    for line in bytes.as_chunks::<64>().0 {
-                        prefetch(simd, line, 0);
-                    }
-                }
                 for left in (0..side::<T>() / lanes / vectors::<S>())
                     .map(|strip| strip * lanes * vectors::<S>())
                 {
@@ -272,13 +181,13 @@ fn measure<T: Float, const ROWS: usize>(
     }
     match terms.rung.form {
         Form::Product | Form::Winograd => {
-            dispatch!(level, simd => run(simd, (terms, Form::Product), rows, points, tile, sinks))
+            dispatch!(level, simd => run(simd, (terms, Form::Product), rows, points, tile, totals))
         }
         Form::Split if const { size_of::<T>() == 8 } => {
-            dispatch!(level, simd => run(simd, (terms, Form::Split), rows, points, tile, (None, sinks.1)))
+            dispatch!(level, simd => run(simd, (terms, Form::Split), rows, points, tile, None))
         }
         _ => {
-            dispatch!(level, simd => run(simd, (terms, Form::Difference), rows, points, tile, sinks))
+            dispatch!(level, simd => run(simd, (terms, Form::Difference), rows, points, tile, totals))
         }
     }
 }

@@ -7,8 +7,9 @@ use quernel_queue::{Cx, Result, Scratch};
 
 use super::absorb::Block;
 use super::terms::Terms;
-use super::tile::{Upcoming, pack};
+use super::tile::pack;
 use super::weights::Weights;
+use crate::packing::Grid;
 use crate::pair::{self, GROUP, Table};
 use crate::simd::Float;
 
@@ -88,7 +89,7 @@ impl<T: Float> Tiles<T> {
                 for (&row, out) in order.iter().zip(rows.chunks_exact_mut(width)) {
                     data.read(cx.simd(), row, out);
                 }
-                pack(cx.simd(), &rows[..order.len() * width], width, lines);
+                pack(cx.simd(), Grid::of_rows(&rows[..order.len() * width], width), lines);
                 terms.tag(weights, order.iter().copied(), tags);
                 let groups =
                     order.chunks(GROUP).zip(rows[..order.len() * width].chunks(GROUP * width));
@@ -141,12 +142,7 @@ impl<T: Float> Tiles<T> {
     #[inline]
     pub fn block(&self, points: Range<usize>) -> Block<'_, T> {
         let tags = &self.tags[points.start..points.end.next_multiple_of(GROUP)];
-        Block {
-            lines: &self.lines[points.start * self.width..],
-            tags,
-            first: points.start,
-            upcoming: Upcoming::default(),
-        }
+        Block { lines: &self.lines[points.start * self.width..], tags, first: points.start }
     }
 }
 

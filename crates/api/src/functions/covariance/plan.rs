@@ -12,6 +12,7 @@ pub(super) fn result_dtype(m: DType, y: Option<DType>) -> Option<DType> {
     Some(if m.is_complex() || y.is_some_and(DType::is_complex) { DType::C128 } else { DType::F64 })
 }
 
+#[inline]
 pub(super) fn ddof(params: &Params) -> Result<f64> {
     let ddof = params.get("ddof")?.unwrap_or(if params.flag("bias")? { 0.0 } else { 1.0_f64 });
     if ddof.fract() != 0.0 {
@@ -31,6 +32,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    #[inline]
     pub fn new(request: &Request<'_>) -> Result<Self> {
         let rowvar = request.params().get("rowvar")?.unwrap_or(true);
         let first = request.input(0)?;
@@ -70,22 +72,19 @@ impl Plan {
     }
 
     pub fn comoments(&self, cx: &Cx<'_>, inputs: &Inputs<'_>) -> Result<Comoments> {
-        let rows = self
-            .layouts
-            .iter()
-            .enumerate()
-            .map(|(position, layout)| samples(inputs[position].with_layout(layout)));
-        let [frequencies, reliabilities] =
-            [2, 3].map(|position| inputs.get(position).map(Input::source));
-        Comoments::new(
-            cx,
-            Variables::new(&rows.collect::<SmallVec<[_; 2]>>()),
-            Weights { frequencies, reliabilities },
-        )
+        let rows = |position: usize| samples(inputs[position].with_layout(&self.layouts[position]));
+        let mut variables = Variables::new(rows(0), (self.layouts.len() > 1).then(|| rows(1)));
+        let [frequencies, reliabilities] = [inputs.get(2), inputs.get(3)];
+        let weights = Weights {
+            frequencies: frequencies.map(Input::source),
+            reliabilities: reliabilities.map(Input::source),
+        };
+        Comoments::new(cx, &mut variables, &weights)
     }
 }
 
 /// A 2-D input whose rows are variables, in the form that loses none of its digits.
+#[inline]
 fn samples(input: Input<'_>) -> Samples<'_> {
     match input.dtype {
         DType::I64 => Samples::Signed(input.view()),
@@ -96,6 +95,7 @@ fn samples(input: Input<'_>) -> Samples<'_> {
     }
 }
 
+#[inline]
 fn by_rows(input: Argument<'_>, rowvar: bool) -> Result<Layout> {
     let (shape, strides) = match (input.shape(), input.layout.strides()) {
         ([], _) => ([1, 1], [0, 0]),

@@ -20,6 +20,7 @@ pub(super) struct Sample {
 
 impl Sample {
     /// The input at `position`. Without a `default`, the bandwidth must be given.
+    #[inline]
     pub fn new(
         request: &Request<'_>,
         position: usize,
@@ -55,12 +56,13 @@ impl Sample {
     }
 
     /// The data and any weights.
+    #[inline]
     pub fn read<'a>(
         &'a self,
         cx: &Cx<'_>,
         inputs: &'a Inputs<'_>,
     ) -> Result<(Points<'a>, Option<Source<'a, f64>>)> {
-        let data = points(cx, "data", inputs[self.position].with_layout(&self.layout), self.dtype)?;
+        let data = points(cx, inputs[self.position].with_layout(&self.layout), self.dtype)?;
         Ok((data, inputs.get(self.position + 1).map(Input::source)))
     }
 
@@ -75,13 +77,9 @@ impl Sample {
 }
 
 /// An input as points whose densities are to be of type `dtype`.
-pub(super) fn points<'a>(
-    cx: &Cx<'_>,
-    name: &'static str,
-    input: Input<'a>,
-    dtype: DType,
-) -> Result<Points<'a>> {
-    let points = Points::new(name, input.source(), (dtype == DType::F32).then(|| input.source()))?;
+#[inline]
+pub(super) fn points<'a>(cx: &Cx<'_>, input: Input<'a>, dtype: DType) -> Result<Points<'a>> {
+    let points = Points::new(input.source(), (dtype == DType::F32).then(|| input.source()));
     match input.dtype {
         DType::I64 => points.exactly(cx, Samples::Signed(input.view())),
         DType::U64 => points.exactly(cx, Samples::Unsigned(input.view())),
@@ -90,6 +88,7 @@ pub(super) fn points<'a>(
 }
 
 /// The layout with a row for each point.
+#[inline]
 fn rows(points: Argument<'_>) -> Result<Layout> {
     match (points.shape(), points.layout.strides()) {
         (&[len], &[step]) => Layout::new(&[len, 1], &[step, 1], points.layout.offset()),
@@ -102,6 +101,7 @@ fn rows(points: Argument<'_>) -> Result<Layout> {
 }
 
 /// The rows of queries, which must be as wide as those of the data.
+#[inline]
 pub(super) fn rows_like(x: Argument<'_>, width: usize) -> Result<Layout> {
     let layout = rows(x)?;
     if layout.shape()[1] != width {
@@ -119,10 +119,10 @@ fn bandwidth(params: &Params) -> Result<Option<Bandwidth>> {
     const NAME: &str = "bandwidth";
     Ok(match params.get::<&Value>(NAME)? {
         None => None,
+        Some(Value::Number(_)) => params.get(NAME)?.map(Bandwidth::Scalar),
         Some(Value::Text(_)) => params.choice(NAME, Bandwidth::RULES)?.cloned(),
         Some(value) if is_nested(value) => params.get(NAME)?.map(Bandwidth::Covariance),
-        Some(Value::List(_)) => params.get(NAME)?.map(Bandwidth::PerAxis),
-        Some(_) => params.get(NAME)?.map(Bandwidth::Scalar),
+        Some(_) => params.get(NAME)?.map(Bandwidth::PerAxis),
     })
 }
 

@@ -155,7 +155,7 @@ pub(crate) const KDE_EVALUATE: Builtin = Builtin {
         let dtype = if fitted(&model)?.is_single() { request.result_dtype() } else { DType::F64 };
         request.output(dtype, &rows.shape()[..1])?;
         request.run(move |cx, inputs, outputs| {
-            let x = points(cx, "x", inputs[0].with_layout(&rows), dtype)?;
+            let x = points(cx, inputs[0].with_layout(&rows), dtype)?;
             outputs[0].write_as(cx, |out| fitted(&model)?.evaluate(cx, x, log, out))
         })
     },

@@ -6,8 +6,8 @@ mod fitted;
 use arguments::{Sample, points, rows_like};
 pub(super) use fitted::{KDE_EVALUATE, KDE_FIT, KDE_SAMPLE};
 pub use fitted::{KernelDensity, KernelDensityBuilder};
-use quernel_kernels::density::Estimate;
 pub use quernel_kernels::density::{Bandwidth, Kernel as KdeKernel};
+use quernel_kernels::density::{Densities, Estimate, estimate};
 
 use super::Builtin;
 use super::distances::float_result;
@@ -115,12 +115,16 @@ pub(super) const KDE: Builtin = Builtin {
             crate::gpu::density::kde(request, rows, sample.layout, sample.settings, log)
         );
         request.run(move |cx, inputs, outputs| {
-            let (data, estimate) = sample.estimate(cx, inputs)?;
+            let (data, out) = (sample.read(cx, inputs)?, &mut outputs[0]);
             let x = rows
                 .as_ref()
-                .map(|rows| points(cx, "x", inputs[0].with_layout(rows), dtype))
+                .map(|rows| points(cx, inputs[0].with_layout(rows), dtype))
                 .transpose()?;
-            outputs[0].write_as(cx, |out| estimate.evaluate(cx, data, x, log, out))
+            let out = match dtype {
+                DType::F32 => Densities::Single(out.slice()),
+                _ => Densities::Double(out.slice()),
+            };
+            estimate(cx, x.as_ref(), &data, (&sample.settings, log), out)
         })
     },
 };
