@@ -26,7 +26,12 @@ pub fn shapes(
 pub fn long_shapes() -> impl Strategy<Value = (usize, usize, Range<isize>)> {
     let few_lags = (9_000..60_000_usize, 0..300_isize)
         .prop_map(|(len, most)| (len, len - 77, -most..most + 1));
-    prop_oneof![shapes(300..3_000, 100..3_000), shapes(5_000..25_000, 1..900), few_lags]
+    prop_oneof![
+        shapes(300..3_000, 100..3_000),
+        shapes(5_000..25_000, 1..900),
+        shapes(700..40_000, 1..70),
+        few_lags
+    ]
 }
 
 /// The sums of `a` and `v`, stored at `strides`, by correlation or as the equal convolution.
@@ -40,9 +45,7 @@ pub fn run<T: Scalar, U: Scalar>(
 ) -> quernel::Result<Array> {
     fn spread<T: Copy>(values: &[T], stride: isize) -> (Vec<T>, Layout) {
         let layout = Layout::from_strides(&[values.len()], &[stride]).unwrap();
-        let mut memory = vec![values[0]; layout.span().end];
-        layout.offsets().zip(values).for_each(|(offset, &value)| memory[offset] = value);
-        (memory, layout)
+        (crate::layouts::laid_out(values.iter().copied(), &layout, values[0]), layout)
     }
     let (last, reversed) = (v.len() as isize - 1, v.iter().rev().copied().collect::<Vec<_>>());
     let (a, v) =

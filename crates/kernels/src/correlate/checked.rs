@@ -10,10 +10,12 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
+use super::blocks::Blocks;
 use super::series::{Scale, Series};
-use super::spectrum::{Blocks, Estimate, Plan, Spectrum};
+use super::spectrum::{Estimate, Plan, Spectrum};
 use super::sums::{Sums, Way};
 use crate::Element;
+use crate::effort::tasks;
 use crate::simd::{Float, dispatch};
 
 /// Doubtful outputs this close together are redone as one run.
@@ -44,7 +46,7 @@ impl<W: Float> Sums<'_, W> {
         let parts = out.chunks_mut(blocks.outputs).zip(doubts.chunks_mut(blocks.outputs));
         let block = |(index, (out, doubts))| Block { index, out, doubts, redo_cost: 0.0 };
         let mut all: Vec<_> = parts.enumerate().map(block).collect();
-        let (plan, sums) = (Plan::new(blocks.size), |index| self.from(index * blocks.outputs));
+        let (plan, sums) = (Plan::new(blocks.size)?, |index| self.from(index * blocks.outputs));
 
         let every = all.iter_mut().collect();
         self.estimate(cx, &plan, blocks, false, every, &|block, estimate| {
@@ -57,11 +59,15 @@ impl<W: Float> Sums<'_, W> {
             Ok(())
         })?;
         all.retain(|block| block.redo_cost > 0.0);
-        cx.for_each(all.into_iter(), |Block { index, out, doubts, .. }| {
-            let mut done = 0;
-            while let Some(run) = next_run(doubts, done) {
-                done = run.end;
-                sums(index).from(run.start).redo(cx, count / 2, &mut out[run])?;
+        let cost = all.iter().map(|block| block.redo_cost.min(second_look)).sum::<f64>();
+        let step = all.len().div_ceil(tasks(cost as usize)).max(1);
+        cx.for_each(all.chunks_mut(step), |some| {
+            for Block { index, out, doubts, .. } in some {
+                let mut done = 0;
+                while let Some(run) = next_run(doubts, done) {
+                    done = run.end;
+                    sums(*index).from(run.start).redo(cx, count / 2, &mut out[run])?;
+                }
             }
             Ok(())
         })
@@ -74,7 +80,7 @@ impl<W: Float> Sums<'_, W> {
         plan: &Plan,
         blocks: Blocks,
         magnitudes: bool,
-        wanted: Vec<&mut Block<'_, W>>,
+        mut wanted: Vec<&mut Block<'_, W>>,
         visit: &Visit<'_, W>,
     ) -> Result<()> {
         let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(()) };
@@ -83,23 +89,36 @@ impl<W: Float> Sums<'_, W> {
             let start = self.first + (index * blocks.outputs) as isize;
             plan.spectrum(cx, self.signal, (start, outputs + blocks.taps - 1), magnitudes)
         };
-        // A window that several blocks use is transformed once, beside the taps.
-        let shared = if chunks > 1 { last - first + chunks } else { 0 };
+        let spectrum = |index: usize| match index < chunks {
+            true => plan.spectrum(
+                cx,
+                self.taps,
+                ((index * blocks.taps) as isize, blocks.taps),
+                magnitudes,
+            ),
+            false => window(first + index - chunks, blocks.outputs),
+        };
+        let tasks = tasks((2 * wanted.len() + chunks) * blocks.transform_cost() as usize);
+        // A window that several blocks use is transformed once, beside the taps. So is a lone one.
+        let is_shared = chunks > 1 || first == last && tasks > 1;
         let spectra: Vec<Spectrum> =
-            cx.map_chunks(chunks + shared, |index| match index < chunks {
-                true => {
-                    let chunk = ((index * blocks.taps) as isize, blocks.taps);
-                    plan.spectrum(cx, self.taps, chunk, magnitudes)
-                }
-                false => window(first + index - chunks, blocks.outputs),
-            })?;
-        let (taps, windows) = spectra.split_at(chunks);
-        cx.for_each(wanted.into_iter(), |block| {
-            let estimate = match windows {
-                [] => plan.estimate(cx, blocks, &[window(block.index, block.out.len())?], taps)?,
-                _ => plan.estimate(cx, blocks, &windows[block.index - first..], taps)?,
-            };
-            visit(block, estimate)
+            cx.map_chunks(chunks + if is_shared { last - first + chunks } else { 0 }, spectrum)?;
+        let ((taps, windows), step) = (spectra.split_at(chunks), wanted.len().div_ceil(tasks));
+        cx.for_each(wanted.chunks_mut(step), |some| {
+            for block in some {
+                cx.check()?;
+                let estimate = match windows {
+                    [] => plan.estimate_once(
+                        cx,
+                        blocks,
+                        window(block.index, block.out.len())?,
+                        &taps[0],
+                    ),
+                    _ => plan.estimate(cx, blocks, &windows[block.index - first..], taps)?,
+                };
+                visit(block, estimate)?;
+            }
+            Ok(())
         })
     }
 

@@ -8,10 +8,11 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::Pairing;
+use super::blocks::Blocks;
 use super::checked::{next_run, tolerance};
 use super::planes::{Plane, update};
 use super::series::Series;
-use super::spectrum::{Blocks, Plan};
+use super::spectrum::Plan;
 use super::sums::{Sums, Way};
 use crate::simd::{Float, dispatch};
 use crate::{Element, Source};
@@ -100,7 +101,7 @@ fn by_transform<W: Float>(
     redo: &Redo<'_, W>,
     out: &mut [Complex<W>],
 ) -> Result<()> {
-    let plan = Plan::new(blocks.size);
+    let plan = Plan::new(blocks.size)?;
     let wanted =
         [(re.taps, false), (im.taps, false), (im.taps, false), (re.taps, false), (re.taps, true)];
     let mut taps = cx.map_chunks(wanted.len(), |index| {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
 use super::extremes::faintest;
 use super::sums::Sums;
+use crate::effort::tasks;
 use crate::simd::*;
+use crate::workspace::Workspace;
 
 /// Terms added in a row before they go into the total.
 const RUN: usize = 64;
@@ -17,8 +18,11 @@ pub const MOST_TAPS: usize = RUN * RUN;
 const MOST_ROWS: usize = 12;
 /// Every level's tile divides this many outputs.
 const WHOLE_TILES: usize = 384;
-/// Terms in a task.
-const TASK: usize = 1 << 21;
+/// The most terms, and the most outputs, between two checks for cancellation.
+const PIECE_TERMS: usize = 1 << 22;
+const PIECE: usize = 32 * WHOLE_TILES;
+/// The vectors of outputs that are summed at once where there are too few for a tile.
+const FEW_ROWS: usize = 4;
 
 /// Vectors in a tile: as many as the registers hold.
 const fn rows<S: Simd>() -> usize {
@@ -37,35 +41,108 @@ pub fn widths<W: Float>(level: Level) -> (usize, usize) {
 impl<W: Float> Sums<'_, W> {
     /// Takes at most [`MOST_TAPS`].
     pub fn directly(&self, cx: &Cx<'_>, out: &mut [W]) -> Result<()> {
-        let (level, len) = (cx.simd(), self.taps.len);
-        let step = (TASK / len).clamp(512, 1 << 14).next_multiple_of(WHOLE_TILES);
-        let (_, tile) = widths::<W>(level);
-        let longest = step.min(out.len().max(tile)) + len - 1;
-        cx.for_each_with(
-            out.chunks_mut(step).enumerate(),
-            || cx.recycled::<W>(len + longest),
-            |space, (task, out)| {
-                let sums = self.from(task * step);
-                let (taps, buffer) = space.split_at_mut(len);
-                let taps = sums.taps.window(level, 0, taps);
-                let by_dots = 4 * out.len() < tile && 4 * out.len() < len;
-                let count = if by_dots { out.len() } else { out.len().max(tile) };
-                let window = sums.signal.window(level, sums.first, &mut buffer[..count + len - 1]);
-                let in_range = if by_dots {
-                    dots(level, window, taps, out);
-                    false
-                } else if count == out.len() {
-                    slide(level, window, taps, out)
-                } else {
-                    let mut whole = [W::zero(); MOST_ROWS * 16];
-                    slide(level, window, taps, &mut whole[..tile]);
-                    out.copy_from_slice(&whole[..out.len()]);
-                    false
+        let (level, len, count) = (cx.simd(), self.taps.len, out.len());
+        let (lanes, tile) = widths::<W>(level);
+        let mut copy = Workspace::new();
+        let taps = match self.taps.in_place(0, len) {
+            Some(taps) => taps,
+            None => self.taps.window(level, 0, copy.take(cx, len)?),
+        };
+        if count < 2 * WHOLE_TILES {
+            return self.piece(cx, (lanes, tile), taps, &mut Workspace::new(), out);
+        }
+        // Loading and storing an output take about as long as a few taps.
+        let tasks = tasks((count / lanes).saturating_mul(len + 6) / 8);
+        let step = count.div_ceil(tasks).next_multiple_of(tile);
+        let longest = (PIECE_TERMS / len).next_multiple_of(WHOLE_TILES).min(PIECE);
+        cx.for_each(out.chunks_mut(step).enumerate(), |(task, mut out)| {
+            let mut sums = self.from(task * step);
+            let buffer = &mut Workspace::new();
+            while !out.is_empty() {
+                cx.check()?;
+                // Only the pieces at the ends, which meet the padding, need a copy of the signal.
+                let inside = sums.signal.len as isize - sums.first - len as isize + 1;
+                let wanted = match usize::try_from(inside) {
+                    _ if sums.first < 0 => sums.first.unsigned_abs().next_multiple_of(tile),
+                    Ok(inside) if (2 * tile..out.len()).contains(&inside) => {
+                        (inside / tile - 1) * tile
+                    }
+                    _ => longest,
                 };
-                if in_range { Ok(()) } else { sums.mend_extremes(cx, out) }
-            },
-        )
+                let wanted = wanted.min(longest);
+                let is_last = out.len() < wanted + tile;
+                let piece;
+                (piece, out) = out.split_at_mut(if is_last { out.len() } else { wanted });
+                sums.piece(cx, (lanes, tile), taps, buffer, piece)?;
+                sums = sums.from(piece.len());
+            }
+            Ok(())
+        })
     }
+
+    /// Writes the first outputs on this thread.
+    fn piece(
+        &self,
+        cx: &Cx<'_>,
+        (lanes, tile): (usize, usize),
+        taps: &[W],
+        buffer: &mut Workspace<W>,
+        out: &mut [W],
+    ) -> Result<()> {
+        let (level, count, span) = (cx.simd(), out.len(), out.len() + taps.len() - 1);
+        let window = match self.signal.in_place(self.first, span) {
+            Some(window) => window,
+            None => self.signal.window(level, self.first, buffer.take(cx, span)?),
+        };
+        let in_range = if count >= tile {
+            slide(level, window, taps, out)
+        } else if count >= lanes && taps.len() < count * lanes {
+            slide_few(level, window, taps, out)
+        } else {
+            dots(level, window, taps, out);
+            false
+        };
+        if in_range { Ok(()) } else { self.mend_extremes(cx, out) }
+    }
+}
+
+/// As [`slide`], for outputs that fill a vector. The last vectors overlap those before.
+#[inline(never)]
+fn slide_few<W: Float>(level: Level, window: &[W], taps: &[W], out: &mut [W]) -> bool {
+    #[inline(always)]
+    fn run<W: Float, S: Simd>(simd: S, window: &[W], taps: &[W], out: &mut [W]) -> bool {
+        let (lanes, zero) = (W::Vector::<S>::LEN, W::Vector::<S>::splat(simd, W::zero()));
+        let (mut least, mut nan_if_not_finite) = (zero + W::infinity(), zero);
+        for first in (0..out.len()).step_by(FEW_ROWS * lanes) {
+            let (mut starts, mut totals) = ([0; FEW_ROWS], [zero; FEW_ROWS]);
+            for (row, start) in starts.iter_mut().enumerate() {
+                *start = (first + row * lanes).min(out.len() - lanes);
+            }
+            for (run, taps) in taps.chunks(RUN).enumerate() {
+                let (mut sums, mut windows) = ([zero; FEW_ROWS], [window; FEW_ROWS]);
+                for row in 0..FEW_ROWS {
+                    windows[row] = &window[starts[row] + run * RUN..][..taps.len() + lanes - 1];
+                }
+                for (at, &tap) in taps.iter().enumerate() {
+                    for row in 0..FEW_ROWS {
+                        let values =
+                            W::Vector::<S>::from_slice(simd, &windows[row][at..at + lanes]);
+                        sums[row] = values.mul_add(tap, sums[row]);
+                    }
+                }
+                for row in 0..FEW_ROWS {
+                    totals[row] += sums[row];
+                }
+            }
+            for row in 0..FEW_ROWS {
+                totals[row].store_slice(&mut out[starts[row]..][..lanes]);
+                least = least.min(totals[row].abs());
+                nan_if_not_finite = totals[row].mul_add(zero, nan_if_not_finite);
+            }
+        }
+        (least + nan_if_not_finite).simd_ge(faintest::<W>(taps.len())).all_true()
+    }
+    dispatch!(level, simd => run(simd, window, taps, out))
 }
 
 /// Fills `out`, which is at least a tile long. Returns whether no output is extreme.

@@ -5,9 +5,9 @@
 use quernel_queue::{Cx, Error, Fault, Result};
 
 use super::Pairing;
+use super::blocks::Blocks;
 use super::planes::{Plane, update};
 use super::series::Series;
-use super::spectrum::Blocks;
 use super::sums::Sums;
 use crate::convert::floor_small;
 use crate::simd::dispatch;

@@ -1,14 +1,16 @@
 //! Correlation and convolution of two 1-D arrays, over any run of lags.
 //!
 //! `sums` picks the cheaper of summing term by term (`direct`) and by Fourier transforms
-//! (`spectrum`). Either way each output is accurate relative to the magnitudes of its own terms:
+//! (`spectrum`, on `fourier`). Either way each output is accurate relative to the magnitudes of its own terms:
 //! `checked` redoes what a transform drowned, and `extremes` what overflowed or underflowed.
 //! Complex and integer inputs are cut into real `planes`.
 
+mod blocks;
 mod checked;
 mod complex;
 mod direct;
 mod extremes;
+mod fourier;
 mod integer;
 mod planes;
 mod series;

@@ -12,6 +12,9 @@ pub const BLOCK: usize = 512;
 /// Elements in a task that touches each once.
 pub const STRETCH: usize = 1 << 15;
 
+/// Up to this many spaced elements are read quicker than a general copy is set up.
+const FEW: usize = 64;
+
 /// A 1-D input, or a part of one, in either direction.
 #[derive(Clone, Copy)]
 pub struct Series<'a, W> {
@@ -66,7 +69,12 @@ impl<'a, W: Float> Series<'a, W> {
         let (before, rest) = buffer.split_at_mut(first.min(0).unsigned_abs().min(buffer.len()));
         let (middle, after) = rest.split_at_mut(inside.len());
         before.fill(W::zero());
-        self.source.gather(level, self.position(inside.start), self.stride, middle);
+        match self.source.native().filter(|_| self.stride != 1 && middle.len() <= FEW) {
+            Some(data) => {
+                middle.iter_mut().zip(inside).for_each(|(out, at)| *out = data[self.position(at)])
+            }
+            None => self.source.gather(level, self.position(inside.start), self.stride, middle),
+        }
         after.fill(W::zero());
         buffer
     }
@@ -77,13 +85,20 @@ impl<'a, W: Float> Series<'a, W> {
         cx: &Cx<'_>,
         visit: &mut dyn FnMut(usize, &[W]) -> Result<()>,
     ) -> Result<()> {
-        let mut buffer = [W::zero(); BLOCK];
+        let mut buffer = None;
         for first in (0..self.len).step_by(BLOCK) {
             if first % STRETCH == STRETCH - BLOCK {
                 cx.check()?;
             }
-            let buffer = &mut buffer[..BLOCK.min(self.len - first)];
-            visit(first, self.window(cx.simd(), first as isize, buffer))?;
+            let (start, len) = (first as isize, BLOCK.min(self.len - first));
+            let block = match self.in_place(start, len) {
+                Some(block) => block,
+                None => {
+                    let buffer = buffer.get_or_insert_with(|| [W::zero(); BLOCK]);
+                    self.window(cx.simd(), start, &mut buffer[..len])
+                }
+            };
+            visit(first, block)?;
         }
         Ok(())
     }
@@ -133,34 +148,45 @@ impl Extent {
 
     #[inline(never)]
     pub fn of<W: Float>(level: Level, values: &[W]) -> Self {
-        dispatch!(level, simd => Self::of_with(simd, values))
+        let extent = dispatch!(level, simd => Self::of_with::<_, _, false>(simd, values));
+        if extent.sum.is_finite() {
+            return extent;
+        }
+        dispatch!(level, simd => Self::of_with::<_, _, true>(simd, values))
     }
 
+    /// Unless it `SIFTS`, it takes every value to be finite.
     #[inline(always)]
-    fn of_with<W: Float, S: Simd>(simd: S, values: &[W]) -> Self {
+    fn of_with<W: Float, S: Simd, const SIFTS: bool>(simd: S, values: &[W]) -> Self {
         let lanes = W::Vector::<S>::LEN;
         let zero = W::Vector::<S>::splat(simd, W::zero());
         let infinity = W::Vector::<S>::splat(simd, W::infinity());
-        let (mut least, mut greatest, mut sum, mut squares) = (infinity, zero, zero, zero);
-        let mut finite = zero.simd_eq(zero);
-        let vectors = values.chunks_exact(lanes);
-        let mut last = [W::zero(); 16];
-        last[..vectors.remainder().len()].copy_from_slice(vectors.remainder());
-        for vector in vectors.chain([&last[..lanes]]) {
-            let size = W::Vector::<S>::from_slice(simd, vector).abs();
-            let is_finite = size.simd_lt(infinity);
-            let size = is_finite.select(size, zero);
-            finite &= is_finite;
-            least = least.min(size.simd_gt(zero).select(size, infinity));
-            (greatest, sum, squares) =
-                (greatest.max(size), sum + size, size.mul_add(size, squares));
+        let (mut totals, mut finite) = ([[infinity, zero, zero, zero]; 2], zero.simd_eq(zero));
+        let (whole, rest) = values.split_at(values.len() / (2 * lanes) * 2 * lanes);
+        let mut last = [W::zero(); 32];
+        last[..rest.len()].copy_from_slice(rest);
+        for values in [whole, &last[..2 * lanes]] {
+            for pair in values.chunks_exact(2 * lanes) {
+                for (half, [least, greatest, sum, squares]) in totals.iter_mut().enumerate() {
+                    let mut size =
+                        W::Vector::<S>::from_slice(simd, &pair[half * lanes..][..lanes]).abs();
+                    if SIFTS {
+                        let is_finite = size.simd_lt(infinity);
+                        (size, finite) = (is_finite.select(size, zero), finite & is_finite);
+                    }
+                    *least = least.min(size.simd_gt(zero).select(size, infinity));
+                    (*greatest, *sum) = (greatest.max(size), *sum + size);
+                    *squares = size.mul_add(size, *squares);
+                }
+            }
         }
+        let [a, b] = totals;
         Self {
             finite: finite.all_true(),
-            least: least.reduce_min().cast(),
-            greatest: greatest.reduce_max().cast(),
-            sum: sum.reduce_sum().cast(),
-            sum_of_squares: squares.reduce_sum().cast(),
+            least: a[0].min(b[0]).reduce_min().cast(),
+            greatest: a[1].max(b[1]).reduce_max().cast(),
+            sum: (a[2] + b[2]).reduce_sum().cast(),
+            sum_of_squares: (a[3] + b[3]).reduce_sum().cast(),
         }
     }
 }

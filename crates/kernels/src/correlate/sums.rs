@@ -3,9 +3,9 @@
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
+use super::blocks::Blocks;
 use super::direct::{MOST_TAPS, widths};
 use super::series::{STRETCH, Series};
-use super::spectrum::Blocks;
 use crate::Element;
 use crate::simd::{Float, Level};
 
@@ -78,8 +78,8 @@ impl<'a, W: Float> Sums<'a, W> {
     /// Estimated nanoseconds for `count` direct sums.
     pub fn direct_cost(&self, level: Level, count: usize) -> f64 {
         let (lanes, tile) = widths::<W>(level);
-        let vectors = (count as f64 * 3.0).min(count.next_multiple_of(tile) as f64) / lanes as f64;
-        0.14 * vectors * self.taps.len as f64
+        let vectors = (count as f64 * 3.0).min((count + tile / 2) as f64) / lanes as f64;
+        0.15 * vectors * self.taps.len as f64
     }
 
     /// Whether a transform is worth considering for `count` outputs.
@@ -92,14 +92,14 @@ impl<'a, W: Float> Sums<'a, W> {
         if !self.may_transform(count) {
             return Way::Direct;
         }
+        let direct = self.direct_cost(level, count);
+        if direct < Blocks::LEAST_COST {
+            return Way::Direct;
+        }
         let span = self.span(true, count);
         let blocks = Blocks::cheapest(count, span);
         let cost = blocks.cost(count, span) * self.taps.len.div_ceil(span) as f64;
-        if handicap * cost < self.direct_cost(level, count) {
-            Way::Transform(blocks)
-        } else {
-            Way::Direct
-        }
+        if handicap * cost < direct { Way::Transform(blocks) } else { Way::Direct }
     }
 
     /// How many taps one way takes at a time.
@@ -108,7 +108,8 @@ impl<'a, W: Float> Sums<'a, W> {
             true => (4 * count).next_power_of_two().max(1 << 13) - count + 1,
             false => MOST_TAPS,
         };
-        self.taps.len.div_ceil(self.taps.len.div_ceil(longest))
+        let len = self.taps.len;
+        if len <= longest { len } else { len.div_ceil(len.div_ceil(longest)) }
     }
 
     pub fn solve_by(&self, cx: &Cx<'_>, way: Way, out: &mut [W]) -> Result<()> {
