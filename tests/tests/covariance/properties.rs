@@ -70,7 +70,7 @@ proptest! {
     #![proptest_config(config(300))]
 
     #[test]
-    fn tables_of_any_layout_and_type_are_right(layout in tables(), form in 0..5, weighted: bool) {
+    fn tables_of_any_layout_and_type_are_right(layout in tables(), form in 0..5_i64, weighted: bool) {
         let (values, len) = (whole_numbers(layout.len()), layout.shape()[1]);
         let (want, values) = (covariances(&values, len), values.iter().copied());
         let doubles = laid_out(values.clone().map(f64::from), &layout, f64::NAN);

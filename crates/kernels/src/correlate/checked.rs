@@ -16,6 +16,7 @@ use super::spectrum::{Estimate, Plan, Spectrum};
 use super::sums::{Sums, Way};
 use crate::Element;
 use crate::effort::tasks;
+use crate::parts::for_parts;
 use crate::simd::{Float, dispatch};
 
 /// Doubtful outputs this close together are redone as one run.
@@ -104,7 +105,7 @@ impl<W: Float> Sums<'_, W> {
         let spectra: Vec<Spectrum> =
             cx.map_chunks(chunks + if is_shared { last - first + chunks } else { 0 }, spectrum)?;
         let ((taps, windows), step) = (spectra.split_at(chunks), wanted.len().div_ceil(tasks));
-        cx.for_each(wanted.chunks_mut(step), |some| {
+        for_parts(cx, &mut wanted, step, |_, some| {
             for block in some {
                 cx.check()?;
                 let estimate = match windows {

@@ -7,6 +7,7 @@ use quernel_queue::{Cx, Result};
 use super::extremes::faintest;
 use super::sums::Sums;
 use crate::effort::tasks;
+use crate::parts::for_parts;
 use crate::simd::*;
 use crate::workspace::Workspace;
 
@@ -55,8 +56,8 @@ impl<W: Float> Sums<'_, W> {
         let tasks = tasks((count / lanes).saturating_mul(len + 6) / 8);
         let step = count.div_ceil(tasks).next_multiple_of(tile);
         let longest = (PIECE_TERMS / len).next_multiple_of(WHOLE_TILES).min(PIECE);
-        cx.for_each(out.chunks_mut(step).enumerate(), |(task, mut out)| {
-            let mut sums = self.from(task * step);
+        for_parts(cx, out, step, |first, mut out| {
+            let mut sums = self.from(first);
             let buffer = &mut Workspace::new();
             while !out.is_empty() {
                 cx.check()?;

@@ -6,6 +6,7 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::Comoments;
 use super::squares::LINE;
 use crate::effort::tasks;
+use crate::parts::for_parts;
 use crate::reduce::Extended;
 use crate::simd::dispatch;
 
@@ -44,6 +45,9 @@ impl Comoments {
     /// Fills `out` with a row-major matrix, as pairs of parts if the variables are complex.
     pub fn finish(&self, cx: &Cx<'_>, statistic: Statistic, out: &mut [f64]) -> Result<()> {
         let (width, len, panels) = (self.len, self.len / self.parts(), self.centres.len());
+        if out.is_empty() {
+            return Ok(());
+        }
         let correction = match statistic {
             Statistic::Covariance { ddof } => self.mass.correction(ddof),
             Statistic::Correlation => 1.0.into(),
@@ -52,10 +56,10 @@ impl Comoments {
             && correction.to_f64() < f64::INFINITY;
         let factor = if is_plain { correction.to_f64() } else { 1.0 };
         let tasks = tasks((panels * panels).saturating_mul(self.products.cost()));
-        let band = len.div_ceil(LINE * tasks).max(1) * LINE;
-        let bands = out.chunks_mut(band * width.max(1)).enumerate();
+        let band = len.div_ceil(LINE * tasks) * LINE;
+        let step = band * width;
         if is_plain && !self.complex && matches!(statistic, Statistic::Covariance { .. }) {
-            return cx.for_each(bands, |(index, rows)| self.rows(cx, index * band, factor, rows));
+            return for_parts(cx, out, step, |at, rows| self.rows(cx, at / width, factor, rows));
         }
 
         let mut factors = cx.recycled::<f64>(width + 2 * len)?;
@@ -87,7 +91,7 @@ impl Comoments {
             Ok(())
         };
         let spare = || self.complex.then(|| cx.recycled(3 * LINE * width)).transpose();
-        cx.for_each_with(bands, spare, write)
+        cx.for_each_with(out.chunks_mut(step).enumerate(), spare, write)
     }
 
     /// The unit of the wider part of variable `i`, and its variance in that unit.

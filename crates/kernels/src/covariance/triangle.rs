@@ -16,6 +16,7 @@ use super::products::Band;
 use super::squares::{LINE, Line, Square, WIDEST, multiply, vector};
 use crate::effort::tasks;
 use crate::packing::lanes;
+use crate::parts::for_parts;
 use crate::simd::{Select, Simd, SimdBase, SimdMask, dispatch, shuffle};
 use crate::workspace::Workspace;
 
@@ -125,10 +126,10 @@ impl Triangle {
         } else {
             side * block
         };
-        cx.for_each(squares.chunks_mut(size).enumerate(), |(task, out)| {
+        let run: &(dyn Fn(usize, &mut [Square]) -> Result<()> + Sync) = &|at, out| {
             let mut memory = Workspace::<Line>::new();
             let memory = memory.take(cx, across.min(2) * lines + variables.staging(lines))?;
-            let (tile, first) = (task / spans, task % spans * span);
+            let (tile, first) = (at / size / spans, at / size % spans * span);
             let down = ((8 * tile + 1).isqrt() - 1) / 2;
             let (memory, staging) = memory.split_at_mut(across.min(2) * lines);
             if spans > 1 || by_dots {
@@ -143,7 +144,13 @@ impl Triangle {
                 true => task.by_dots(memory.as_flattened_mut()),
                 false => task.by_panels([down, tile - down * (down + 1) / 2], memory),
             }
-        })?;
+        };
+        if across == 1 {
+            for_parts(cx, &mut squares, size, run)?;
+        } else {
+            // In this order the halves on the diagonal even out the whole tiles.
+            cx.for_each(squares.chunks_mut(size).enumerate(), |(task, out)| run(task * size, out))?;
+        }
         if spans > 1 {
             cx.for_each(squares.chunks_mut(spans * size), |tile| fold(cx, tile, size))?;
         }

@@ -20,6 +20,7 @@ use super::tile::QUAD;
 use crate::Element;
 use crate::effort::tasks;
 use crate::packing::{Matrix, Panels, lanes};
+use crate::parts::for_parts;
 use crate::reduce::two_sum;
 use crate::simd::{ExtractToken, Float, Level, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
 use crate::workspace::Workspace;
@@ -142,10 +143,10 @@ impl<T: Float> Direct<T> {
         let span = panels(len).div_ceil(tasks) * self.side;
         let room = block * self.width * (2 - usize::from(long.is_in_place()));
         if is_across {
-            cx.for_each(out.chunks_mut(span).enumerate(), |(task, out)| {
+            for_parts(cx, out, span, |start, out| {
                 let mut memory = Workspace::new();
                 let memory = memory.take(cx, room)?;
-                for (first, out) in (task * span..).step_by(block).zip(out.chunks_mut(block)) {
+                for (first, out) in (start..).step_by(block).zip(out.chunks_mut(block)) {
                     let panels = self.pack(cx, long, first..first + out.len(), memory)?;
                     raise(
                         &flawed,
@@ -160,12 +161,13 @@ impl<T: Float> Direct<T> {
             let stride = m.next_multiple_of(QUAD);
             let mut sums = Workspace::<[f64; 2]>::new();
             let sums = sums.take(cx, len.div_ceil(span) * stride)?;
-            cx.for_each(sums.chunks_mut(stride).enumerate(), |(task, sums)| {
+            for_parts(cx, sums, stride, |at, sums| {
                 let mut memory = Workspace::new();
                 let memory = memory.take(cx, room)?;
-                let (sums, end) = (&mut sums[..m], len.min((task + 1) * span));
+                let start = at / stride * span;
+                let (sums, end) = (&mut sums[..m], len.min(start + span));
                 sums.fill([0.0; 2]);
-                for first in (task * span..end).step_by(block) {
+                for first in (start..end).step_by(block) {
                     let panels = self.pack(cx, long, first..end.min(first + block), memory)?;
                     raise(
                         &flawed,
