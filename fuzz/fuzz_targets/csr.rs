@@ -92,8 +92,8 @@ impl Parts {
         let narrow = |numbers: Vec<i64>| Vec::from_iter(numbers.into_iter().map(|x| x as i32));
         let Self { indptr, indices, values, .. } = self;
         match narrow_indices {
-            true => Matrix::sparse(queue(), format, shape, narrow(indptr), narrow(indices), values),
-            false => Matrix::sparse(queue(), format, shape, indptr, indices, values),
+            true => Matrix::sparse(queue(), format, shape, values, narrow(indices), narrow(indptr)),
+            false => Matrix::sparse(queue(), format, shape, values, indices, indptr),
         }
     }
 }

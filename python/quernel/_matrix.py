@@ -79,7 +79,7 @@ class Matrix(MatrixBase):
             return cls._of(obj)
         values = None if isinstance(obj, MatrixBase) and not obj.has_values else parts.values
         return cls.from_parts(
-            parts.indptr, parts.indices, values, parts.shape, format=parts.format, **options
+            values, parts.indices, parts.indptr, parts.shape, format=parts.format, **options
         )
 
     @classmethod
@@ -116,7 +116,7 @@ class Matrix(MatrixBase):
         index = np.int32 if max(height, width) < 2**31 else np.int64
         indptr = zeros((width if format == "csc" else height) + 1, index, **place)
         values = zeros(0, dtype, **place) if has_values else None
-        return cls.from_parts(indptr, zeros(0, index, **place), values, shape, format=format)
+        return cls.from_parts(values, zeros(0, index, **place), indptr, shape, format=format)
 
     @classmethod
     def from_flat(
@@ -142,9 +142,9 @@ class Matrix(MatrixBase):
     @classmethod
     def from_parts(
         cls,
-        indptr: Operand,
-        indices: Operand,
         values: Operand | None,
+        indices: Operand,
+        indptr: Operand,
         shape: ShapeLike,
         *,
         format: Compression = "csr",
@@ -247,16 +247,16 @@ class Matrix(MatrixBase):
         columns, values = self._row(self._position(0, row))
         return list(zip(columns.tolist(), values.tolist(), strict=True))
 
-    def fill(self, indptr: Operand, indices: Operand, values: Operand | None = None) -> None:
-        """Replaces a sparse matrix's entries by checked copies of these. A pattern takes no values.
+    def fill(self, values: Operand | None, indices: Operand, indptr: Operand) -> None:
+        """Replaces a sparse matrix's entries by checked copies. A pattern's values are None.
 
         The values are converted to its element type. If they are refused, it stays as it was.
         """
         format = self._compression()
         place: dict[str, Any] = {"queue": self.queue, "usm_type": self.usm_type, "copy": True}
-        structure = _positions(indptr, **place), _positions(indices, **place)
+        structure = _positions(indices, **place), _positions(indptr, **place)
         stored = None if values is None else asarray(values, self.dtype, **place)
-        self._replace_entries(self.from_parts(*structure, stored, self.shape, format=format))
+        self._replace_entries(self.from_parts(stored, *structure, self.shape, format=format))
 
     def _compression(self) -> Compression:
         if self.format == "dense":
@@ -379,5 +379,5 @@ def _unpickle(version: int, *stored: Any) -> Matrix:
         return Matrix.from_flat(arrays[0], shape, order=form, usm_type=usm_type, copy=True)
     indptr, indices, values = arrays
     return Matrix.from_parts(
-        indptr, indices, values, shape, format=form, usm_type=usm_type, copy=True
+        values, indices, indptr, shape, format=form, usm_type=usm_type, copy=True
     )

@@ -131,18 +131,18 @@ def test_rows_patterns_and_filling():
     assert (matrix.row_columns(0), matrix.row_entries(0)) == ([0, 2], [(0, 2.0), (2, 4.0)])
     pattern = q.Matrix.zeros((2, 3), format="csr", has_values=False)
     view = pattern.T
-    pattern.fill([0, 0, 2], [2, 1])
+    pattern.fill(None, [2, 1], [0, 0, 2])
     assert repr(view) == "Matrix(3 x 2 bool, csc pattern, 2 entries)"
     assert view.to_scipy().toarray().tolist() == [[0, 0], [0, 1], [0, 1]]
     assert pattern.row_entries(1) == [(1, True), (2, True)]
     assert not pattern.copy().has_values and pattern.astype("f4").data.tolist() == [1, 1]
     assert pattern.to_csc(np.int64).indices.dtype == np.int64
     valued = q.Matrix.zeros((2, 3), np.float32, format="csc")
-    valued.fill([0, 1, 1, 1], [1], [6])
+    valued.fill([6], [1], [0, 1, 1, 1])
     with pytest.raises(ValueError, match=r"indices\[0\], in column 0, is 2"):
-        valued.fill([0, 1, 1, 1], [2], [7])
+        valued.fill([7], [2], [0, 1, 1, 1])
     assert (valued[1, 0], valued.dtype) == (6, np.float32)
-    valued.fill([0, 0, 0, 0], [], [])
+    valued.fill([], [], [0, 0, 0, 0])
     assert valued.nnz == 0
 
 
@@ -166,8 +166,8 @@ def test_out_of_range_and_unsupported_are_different_errors():
         sparse.numpy_view,
         dense.numpy_view,
         lambda: dense.row_entries(0),
-        lambda: dense.fill([0, 0, 0], [], []),
-        lambda: sparse.fill([0, 0, 0], []),
+        lambda: dense.fill([], [], [0, 0, 0]),
+        lambda: sparse.fill(None, [], [0, 0, 0]),
     ]:
         with pytest.raises(NotImplementedError):
             unsupported()
@@ -203,7 +203,7 @@ def test_borrowed_structure_that_changes_is_caught_when_read():
         q.Matrix(TABLE, np.float16, usm_type="device"),
         q.Matrix(TABLE).T,
         q.Matrix(messy()),
-        q.Matrix.from_parts([0, 1], [1], None, (2, 1), format="csc"),
+        q.Matrix.from_parts(None, [1], [0, 1], (2, 1), format="csc"),
     ],
     ids=repr,
 )

@@ -27,7 +27,7 @@ fn arrays_go_there_and_back() -> Result<()> {
 fn matrices_go_there_and_back() -> Result<()> {
     let Some(gpu) = gpu() else { return Ok(()) };
     let (cpu, values) = (Queue::global()?, vec![1.0f32, 2.0, 3.0]);
-    let sparse = Matrix::sparse(cpu, Format::Csr, [2, 3], vec![0, 3, 3], vec![2, 0, 2], values)?;
+    let sparse = Matrix::sparse(cpu, Format::Csr, [2, 3], values, vec![2, 0, 2], vec![0, 3, 3])?;
     for here in [sparse.to_dense()?, sparse] {
         let there = Matrix::copy_of((&gpu, UsmKind::Device), &here)?;
         assert_eq!(there.get::<f32>(0, 2)?, 4.0);
@@ -36,7 +36,7 @@ fn matrices_go_there_and_back() -> Result<()> {
         let back = Matrix::copy_of(cpu, &there)?;
         assert_eq!((back.format(), back.to_vec::<f32>()?), (here.format(), there.to_vec()?));
     }
-    let malformed = Matrix::pattern(&gpu, Format::Csr, [1, 3], vec![0, 1], vec![3]);
+    let malformed = Matrix::pattern(&gpu, Format::Csr, [1, 3], vec![3], vec![0, 1]);
     assert!(malformed.unwrap_err().to_string().contains("indices[0]"));
     Ok(())
 }

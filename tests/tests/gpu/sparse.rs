@@ -70,7 +70,7 @@ fn many_wide_rows_are_accurate_and_symmetric() {
         let (indptr, entries) =
             (parts.indptr.to_vec::<i32>().unwrap(), parts.values.unwrap().to_vec::<f32>().unwrap());
         let rows =
-            Matrix::sparse(&queue, Format::Csr, [n, 150_000], indptr, indices, entries).unwrap();
+            Matrix::sparse(&queue, Format::Csr, [n, 150_000], entries, indices, indptr).unwrap();
         let square = cdist(&rows, &rows, &named(name));
         check(&square, [&x, &x], &named(name));
         let condensed = values(&quernel::pdist(&rows).metric(name).run().unwrap());
@@ -89,9 +89,9 @@ fn the_width_costs_nothing() {
         &queue,
         Format::Csr,
         [2, last as usize + 1],
-        vec![0, 1, 3],
-        vec![0, 0, last],
         entries,
+        vec![0, 0, last],
+        vec![0, 1, 3],
     )
     .unwrap();
     assert_eq!(cdist(&rows, &rows, &named("euclidean")), [0.0, 5.0, 5.0, 0.0]);
@@ -107,9 +107,9 @@ fn duplicates_add_up_and_a_malformed_structure_is_named() {
         &queue,
         Format::Csr,
         [2, 3],
-        vec![0, 3, 3],
-        vec![2, 0, 2],
         vec![1.0, 2.0, 3.0],
+        vec![2, 0, 2],
+        vec![0, 3, 3],
     )
     .unwrap();
     assert_eq!(cdist(&rows, &rows, &named("cityblock")), [0.0, 6.0, 6.0, 0.0]);

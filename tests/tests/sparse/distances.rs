@@ -109,6 +109,32 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(config(200))]
+
+    /// A few rows against many have a route of their own, which gives up on some kinds.
+    #[test]
+    fn few_rows_against_many_agree_with_the_dense_kernels(
+        name in prop::sample::select(vec!["euclidean", "sqeuclidean", "cosine", "cityblock"]),
+        kind in prop_oneof![Just(Kind::Signed), Just(Kind::NearDuplicates), Just(Kind::FewValues), Just(Kind::FarFromOrigin)],
+        seed: u64, spread in spreads(), is_tall: bool, form in prop_oneof![Just(Form::Csr), Just(Form::Dense)],
+        many in prop_oneof![1..60_usize, 200..900_usize], few in prop_oneof![1..10_usize, 1..80_usize],
+        width in 1..90_usize,
+    ) {
+        let mut x = cloud(kind, (many, width), false, spread, seed);
+        let y = cloud(kind, (few, width), false, spread, !seed);
+        x.values[many / 2 * width..][..width].copy_from_slice(y.row(few - 1));
+        let ([x, y], forms) = if is_tall { ([&x, &y], [Form::Csr, form]) } else { ([&y, &x], [form, Form::Csr]) };
+        let spec = named(name);
+        check_cdist([x, y], forms, &spec, 2);
+        let got = cdist(&stored(queue(), x, forms[0]), &stored(queue(), y, forms[1]), &spec);
+        for (at, (got, want)) in got.into_iter().zip(calls::cdist(queue().device(), x, y, &spec)).enumerate() {
+            let is_copy = want == 0.0 && got != 0.0 && name != "cosine";
+            prop_assert!(agree(got, want) && !is_copy, "at {at}: {got} is not {want}");
+        }
+    }
+}
+
 #[test]
 fn long_rows_are_summed_in_stages() {
     for (name, spread) in [
@@ -132,7 +158,7 @@ fn equal_terms_do_not_drift() {
     let values = [vec![0.1; width as usize], vec![0.3; width as usize]].concat();
     let shape = [2, 3 * width as usize];
     let rows =
-        Matrix::sparse(queue(), Format::Csr, shape, vec![0, width, 2 * width], indices, values)
+        Matrix::sparse(queue(), Format::Csr, shape, values, indices, vec![0, width, 2 * width])
             .unwrap();
     let first = rows.to_sparse(Format::Csr).unwrap();
     for (name, want) in [("cityblock", (0.3 - 0.1) * 4e5), ("inner_product", 0.1 * 0.3 * 4e5)] {
@@ -202,7 +228,7 @@ fn the_width_costs_nothing() {
     let spread_out = indices.iter().map(|index| index << 56).collect();
     let entries = narrow.data().unwrap().to_vec::<f64>().unwrap();
     let wide =
-        Matrix::sparse(queue(), Format::Csr, [90, 1 << 62], indptr, spread_out, entries).unwrap();
+        Matrix::sparse(queue(), Format::Csr, [90, 1 << 62], entries, spread_out, indptr).unwrap();
     for &metric in Metric::ALL
         .iter()
         .filter(|metric| !matches!(metric, Metric::Haversine | Metric::Mahalanobis))

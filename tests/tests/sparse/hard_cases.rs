@@ -26,9 +26,9 @@ fn rows_far_from_the_origin_keep_their_distance_at_any_width() {
                 queue(),
                 Format::Csr,
                 [2, width],
-                vec![0, 1, 3],
-                vec![0, 0, 1],
                 entries,
+                vec![0, 0, 1],
+                vec![0, 1, 3],
             );
             let rows = rows.unwrap().astype(dtype).unwrap();
             assert_eq!(between(&rows, "euclidean"), 5.0);
@@ -55,14 +55,14 @@ fn extreme_scales() {
 fn integers_neither_round_nor_wrap() {
     let huge = vec![1_i64 << 62, (1 << 62) + 3, -4];
     let rows =
-        Matrix::sparse(queue(), Format::Csr, [2, 9], vec![0, 1, 3], vec![5, 5, 8], huge).unwrap();
+        Matrix::sparse(queue(), Format::Csr, [2, 9], huge, vec![5, 5, 8], vec![0, 1, 3]).unwrap();
     assert_eq!([between(&rows, "euclidean"), between(&rows, "hamming")], [5.0, 2.0 / 9.0]);
     let rows =
-        Matrix::sparse(queue(), Format::Csr, [2, 1], vec![0, 2, 2], vec![0, 0], vec![200_u8; 2])
+        Matrix::sparse(queue(), Format::Csr, [2, 1], vec![200_u8; 2], vec![0, 0], vec![0, 2, 2])
             .unwrap();
     assert_eq!(between(&rows, "cityblock"), 400.0);
     assert_eq!(refusal(rows.to_dense().and_then(|dense| dense.to_vec::<u8>())).0, Fault::Overflow);
-    let twice = Matrix::pattern(queue(), Format::Csr, [2, 1], vec![0, 2, 2], vec![0, 0]).unwrap();
+    let twice = Matrix::pattern(queue(), Format::Csr, [2, 1], vec![0, 0], vec![0, 2, 2]).unwrap();
     assert_eq!(between(&twice, "cityblock"), 1.0);
 }
 
@@ -71,7 +71,7 @@ fn a_zero_row_is_the_same_dense_empty_or_stored() {
     let others = Cloud::of(&[[0.0, 0.0], [0.5, 0.0], [0.25, 1.0]], false);
     let zero = Cloud::of(&[[0.0, 0.0]], false);
     let zeros =
-        Matrix::sparse(queue(), Format::Csr, [1, 2], vec![0, 2], vec![1, 0], vec![0.0, -0.0])
+        Matrix::sparse(queue(), Format::Csr, [1, 2], vec![0.0, -0.0], vec![1, 0], vec![0, 2])
             .unwrap();
     let forms = [stored(queue(), &zero, Form::Dense), stored(queue(), &zero, Form::Csr), zeros];
     let near = |(a, b): (&f64, &f64)| same(*a, *b) || (a - b).abs() < 1e-14;
@@ -97,9 +97,9 @@ fn unsorted_duplicates_add_up_and_stay_as_given() {
         queue(),
         Format::Csr,
         [2, 3],
-        vec![0, 3, 3],
-        vec![2, 0, 2],
         vec![1.0, 2.0, 3.0],
+        vec![2, 0, 2],
+        vec![0, 3, 3],
     );
     let rows = rows.unwrap().freeze().unwrap();
     assert_eq!([between(&rows, "euclidean"), between(&rows, "cityblock")], [20_f64.sqrt(), 6.0]);
@@ -125,9 +125,9 @@ fn malformed_structure_is_named_on_the_way_in_and_again_when_read() {
                 queue(),
                 Format::Csr,
                 [2, 3],
-                indptr.into(),
-                indices.into(),
                 vec![1.0; 2],
+                indices.into(),
+                indptr.into(),
             )
         };
         names(refusal(new(indptr, indices)));

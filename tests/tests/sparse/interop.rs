@@ -41,16 +41,16 @@ fn any_matrix_becomes_one_that_sprs_accepts() {
         queue(),
         Format::Csc,
         [3, 1],
-        vec![0, 3],
-        vec![2, 0, 2],
         vec![1.0, 2.0, 3.0],
+        vec![2, 0, 2],
+        vec![0, 3],
     )
     .unwrap();
     let want = CsMatI::<f64, u16, u32>::new_csc((3, 1), vec![0, 2], vec![0, 2], vec![2.0, 4.0]);
     assert_eq!(messy.clone().into_sprs().unwrap(), want);
     assert_eq!(messy.to_dense().unwrap().into_sprs().unwrap(), want.to_csr());
     let wide =
-        Matrix::pattern(queue(), Format::Csr, [1, 70_001], vec![0, 1], vec![70_000]).unwrap();
+        Matrix::pattern(queue(), Format::Csr, [1, 70_001], vec![70_000], vec![0, 1]).unwrap();
     assert_eq!(wide.clone().into_sprs::<f32, u32, u32>().unwrap().data(), [1.0]);
     assert_eq!(refusal(wide.into_sprs::<f32, u16, u16>()).0, Fault::Overflow);
 }

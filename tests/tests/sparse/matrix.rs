@@ -11,7 +11,7 @@ use crate::{queue, refusal};
 
 /// `[[2, 0, 4], [0, 0, 0]]`, unsorted and with a duplicate.
 fn messy() -> Matrix {
-    Matrix::sparse(queue(), Format::Csr, [2, 3], vec![0, 3, 3], vec![2, 0, 2], vec![1, 2, 3])
+    Matrix::sparse(queue(), Format::Csr, [2, 3], vec![1, 2, 3], vec![2, 0, 2], vec![0, 3, 3])
         .unwrap()
 }
 
@@ -61,7 +61,7 @@ fn every_element_type_converts_and_sums() {
     }
     let terms =
         vec![Complex::new(1e16, 1.0), Complex::new(1.0, f64::INFINITY), Complex::new(-1e16, 0.0)];
-    let cell = Matrix::sparse(queue(), Format::Csc, [1, 1], vec![0, 3], vec![0; 3], terms).unwrap();
+    let cell = Matrix::sparse(queue(), Format::Csc, [1, 1], terms, vec![0; 3], vec![0, 3]).unwrap();
     assert_eq!(cell.get::<Complex<f64>>(0, 0).unwrap(), Complex::new(1.0, f64::INFINITY));
 }
 
@@ -114,7 +114,7 @@ fn rows_and_stored_entries() {
 #[test]
 fn a_pattern_is_true_where_it_has_entries() {
     let pattern =
-        Matrix::pattern(queue(), Format::Csc, [2, 2], vec![0_i64, 1, 1], vec![1]).unwrap();
+        Matrix::pattern(queue(), Format::Csc, [2, 2], vec![1], vec![0_i64, 1, 1]).unwrap();
     let rows = pattern.to_sparse_indexed(Format::Csr, DType::I32).unwrap();
     assert_eq!(
         (rows.has_values(), rows.dtype(), rows.parts().unwrap().indices.dtype()),
@@ -129,14 +129,14 @@ fn a_pattern_is_true_where_it_has_entries() {
 fn filling_is_seen_by_every_handle_and_is_all_or_nothing() {
     let matrix = Matrix::sparse_zeros(queue(), Format::Csr, [2, 2], Some(DType::F32)).unwrap();
     let columns = matrix.transpose();
-    matrix.fill(&[0, 1, 1], &[1], &[5]).unwrap();
-    assert_eq!(refusal(matrix.fill(&[0, 1, 1], &[2], &[6])).0, Fault::Value);
-    assert_eq!(refusal(matrix.fill(&[0, 1], &[1], &[6])).0, Fault::Shape);
-    assert_eq!(refusal(matrix.fill(&[0, 1, 1], &[1], &[6, 7])).0, Fault::Shape);
-    assert_eq!(refusal(matrix.fill(&[0, 1, 1], &[1.0], &[6])).0, Fault::Type);
-    assert_eq!(refusal(matrix.fill_pattern(&[0, 1, 1], &[1])).0, Fault::Unsupported);
+    matrix.fill(&[5], &[1], &[0, 1, 1]).unwrap();
+    assert_eq!(refusal(matrix.fill(&[6], &[2], &[0, 1, 1])).0, Fault::Value);
+    assert_eq!(refusal(matrix.fill(&[6], &[1], &[0, 1])).0, Fault::Shape);
+    assert_eq!(refusal(matrix.fill(&[6, 7], &[1], &[0, 1, 1])).0, Fault::Shape);
+    assert_eq!(refusal(matrix.fill(&[6], &[1.0], &[0, 1, 1])).0, Fault::Type);
+    assert_eq!(refusal(matrix.fill_pattern(&[1], &[0, 1, 1])).0, Fault::Unsupported);
     assert_eq!(columns.to_vec::<f32>().unwrap(), [0.0, 0.0, 5.0, 0.0]);
-    assert!(messy().freeze().unwrap().fill(&[0, 1, 1], &[1], &[1]).is_err());
+    assert!(messy().freeze().unwrap().fill(&[1], &[1], &[0, 1, 1]).is_err());
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn out_of_range_and_unsupported_are_different_errors() {
         refusal(sparse.transpose().row_columns(0)),
         refusal(dense.row_columns(0)),
         refusal(dense.parts()),
-        refusal(dense.fill(&[0, 0, 0], &[0; 0], &[0; 0])),
+        refusal(dense.fill(&[0; 0], &[0; 0], &[0, 0, 0])),
         refusal(pattern.set(0, 0, 0)),
         refusal(pattern.data()),
     ];

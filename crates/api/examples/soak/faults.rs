@@ -68,7 +68,7 @@ pub fn bad_argument(server: &Server, queue: &Queue, dice: &mut Dice) -> Result<(
         // These two are found in the values, once the command runs.
         5 => (quernel::dense_bincount(&[3, -1], 4).on(queue).submit(), Fault::Value),
         _ => {
-            let matrix = Matrix::sparse(queue, Format::Csr, [1, 3], vec![0, 1], vec![3], vec![1.0]);
+            let matrix = Matrix::sparse(queue, Format::Csr, [1, 3], vec![1.0], vec![3], vec![0, 1]);
             (matrix.and_then(|matrix| matrix.data()), Fault::Value)
         }
     };

@@ -84,14 +84,14 @@ impl Matrix {
         Self::from_unread_parts(format, shape, SparseParts { indptr, indices, values })
     }
 
-    /// Adopts three vectors as a sparse matrix, with no copy, and checks its structure.
+    /// Adopts three vectors, in SciPy's order, as a sparse matrix with no copy, and checks its structure.
     pub fn sparse<I: Scalar, T: Scalar>(
         queue: &Queue,
         format: Format,
         shape: [usize; 2],
-        indptr: Vec<I>,
-        indices: Vec<I>,
         values: Vec<T>,
+        indices: Vec<I>,
+        indptr: Vec<I>,
     ) -> Result<Self> {
         let (indptr, indices) = (adopt(queue, indptr)?, adopt(queue, indices)?);
         Self::from_parts(
@@ -106,8 +106,8 @@ impl Matrix {
         queue: &Queue,
         format: Format,
         shape: [usize; 2],
-        indptr: Vec<I>,
         indices: Vec<I>,
+        indptr: Vec<I>,
     ) -> Result<Self> {
         let (indptr, indices) = (adopt(queue, indptr)?, adopt(queue, indices)?);
         Self::from_parts(format, shape, SparseParts { indptr, indices, values: None })
@@ -138,31 +138,31 @@ impl Matrix {
     /// The values are converted to its element type. If they are refused, it stays as it was.
     pub fn fill<'a>(
         &self,
-        indptr: impl IntoOperand<'a>,
-        indices: impl IntoOperand<'a>,
         values: impl IntoOperand<'a>,
+        indices: impl IntoOperand<'a>,
+        indptr: impl IntoOperand<'a>,
     ) -> Result<()> {
         let (queue, kind) = (self.queue(), self.first_array().usm_kind());
         let values = Array::copy_of((&queue, kind), values.into_operand()?)?;
         let values =
             if values.dtype() == self.dtype() { values } else { values.astype(self.dtype())? };
-        self.fill_from(indptr, indices, Some(values))
+        self.fill_from(Some(values), indices, indptr)
     }
 
     /// As [`fill`](Self::fill), for a pattern.
     pub fn fill_pattern<'a>(
         &self,
-        indptr: impl IntoOperand<'a>,
         indices: impl IntoOperand<'a>,
+        indptr: impl IntoOperand<'a>,
     ) -> Result<()> {
-        self.fill_from(indptr, indices, None)
+        self.fill_from(None, indices, indptr)
     }
 
     fn fill_from<'a>(
         &self,
-        indptr: impl IntoOperand<'a>,
-        indices: impl IntoOperand<'a>,
         values: Option<Array>,
+        indices: impl IntoOperand<'a>,
+        indptr: impl IntoOperand<'a>,
     ) -> Result<()> {
         let (format, old) = self.sparse_storage().ok_or_else(not_sparse)?;
         let place = (old.indices.queue(), old.indices.usm_kind());

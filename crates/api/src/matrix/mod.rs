@@ -22,8 +22,8 @@ use crate::{Array, DType, Device, Fault, IntoOperand, Invocation, Operand, Queue
 /// # fn main() -> quernel::Result<()> {
 /// use quernel::{Format, Matrix, Queue};
 ///
-/// let (indptr, indices, values) = (vec![0, 2, 2], vec![0, 2], vec![3.0, 4.0]);
-/// let rows = Matrix::sparse(Queue::global()?, Format::Csr, [2, 3], indptr, indices, values)?;
+/// let (values, indices, indptr) = (vec![3.0, 4.0], vec![0, 2], vec![0, 2, 2]);
+/// let rows = Matrix::sparse(Queue::global()?, Format::Csr, [2, 3], values, indices, indptr)?;
 /// assert_eq!(rows.get::<f64>(0, 2)?, 4.0);
 /// assert_eq!(quernel::pdist(&rows).run()?.to_vec::<f64>()?, [5.0]);
 /// # Ok(()) }
@@ -43,12 +43,12 @@ enum Storage {
 /// The arrays of a sparse matrix, as in SciPy. A line is a row in CSR form, and a column in CSC.
 #[derive(Clone, Debug)]
 pub struct SparseParts {
-    /// Where each line's entries start, and the last line's end.
-    pub indptr: Array,
-    /// Where each entry lies along its line. They may be in any order, and duplicates add up.
-    pub indices: Array,
     /// Each entry's value. Without them the matrix is a pattern, whose entries are true.
     pub values: Option<Array>,
+    /// Where each entry lies along its line. They may be in any order, and duplicates add up.
+    pub indices: Array,
+    /// Where each line's entries start, and the last line's end.
+    pub indptr: Array,
 }
 
 impl SparseParts {
