@@ -50,8 +50,9 @@ proptest! {
         metric in metrics(), kind in kinds(), single: bool, seed: u64, layouts in [orders(), orders()],
         m in prop_oneof![1..4_usize, 1..20_usize],
         n in prop_oneof![1..5_usize, 1..140_usize],
-        width in prop_oneof![4 => 0..6_usize, 4 => 0..70_usize, 1 => 120..270_usize],
+        width in prop_oneof![4 => 0..6_usize, 4 => 0..70_usize, 1 => 120..270_usize], is_tall: bool,
     ) {
+        let (m, n) = if is_tall { (n, m) } else { (m, n) };
         let (spec, width) = random_spec(metric, width, seed);
         let x = Cloud::random(kind, (m, width), single, seed).suiting(&spec).ordered(layouts[0]);
         let y = Cloud::random(kind, (n, width), single, !seed).suiting(&spec).ordered(layouts[1]);
@@ -102,6 +103,38 @@ proptest! {
     ) {
         let (x, y) = (Cloud::random(kind, (m, width), single, seed), Cloud::random(kind, (370, width), single, !seed));
         check_with_odd_rows(x, y.ordered(order), odd, name);
+    }
+}
+
+proptest! {
+    #![proptest_config(config(120))]
+
+    /// Every cell is checked, since these routes differ in where they put each value.
+    #[test]
+    fn a_long_side_against_a_short_one_agrees_with_its_transpose(
+        name in prop::sample::select(vec!["euclidean", "cosine", "correlation", "chebyshev", "braycurtis", "jaccard"]),
+        single: bool, seed: u64, layouts in [orders(), orders()],
+        long in prop_oneof![3 => 8..200_usize, 1 => 200..2500_usize],
+        short in prop_oneof![3 => 1..18_usize, 1 => 1..130_usize],
+        width in prop_oneof![3 => 1..10_usize, 2 => 1..150_usize, 1 => 500..700_usize],
+    ) {
+        let kind = if name == "jaccard" { Kind::Binary } else { Kind::Signed };
+        let long = long.min(8 + (1 << 19) / (short * width));
+        let mut x = Cloud::random(kind, (long, width), single, seed).ordered(layouts[0]);
+        let y = Cloud::random(kind, (short, width), single, !seed).ordered(layouts[1]);
+        x.values[(long / 2) * width..][..width].copy_from_slice(y.row(short - 1));
+        x.values[(long - 1) * width..].fill(0.0);
+        let spec = named(name);
+        check_cdist(&x, &y, &spec, 2);
+        for device in device_per_level() {
+            let (tall, wide) = (cdist(device, &x, &y, &spec), cdist(device, &y, &x, &spec));
+            let copy = tall[long / 2 * short + short - 1];
+            prop_assert!(long < 3 || copy == 0.0 || copy.is_nan());
+            for (at, got) in tall.into_iter().enumerate() {
+                let other = wide[at % short * long + at / short];
+                prop_assert!(same(got, other) || (got - other).abs() < 1e-5 * got.max(1.0), "at {at}");
+            }
+        }
     }
 }
 

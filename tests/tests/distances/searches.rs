@@ -123,14 +123,29 @@ proptest! {
     #[test]
     fn the_nearest_of_few_rows_agree_with_a_full_sort(
         metric in metrics(), kind in kinds(), single: bool, seed: u64, orders in [orders(), orders()],
-        m in prop_oneof![4 => 128..200_usize, 1 => 2100..2200_usize],
-        n in 1..20_usize, width in prop_oneof![1..5_usize, 1..40_usize],
-        k in prop_oneof![Just(1), 1..9_usize],
+        (m, n) in prop_oneof![4 => (6..200_usize, 1..20_usize), 1 => (2100..2200_usize, 1..20_usize), 3 => (6..80_usize, 20..400_usize)],
+        width in prop_oneof![1..5_usize, 1..40_usize],
+        k in prop_oneof![Just(1), 1..9_usize, 1..100_usize],
     ) {
         let (spec, width) = random_spec(metric, width, seed);
         let x = Cloud::random(kind, (m, width), single, seed).suiting(&spec).ordered(orders[0]);
         let data = Cloud::random(kind, (n + 1, width), single, !seed).suiting(&spec).ordered(orders[1]);
         check_searches(Some(&x), &data, k.min(n + 1), &spec, &ranking(Some(&x), &data, &spec));
+    }
+}
+
+#[test]
+fn neighbours_whose_squares_leave_the_range_are_found() {
+    for (single, scale) in [(true, 1e25), (true, 1e-25), (false, 1e200), (false, 1e-200)] {
+        let rows: Vec<_> = (1..=40).rev().map(|i| [3.0 * f64::from(i) * scale, 0.0]).collect();
+        for (queries, device) in [1, 20].into_iter().zip(device_per_level().iter().cycle()) {
+            let (x, data) = (Cloud::of(&vec![[0.0; 2]; queries], single), Cloud::of(&rows, single));
+            let want = [39, 38, 37].map(|j| (data.row(j)[0], j)).to_vec();
+            assert_same(
+                &knn(device, Some(&x), &data, 3, &named("euclidean"), false),
+                &vec![want; queries],
+            );
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 use std::ops::{Add, Mul, Range};
 
 use super::Metric;
-use crate::pair::{Prepare, Step, Table};
+use super::prepare::batch;
+use crate::layout::pieces;
+use crate::pair::{Prepare, Rows, Step, Table};
 use crate::simd::math::Floats;
 use crate::simd::{
     Bytes, Float, Level, Select, Simd, SimdBase, SimdFloat, SimdInt, SimdMask, dispatch,
@@ -70,6 +72,10 @@ impl<T: Float> Prepare<T> for Bits {
         raw.div_ceil(8 * size_of::<T>()) + 1
     }
 
+    fn batch(&self, raw: usize) -> usize {
+        batch(raw)
+    }
+
     fn prepare(
         &self,
         level: Level,
@@ -79,29 +85,31 @@ impl<T: Float> Prepare<T> for Bits {
         out: &mut [T],
     ) {
         let width = Prepare::<T>::width(self, raw.width());
-        for (i, out) in rows.zip(out.chunks_exact_mut(width)) {
-            let row = raw.rows(level, i..i + 1, &mut [], bytemuck::cast_slice_mut(spare)).row(0);
-            dispatch!(level, simd => pack_bits(simd, row, out));
+        let batch = batch(raw.width());
+        for (rows, out) in pieces(rows, batch).zip(out.chunks_mut(batch * width)) {
+            let rows = raw.rows(level, rows, &mut [], bytemuck::cast_slice_mut(spare));
+            dispatch!(level, simd => pack_bits(simd, rows, out));
         }
     }
 }
 
 #[inline(always)]
-fn pack_bits<S: Simd, T: Float>(simd: S, row: &[T], out: &mut [T]) {
-    let (lanes, mut count) = (T::Vector::<S>::LEN, 0);
-    for (values, out) in row.chunks(8 * size_of::<T>()).zip(out.iter_mut()) {
-        let (vectors, mut word) = (values.chunks_exact(lanes), 0_u64);
-        for (bit, value) in (values.len() / lanes * lanes..).zip(vectors.remainder()) {
-            word |= u64::from(*value != T::zero()) << bit;
+fn pack_bits<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
+    let (lanes, bits, width) = (T::Vector::<S>::LEN, 8 * size_of::<T>(), rows.shape().1);
+    for (i, out) in out.chunks_exact_mut(width.div_ceil(bits) + 1).enumerate() {
+        let (mut count, mut first) = (0, 0);
+        while first < width {
+            let (len, mut word, mut at) = (bits.min(width - first), 0_u64, 0);
+            while at < len {
+                word |= rows.vector(simd, i, first + at).simd_ne(T::zero()).to_bitmask() << at;
+                at += lanes;
+            }
+            word &= u64::MAX >> (64 - len);
+            out[first / bits] = bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()]);
+            (count, first) = (count + word.count_ones(), first + bits);
         }
-        for (index, vector) in vectors.enumerate() {
-            let truths = T::Vector::<S>::from_slice(simd, vector).simd_ne(T::zero());
-            word |= truths.to_bitmask() << (index * lanes);
-        }
-        count += word.count_ones();
-        *out = bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()]);
+        out[out.len() - 1] = crate::Element::cast(count);
     }
-    out[out.len() - 1] = crate::Element::cast(count);
 }
 
 /// A boolean metric on rows prepared by [`Bits`]. Its sum holds an integer.

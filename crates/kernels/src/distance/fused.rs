@@ -9,6 +9,7 @@ use quernel_queue::baseline_simd;
 
 use super::careful::SAFE;
 use super::measure::Entry;
+use super::unit::in_pairs;
 use super::{Formula, Metric};
 use crate::pair::Rows;
 use crate::simd::{Float, Level, Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
@@ -21,59 +22,107 @@ const LANES: usize = 8;
 const CHAIN: usize = 512;
 /// How many bytes of a row are fetched ahead.
 const FETCHED: usize = 512;
+/// Up to so many bytes of rows are taken to be in the cache.
+const CACHED: usize = 256 << 10;
+/// The pairs whose sums advance together.
+const TOGETHER: usize = 4;
 
-/// The sum of `$term` over the coordinates `$a` and `$b` of two rows, spread over the lanes.
-macro_rules! spread {
-    ($simd:expr, $x:expr, $y:expr, |$a:ident, $b:ident| $term:expr) => {{
-        let (x, y, zero) = ($x, &$y[..$x.len()], f64x8::splat($simd, 0.0));
-        let mut total = zero;
-        if let (Some(x_last), Some(y_last)) = (x.last_chunk(), y.last_chunk()) {
-            let ((x, rest), y) = (x.as_chunks(), y.as_chunks().0);
-            if !rest.is_empty() {
-                // The last vector overlaps the one before, so only its upper lanes count.
-                let ($a, $b) = (widened($simd, x_last), widened($simd, y_last));
-                total = mask64x8::from_bitmask($simd, u64::MAX << (LANES - rest.len()))
-                    .select($term, zero);
-            }
-            let mut at = 0;
-            while at < x.len() {
-                let (end, mut sum) = (x.len().min(at + CHAIN), zero);
-                while at < end {
-                    let ($a, $b) = (widened($simd, &x[at]), widened($simd, &y[at]));
-                    (sum, at) = (sum + $term, at + 1);
-                }
-                total += sum;
-            }
-        } else {
-            let mut sum = 0.0;
-            for (x, y) in x.iter().zip(y) {
-                let ($a, $b) = (crate::Element::cast::<f64>(*x), crate::Element::cast::<f64>(*y));
-                sum += $term;
-            }
-            total = mask64x8::from_bitmask($simd, 1).select(f64x8::splat($simd, sum), zero);
+/// What is summed over the coordinates of a pair.
+const GAPS: u8 = 0;
+const SQUARES: u8 = 1;
+const PRODUCTS: u8 = 2;
+/// Squared differences, once each row is multiplied by its scale.
+const CHORDS: u8 = 3;
+
+#[inline(always)]
+fn term<S: Simd, const TERM: u8>([x, y]: [f64x8<S>; 2], [a, b]: [f64x8<S>; 2]) -> f64x8<S> {
+    match TERM {
+        GAPS => (x - y).abs(),
+        SQUARES => (x - y) * (x - y),
+        PRODUCTS => x * y,
+        _ => (x * a - y * b) * (x * a - y * b),
+    }
+}
+
+/// The sums of `N` pairs of rows of `width`, at least a vector, each spread over the lanes.
+#[inline(always)]
+fn spread<S: Simd, T: Float, const TERM: u8, const N: usize>(
+    simd: S,
+    (x, y, width): (&[&[T]; N], &[&[T]; N], usize),
+    scales: [[f64x8<S>; 2]; N],
+) -> [f64x8<S>; N] {
+    let (zero, mut x, mut y) = (f64x8::splat(simd, 0.0), *x, *y);
+    for j in 0..N {
+        (x[j], y[j]) = (&x[j][..width], &y[j][..width]);
+    }
+    macro_rules! term {
+        ($j:expr, $at:expr) => {{
+            let (x, y) = (&x[$j][$at..$at + LANES], &y[$j][$at..$at + LANES]);
+            term::<S, TERM>([widened(simd, x), widened(simd, y)], scales[$j])
+        }};
+    }
+    let (mut totals, mut at) = ([zero; N], 0);
+    if width % LANES > 0 {
+        // The last vector overlaps the one before, so only its upper lanes count.
+        let fresh = mask64x8::from_bitmask(simd, u64::MAX << (LANES - width % LANES));
+        for j in 0..N {
+            totals[j] = fresh.select(term!(j, width - LANES), zero);
         }
-        total
-    }};
+    }
+    while at + LANES <= width {
+        let (end, mut sums) = (width.min(at + CHAIN * LANES), [zero; N]);
+        while at + LANES <= end {
+            for j in 0..N {
+                sums[j] += term!(j, at);
+            }
+            at += LANES;
+        }
+        for j in 0..N {
+            totals[j] += sums[j];
+        }
+    }
+    totals
+}
+
+/// The sums of the first `count` pairs of rows of `width`, one in each lane.
+#[inline(always)]
+fn sums<S: Simd, T: Float, const TERM: u8>(
+    simd: S,
+    (x, y): (&[&[T]; LANES], &[&[T]; LANES]),
+    (count, width): (usize, usize),
+    scales: [f64x8<S>; 2],
+) -> f64x8<S> {
+    let zero = f64x8::splat(simd, 0.0);
+    if width < LANES {
+        let mut sum = zero;
+        for k in 0..width {
+            let (mut a, mut b) = ([T::zero(); LANES], [T::zero(); LANES]);
+            for j in 0..LANES {
+                (a[j], b[j]) = (x[j][..width][k], y[j][..width][k]);
+            }
+            sum += term::<S, TERM>([widened(simd, &a), widened(simd, &b)], scales);
+        }
+        return sum;
+    }
+    let (x, y, mut halves) = (x.as_chunks().0, y.as_chunks().0, [zero; 2]);
+    for (half, joined) in halves.iter_mut().enumerate().take(count.div_ceil(TOGETHER)) {
+        let mut each = [scales; TOGETHER];
+        for (j, each) in (half * TOGETHER..).zip(&mut each) {
+            *each = [f64x8::splat(simd, scales[0][j]), f64x8::splat(simd, scales[1][j])];
+        }
+        let [a, b, c, d] = spread::<S, T, TERM, TOGETHER>(simd, (&x[half], &y[half], width), each);
+        *joined = in_pairs(in_pairs(a, b), in_pairs(c, d));
+    }
+    in_pairs(halves[0], halves[1])
 }
 
 #[inline(always)]
-fn widened<S: Simd, T: Float>(simd: S, values: &[T; LANES]) -> f64x8<S> {
+fn widened<S: Simd, T: Float>(simd: S, values: &[T]) -> f64x8<S> {
     let mut wide = [0.0; LANES];
     for k in 0..LANES {
         wide[k] = values[k].cast();
     }
     f64x8::from_slice(simd, &wide)
-}
-
-/// The sum of each vector's lanes.
-#[inline(always)]
-fn totals<S: Simd>(mut sums: [f64x8<S>; LANES]) -> f64x8<S> {
-    // Each round halves both the vectors and the lanes that each sum takes.
-    for j in 0..LANES - 1 {
-        let (even, odd) = sums[2 * j % LANES].deinterleave(sums[(2 * j + 1) % LANES]);
-        sums[j] = even + odd;
-    }
-    sums[LANES - 2]
 }
 
 /// `values`, with NaN for those whose `sizes` are outside `range`.
@@ -95,73 +144,81 @@ pub(super) fn covers(formula: &Formula) -> bool {
         && matches!(formula.metric, Euclidean | SqEuclidean | Cityblock | InnerProduct | Cosine)
 }
 
-/// Sets the distance to each entry's row of `y`: from the one row of `x`, or else from one each.
+/// Sets the distance to each entry's row of `y`. Each row of `x` has a `run` of the entries.
 ///
-/// It is NaN where the general formula is needed.
+/// Says whether that was all. If not, it is NaN where the general formula is needed.
 pub(super) fn distances<T: Float>(
     level: Level,
     metric: Metric,
-    (x, y): (Rows<'_, f64>, Rows<'_, T>),
+    (x, y): (Rows<'_, T>, Rows<'_, T>),
+    run: usize,
     entries: &mut [Entry],
-) {
-    dispatch!(level, simd => measure(simd, metric, x, y, entries));
+) -> bool {
+    dispatch!(level, simd => measure(simd, metric, x, y, run, entries))
 }
 
 #[inline(always)]
 fn measure<S: Simd, T: Float>(
     simd: S,
     metric: Metric,
-    x: Rows<'_, f64>,
+    x: Rows<'_, T>,
     y: Rows<'_, T>,
+    run: usize,
     entries: &mut [Entry],
-) {
-    let (step, zero) = (usize::from(x.shape().0 > 1), f64x8::splat(simd, 0.0));
-    let (fetched, mut sums) = ((y.shape().1 * size_of::<T>()).min(FETCHED), [zero; LANES]);
-    // Where `y` is read as `f32`, so is `x`, and their sums can neither underflow nor overflow.
+) -> bool {
+    let (zero, mut is_done) = (f64x8::splat(simd, 0.0), true);
+    let (width, mut query, mut run_end, mut scaled) = (y.shape().1, 0, run, None);
+    let bytes = width * size_of::<T>();
+    let fetched = if y.shape().0.saturating_mul(bytes) > CACHED { bytes.min(FETCHED) } else { 0 };
+    // Sums of `f32` values can neither underflow nor overflow.
     let (is_single, mut x_scales) = (size_of::<T>() == 4, zero);
     for first in (0..entries.len()).step_by(LANES) {
         let count = LANES.min(entries.len() - first);
         let (group, later) = entries[first..].split_at_mut(count);
-        for &(_, row) in later.iter().take(LANES) {
+        let (mut queries, mut rows, opening) = ([x.row(query); LANES], [y.row(0); LANES], query);
+        for (j, entry) in group.iter().enumerate().take(LANES) {
+            if first + j == run_end {
+                (query, run_end) = (query + 1, run_end + run);
+            }
+            (queries[j], rows[j]) = (x.row(query), y.row(entry.1));
+        }
+        for &(_, row) in later.iter().take(if fetched > 0 { LANES } else { 0 }) {
             y.fetch(simd, row, fetched);
         }
-        macro_rules! each {
-            ($count:expr, |$lane:ident, $x:ident, $y:ident| $sums:expr) => {{
-                for $lane in 0..$count {
-                    let ($x, $y) = (x.row((first + $lane) * step), y.row(group[$lane].1));
-                    sums[$lane] = $sums;
-                }
-                totals(sums)
-            }};
+        macro_rules! sums {
+            ($term:ident, $x:ident, $y:ident) => {
+                sums::<S, T, $term>(simd, (&$x, &$y), (count, width), [zero; 2])
+            };
         }
         let values = match metric {
-            Metric::Cityblock => each!(count, |j, x, y| spread!(simd, x, y, |x, y| (x - y).abs())),
+            Metric::Cityblock => sums!(GAPS, queries, rows),
             Metric::InnerProduct => {
-                let products = each!(count, |j, x, y| spread!(simd, x, y, |x, y| x * y));
+                let products = sums!(PRODUCTS, queries, rows);
                 if is_single { products } else { within(SAFE, products.abs(), products) }
             }
             Metric::Cosine => {
-                if first == 0 || step == 1 {
-                    let count = 1 + (count - 1) * step;
-                    x_scales =
-                        inverse_lengths(each!(count, |j, x, _y| spread!(simd, x, x, |x, y| x * y)));
+                let only = (opening == query).then_some(query);
+                if only.is_none() || scaled != only {
+                    x_scales = inverse_lengths(sums!(PRODUCTS, queries, queries));
+                    scaled = only;
                 }
-                let y_scales =
-                    inverse_lengths(each!(count, |j, _x, y| spread!(simd, y, y, |x, y| x * y)));
-                let chords = each!(count, |j, x, y| {
-                    let (a, b) = (x_scales.as_slice()[j * step], y_scales.as_slice()[j]);
-                    spread!(simd, x, y, |x, y| (x * a - y * b) * (x * a - y * b))
-                });
+                let y_scales = inverse_lengths(sums!(PRODUCTS, rows, rows));
+                let chords = sums::<S, T, CHORDS>(
+                    simd,
+                    (&queries, &rows),
+                    (count, width),
+                    [x_scales, y_scales],
+                );
                 chords.simd_gt(4.0).select(zero + 2.0, chords * 0.5)
             }
             _ => {
-                let squares = each!(count, |j, x, y| spread!(simd, x, y, |x, y| (x - y) * (x - y)));
+                let squares = sums!(SQUARES, queries, rows);
                 let values = if metric == Metric::Euclidean { squares.sqrt() } else { squares };
                 // A sum of zero is that of a copy, unless its terms have underflowed.
                 let mut copies = if is_single { 0 } else { squares.simd_eq(0.0).to_bitmask() };
                 for j in (0..count).take(if copies == 0 { 0 } else { LANES }) {
-                    let mut pairs = x.row((first + j) * step).iter().zip(y.row(group[j].1));
-                    let differs = copies >> j & 1 == 1 && pairs.any(|(&x, y)| x != y.cast::<f64>());
+                    let mut pairs = queries[j].iter().zip(rows[j]);
+                    let differs = copies >> j & 1 == 1 && pairs.any(|(&x, y)| x != *y);
                     copies ^= u64::from(differs) << j;
                 }
                 let sure = mask64x8::from_bitmask(simd, if is_single { u64::MAX } else { copies });
@@ -171,7 +228,9 @@ fn measure<S: Simd, T: Float>(
         for (entry, &value) in group.iter_mut().zip(values.as_slice()) {
             entry.0 = value;
         }
+        is_done &= values.is_nan().to_bitmask() & ((1 << count) - 1) == 0;
     }
+    is_done
 }
 
 /// `Σ x²`.
@@ -179,6 +238,10 @@ fn measure<S: Simd, T: Float>(
 pub(super) fn squared_length(row: &[f64]) -> f64 {
     match row.len() {
         ..LANES => row.iter().fold(0.0, |sum, value| sum + value * value),
-        _ => spread!(baseline_simd(), row, row, |x, y| x * y).reduce_sum(),
+        width => {
+            let (simd, unused) = (baseline_simd(), f64x8::splat(baseline_simd(), 0.0));
+            spread::<_, _, PRODUCTS, 1>(simd, (&[row], &[row], width), [[unused; 2]])[0]
+                .reduce_sum()
+        }
     }
 }

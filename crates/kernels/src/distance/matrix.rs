@@ -7,14 +7,15 @@ use quernel_queue::{Cx, Result};
 use super::plan::{Plan, Setting};
 use super::points::{Exact, is_binary};
 use super::repair::Job;
+use super::winograd::has_spare_adders;
 use super::{Distance, Formula, Points, bulk};
-use crate::pair::{Compute, Sweep, Table, store};
+use crate::pair::{Compute, STRIP, Sweep, Table, store};
 use crate::simd::Float;
 
 /// The cost of a pair, in multiply-adds of `f32`, from which copying it beats computing it again.
 const WORTH_MIRRORING: usize = 48;
-/// The most rows of `y`, and their greatest width, for which vectors had better run across `x`.
-const FEW_COLUMNS: (usize, usize) = (12, 64);
+/// The least width at which angles are taken from products.
+const WORTH_MULTIPLYING: usize = 16;
 
 /// One of the sinks in [`store`].
 type Store<T> = fn(&Cx<'_>, &Sweep<'_, T>, &Compute<'_, T>, &mut [T]) -> Result<()>;
@@ -32,7 +33,10 @@ fn fill<T: Float>(
     let ([x, y], fewer) = (exact, tables[0].len().min(tables[1].len()));
     let binary =
         formula.gains_from_bits(fewer) && is_binary(cx, tables[0])? && is_binary(cx, tables[1])?;
-    let setting = Setting { ranking: false, binary, rounds: x.rounds() || y.rounds() };
+    // A product spares an addition, but small distances must then be taken again.
+    let least = if has_spare_adders(cx.simd()) { bulk::LEAST_ROWS } else { STRIP };
+    let by_products = fewer >= least && formula.width >= WORTH_MULTIPLYING;
+    let setting = Setting { ranking: false, by_products, binary, rounds: x.rounds() || y.rounds() };
     let mut plan = Plan::new(cx, Arc::new(formula), y, setting)?;
     if fewer >= bulk::LEAST_ROWS && !setting.rounds {
         bulk::improve(cx, &mut plan, tables, exact)?;
@@ -57,8 +61,7 @@ pub(super) fn cdist<T: Float>(
     let exact = [x.exact(cx)?, y.exact(cx)?];
     let formula = Formula::fitted(cx, distance, &exact)?;
     let (m, n, symmetric) = (x.table.len(), y.table.len(), formula.is_symmetric());
-    let is_thin = n <= FEW_COLUMNS.0 && formula.width <= FEW_COLUMNS.1 && m >= 256;
-    if symmetric && (n == 1 || is_thin) {
+    if symmetric && (n == 1 || store::suits_transposing(cx, &x.table, n)) {
         // One column is laid out as one row.
         let store: Store<T> = if n == 1 { store::matrix } else { store::transposed_matrix };
         return fill(cx, formula, ([&y.table, &x.table], [&exact[1], &exact[0]]), &|_| store, out);

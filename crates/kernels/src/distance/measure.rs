@@ -5,7 +5,7 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::careful::{largest, measure, normalise};
+use super::careful::{measure, normalise};
 use super::points::{Exact, WHOLE_LIMIT};
 use super::{Formula, Metric, fused};
 use crate::pair::{Rows, Table};
@@ -24,8 +24,8 @@ pub(super) struct Careful<'a> {
     cx: &'a Cx<'a>,
     formula: &'a Formula,
     exact: [&'a Exact<'a>; 2],
-    /// `y`, if it is stored as `f32`.
-    single: Option<Table<'a, f32>>,
+    /// Both sides, if they are stored as `f32`.
+    single: Option<(Table<'a, f32>, Table<'a, f32>)>,
     /// For the general formula: each row and its rest, and two more rows to work in.
     memory: Scratch<f64>,
     /// Which row of `x` that holds.
@@ -47,12 +47,12 @@ struct Stage {
 }
 
 impl<'a> Careful<'a> {
-    /// `exact` reads the rows of both sides, and `y`, which may be prepared, those of the second.
+    /// `exact` reads the rows of both sides, and so do `tables`, which may be prepared.
     pub(super) fn new<T: Float>(
         cx: &'a Cx<'a>,
         formula: &'a Formula,
         exact: [&'a Exact<'a>; 2],
-        y: &Table<'a, T>,
+        tables: [&Table<'a, T>; 2],
     ) -> Result<Self> {
         let (width, mut stage) = (formula.width, None);
         if fused::covers(formula) && width > 0 && !exact[1].rounds() {
@@ -65,35 +65,44 @@ impl<'a> Careful<'a> {
         }
         let cost = formula.matrix.as_ref().map_or(0, |matrix| matrix.len()) + width + 16;
         let (memory, stretch) = (cx.scratch(width.saturating_mul(6))?, STRETCH.div_ceil(cost));
-        let single = y.single();
+        let single = tables[0].single().zip(tables[1].single());
         Ok(Self { cx, formula, exact, single, memory, held: None, stage, stretch, left: stretch })
     }
 
-    /// Sets the distance to each entry's row of `y`: from one query, or else from one query each.
+    /// Sets the distance to each entry's row of `y`. The `queries` have equal runs of the entries.
     pub(super) fn measure(
         &mut self,
-        queries: Range<usize>,
+        mut queries: Range<usize>,
         mut entries: &mut [Entry],
     ) -> Result<()> {
-        let (step, mut first) = (usize::from(queries.len() > 1), queries.start);
+        let (run, is_one) = (entries.len() / queries.len().max(1), queries.len() == 1);
         while !entries.is_empty() {
             if self.left == 0 {
                 self.cx.check()?;
                 self.left = self.stretch;
             }
-            let batch;
-            (batch, entries) = entries.split_at_mut(self.left.min(entries.len()));
-            self.left -= batch.len();
+            let (batch, first);
+            let len = if is_one { self.left } else { self.left.next_multiple_of(run) };
+            (batch, entries) = entries.split_at_mut(len.min(entries.len()));
+            self.left = self.left.saturating_sub(batch.len());
+            (first, queries.start) = (queries.start, queries.start + batch.len() / run);
             let (how, [x, y]) = ((self.cx.simd(), self.formula.metric), self.exact);
-            match (&mut self.stage, &self.single) {
-                (Some(stage), Some(y)) => stage.measure(how, (x, first, step), y, batch),
-                (Some(stage), None) => stage.measure(how, (x, first, step), &y.table, batch),
-                (None, _) => batch.iter_mut().for_each(|entry| entry.0 = f64::NAN),
+            let run = run.min(batch.len());
+            let is_done = match (&mut self.stage, &self.single) {
+                (Some(stage), Some((x, y))) => stage.measure(how, (x, first, run), y, false, batch),
+                (Some(stage), None) => {
+                    stage.measure(how, (&x.table, first, run), &y.table, x.rounds(), batch)
+                }
+                (None, _) => {
+                    batch.iter_mut().for_each(|entry| entry.0 = f64::NAN);
+                    false
+                }
+            };
+            for (at, entry) in batch.iter_mut().enumerate().take_while(|_| !is_done) {
+                if entry.0.is_nan() {
+                    entry.0 = self.general(first + at / run, entry.1);
+                }
             }
-            for (at, entry) in batch.iter_mut().enumerate().filter(|(_, entry)| entry.0.is_nan()) {
-                entry.0 = self.general(first + at * step, entry.1);
-            }
-            first += batch.len() * step;
         }
         Ok(())
     }
@@ -118,44 +127,52 @@ impl<'a> Careful<'a> {
 }
 
 impl Stage {
-    /// Measures from the rows of `x` at `first` and each `step` on, by the fused formulas.
+    /// Measures each `run` of entries from its row of `x`, from `first` on, by the fused formulas.
     ///
-    /// Leaves NaN in the entries that need the general one.
+    /// Says whether that was all. If not, it leaves NaN in the entries that need the general one.
     fn measure<T: Float>(
         &mut self,
         (level, metric): (Level, Metric),
-        (x, first, step): (&Exact<'_>, usize, usize),
+        (x, mut first, run): (&Table<'_, T>, usize, usize),
         y: &Table<'_, T>,
+        x_rounds: bool,
         entries: &mut [Entry],
-    ) {
-        let (width, x_lies, y_lies) = (y.width(), x.table.room(1) == 0, y.room(1) == 0);
-        let (x_room, y_room) = self.memory.split_at_mut(self.rows * width);
-        let y_room: &mut [T] = bytemuck::cast_slice_mut(y_room);
-        let len = if y_lies && (x_lies || step == 0) { entries.len() } else { self.rows };
-        for (number, batch) in entries.chunks_mut(len).enumerate() {
-            let i = first + number * len * step;
-            let queries = match self.held.replace(i) == Some(i) && step == 0 && !x_lies {
+    ) -> bool {
+        let (width, x_lies, y_lies) = (y.width(), x.room(1) == 0, y.room(1) == 0);
+        let (x_room, y_room) =
+            bytemuck::cast_slice_mut::<_, T>(&mut self.memory).split_at_mut(self.rows * width);
+        let mut is_done = true;
+        let len =
+            if x_lies && y_lies { entries.len() } else { run * if y_lies { self.rows } else { 1 } };
+        for batch in entries.chunks_mut(len) {
+            let (i, count) = (first, batch.len() / run);
+            let queries = match self.held.replace(i) == Some(i) && count == 1 && !x_lies {
                 true => Rows::new(x_room, 1, width),
-                false => x.table.rows(level, i..i + 1 + (batch.len() - 1) * step, &mut [], x_room),
+                false => x.rows(level, i..i + count, &mut [], x_room),
             };
             if y_lies {
                 let all = y.rows(level, 0..y.len(), &mut [], &mut []);
-                fused::distances(level, metric, (queries, all), batch);
-            } else {
+                is_done &= fused::distances(level, metric, (queries, all), run, batch);
+            }
+            for batch in batch.chunks_mut(self.rows).take_while(|_| !y_lies) {
                 let mut staged: [Entry; STAGED.0] = std::array::from_fn(|at| (0.0, at));
                 for (&(_, j), row) in batch.iter().zip(y_room.chunks_exact_mut(width)) {
                     y.read(level, j, row);
                 }
-                let some = Rows::new(&*y_room, batch.len(), width);
-                fused::distances(level, metric, (queries, some), &mut staged[..batch.len()]);
+                let (some, staged) =
+                    (Rows::new(&*y_room, batch.len(), width), &mut staged[..batch.len()]);
+                is_done &= fused::distances(level, metric, (queries, some), run, staged);
                 batch.iter_mut().zip(staged).for_each(|(entry, staged)| entry.0 = staged.0);
             }
             // A query's formula must not depend on whether others hold huge integers.
-            for (at, entry) in batch.iter_mut().enumerate().take_while(|_| x.rounds()) {
-                if largest(queries.row(at * step)) >= WHOLE_LIMIT {
-                    entry.0 = f64::NAN;
+            for (at, entries) in batch.chunks_mut(run).enumerate().take_while(|_| x_rounds) {
+                if queries.row(at).iter().any(|value| value.cast::<f64>().abs() >= WHOLE_LIMIT) {
+                    entries.iter_mut().for_each(|entry| entry.0 = f64::NAN);
+                    is_done = false;
                 }
             }
+            first += count;
         }
+        is_done
     }
 }

@@ -28,6 +28,7 @@ pub mod sparse;
 mod sphere;
 mod square;
 mod steps;
+mod unit;
 mod whiten;
 mod winograd;
 

@@ -13,6 +13,7 @@ use super::steps::{
     Absolute, BrayCurtis, Canberra, Cubes, Images, JensenShannon, Largest, Mismatches, Power,
     PresentSquares, Products, RelativeEntropy, Squares, Unequal,
 };
+use super::unit::Unit;
 use super::{Formula, Metric};
 use crate::Element;
 use crate::pair::{Kernel, Prepare, Step, Sweep, Table, Tiled};
@@ -45,8 +46,10 @@ pub(crate) struct Slack {
 /// What a plan may count on, and what it must provide.
 #[derive(Clone, Copy)]
 pub(super) struct Setting {
-    /// Whether small values must be told apart.
+    /// Whether the values are only keys to rank by.
     pub(super) ranking: bool,
+    /// Whether angles are quicker to take from products than from differences.
+    pub(super) by_products: bool,
     /// Whether every coordinate is 0 or 1.
     pub(super) binary: bool,
     /// Whether some coordinate is an integer that `f64` rounds.
@@ -64,6 +67,8 @@ pub(super) struct Plan<T> {
     pub(super) doubt: Doubt<T>,
     /// Without any, a pair's value is the same on every route, and is final.
     pub(super) slack: Option<Slack>,
+    /// Whether it gives the squares of the distances, which rank alike and spare the root.
+    pub(super) squared: bool,
     /// About how many multiply-adds a coordinate costs.
     effort: usize,
 }
@@ -80,7 +85,7 @@ impl<T: Float> Plan<T> {
     fn careful(formula: Arc<Formula>) -> Self {
         let effort = 64 * if formula.matrix.is_some() { formula.width / 8 + 1 } else { 1 };
         let (prepare, origin, kernel, slack) = Default::default();
-        Self { formula, prepare, origin, kernel, doubt: Doubt::Redo, slack, effort }
+        Self { formula, prepare, origin, kernel, doubt: Doubt::Redo, slack, squared: false, effort }
     }
 
     /// The plan for rows that lie around `data`.
@@ -110,7 +115,7 @@ impl<T: Float> Plan<T> {
         cx: &Cx<'_>,
         formula: Arc<Formula>,
         data: &Table<'_, f64>,
-        Setting { ranking, binary, .. }: Setting,
+        Setting { ranking, by_products, binary, rounds }: Setting,
     ) -> Result<Self> {
         use Metric as M;
         if let Some(custom) = &formula.custom {
@@ -136,7 +141,7 @@ impl<T: Float> Plan<T> {
         };
         let least = T::min_positive_value().cast();
         let mut slack = Some(Slack { relative, root: 0.0, absolute: least });
-        let mut doubt = Doubt::RedoUnlessTame(range);
+        let (mut doubt, mut squared) = (Doubt::RedoUnlessTame(range), false);
         let mut prepare: Option<Box<dyn Prepare<T>>> = None;
 
         let (effort, kernel) = match metric {
@@ -144,7 +149,8 @@ impl<T: Float> Plan<T> {
                 (2, kernel(Largest, None))
             }
             M::Euclidean | M::SEuclidean | M::SqEuclidean => {
-                let root = metric != M::SqEuclidean;
+                squared = metric != M::SqEuclidean && ranking && !rounds;
+                let root = metric != M::SqEuclidean && !squared;
                 let (scale, floor) = (1.0, if root { floor.sqrt() } else { floor });
                 match weights {
                     None => (1, kernel(Squares::<false> { scale, root, floor }, None)),
@@ -166,7 +172,10 @@ impl<T: Float> Plan<T> {
                 }
             }
             M::Cosine | M::Correlation => {
-                prepare = Some(Box::new(Widened::Normalised(formula.clone())));
+                prepare = Some(match weights {
+                    None => Box::new(Unit::new(formula.clone())),
+                    Some(_) => Box::new(Widened::Normalised(formula.clone())),
+                });
                 // Rounding a coordinate moves the chord. An error in a row's length hardly does.
                 let absolute = 2048.0 * epsilon * epsilon + 1e6 * f64::EPSILON * f64::EPSILON;
                 slack = Some(Slack { relative, root: 16.0 * epsilon, absolute });
@@ -174,7 +183,7 @@ impl<T: Float> Plan<T> {
                 let chords = kernel(Squares::<false> { scale: 0.5, root: false, floor: 0.0 }, None);
                 doubt = Doubt::Retry(chords.clone());
                 let products = Products { cosine: true, floor: least_cosine::<T>() };
-                (1, if ranking { chords } else { kernel(products, None) })
+                (1, if by_products { kernel(products, None) } else { chords })
             }
             M::Hellinger | M::JensenShannon => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));
@@ -225,7 +234,22 @@ impl<T: Float> Plan<T> {
                 (2, kernel(Images { arc, floor: floor.sqrt() }, None))
             }
         };
-        Ok(Self { formula, prepare, origin: None, kernel: Some(kernel), doubt, slack, effort })
+        Ok(Self {
+            formula,
+            prepare,
+            origin: None,
+            kernel: Some(kernel),
+            doubt,
+            slack,
+            squared,
+            effort,
+        })
+    }
+
+    /// What it gives for a pair at this `distance`.
+    #[inline]
+    pub(super) fn value(&self, distance: f64) -> T {
+        if self.squared { distance * distance } else { distance }.cast()
     }
 
     /// For a metric that is a norm of the prepared rows' differences, the factor on each of them.

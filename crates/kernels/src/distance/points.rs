@@ -1,11 +1,11 @@
 //! The rows that distances are taken between.
 
 use quernel_queue::backend::Recycle;
-use quernel_queue::{Cx, Result};
+use quernel_queue::{Cx, Result, Scratch};
 
-use crate::pair::Table;
+use crate::pair::{GROUP, Table};
 use crate::simd::{Float, Level, dispatch};
-use crate::{Element, Source, View};
+use crate::{Element, Layout, Source, View};
 
 /// From this magnitude, not every integer is an `f64`.
 pub(super) const WHOLE_LIMIT: f64 = (1_u64 << 53) as f64;
@@ -41,9 +41,37 @@ impl<'a, T: Float> Points<'a, T> {
         Ok(Exact { table, integers: self.integers.filter(|_| rounds) })
     }
 
+    /// A row-major copy, unless the rows can be read where they lie.
+    pub(super) fn gathered(&self, cx: &Cx<'_>) -> Result<Option<Gathered<T>>> {
+        // The careful formulas must see the same type in the copy.
+        if self.table.room(1) == 0 || size_of::<T>() == 4 && self.table.single().is_none() {
+            return Ok(None);
+        }
+        let (len, width) = (self.table.len(), self.table.width());
+        let mut values = cx.recycled(len * width)?;
+        let step = (4 * BLOCK / width).max(1).next_multiple_of(GROUP);
+        cx.for_each(values.chunks_mut(step * width).enumerate(), |(chunk, out)| {
+            self.table.read(cx.simd(), chunk * step, out);
+            Ok(())
+        })?;
+        Ok(Some(Gathered { values, layout: Layout::row_major(&[len, width])? }))
+    }
+
     /// As [`exact`](Self::exact), given whether an earlier call found values that round.
     pub(super) fn exact_again(&self, rounds: bool) -> Exact<'a> {
         Exact { table: self.table.widened(), integers: self.integers.filter(|_| rounds) }
+    }
+}
+
+/// A row-major copy of some points.
+pub(super) struct Gathered<T> {
+    values: Scratch<T>,
+    layout: Layout,
+}
+
+impl<T: Float> Gathered<T> {
+    pub(super) fn points(&self) -> Result<Points<'_, T>> {
+        Points::of_view("data", View { data: &self.values[..], layout: &self.layout })
     }
 }
 

@@ -7,22 +7,22 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
 use super::bounds::tolerance;
-use super::careful::{SAFE, largest, normalise, update};
+use super::careful::{largest, normalise, update};
 use super::whiten::{Factor, multiply};
-use super::{Formula, Metric, sphere};
+use super::{Formula, sphere};
 use crate::Element;
-use crate::pair::{Prepare, Table};
-use crate::simd::math::Floats;
-use crate::simd::{Float, Level, Simd, SimdBase, SimdFloat, dispatch, prefetch};
+use crate::pair::{GROUP, Prepare, Table};
+use crate::simd::{Float, Level};
 
 /// The rows that a [`centre`] is taken from.
 const SAMPLE: usize = 15;
-/// The elements that are normalised at a time.
-const BATCH: usize = 1024;
-/// The fewest rows that are gathered at a time, so that each column is read in long runs.
-const GATHERED: usize = 64;
-/// How many bytes ahead rows are fetched.
-const AHEAD: usize = 4096;
+/// The most elements that are gathered at a time.
+const GATHERED: usize = 1 << 15;
+
+/// The rows of `width` that a preparation gathers at a time.
+pub(super) fn batch(width: usize) -> usize {
+    (GATHERED / width.max(1)).clamp(1, GROUP)
+}
 
 /// A preparation that is done in `f64`, and then rounded to the working type.
 pub(super) enum Widened {
@@ -119,99 +119,12 @@ impl<T: Float> Prepare<T> for Widened {
         let (wide, width) = (raw.widened(), Prepare::<T>::width(self, raw.width()));
         let accuracy = (T::epsilon().cast::<f64>() / 2.0, tolerance::<T>());
         let (row, work) = spare.split_at_mut(raw.width());
-        let mut carefully = |i: usize, out: &mut [T]| {
+        for (i, out) in rows.zip(out.chunks_exact_mut(width.max(1))) {
             wide.read(level, i, row);
             let prepared = self.apply(level, accuracy, row, &mut work[..width]);
             out.iter_mut().zip(prepared).for_each(|(out, value)| *out = value.cast());
-        };
-        let metric = match self {
-            Self::Normalised(formula) if formula.weights.is_none() => formula.metric,
-            _ => Metric::default(),
-        };
-        if !matches!(metric, Metric::Cosine | Metric::Correlation) {
-            return rows
-                .zip(out.chunks_exact_mut(width.max(1)))
-                .for_each(|(i, out)| carefully(i, out));
-        }
-        // Rows of ordinary scale are normalised in the working type, a few at a time.
-        let batch = (BATCH / width).max(if raw.room(1) > 0 { GATHERED } else { 1 });
-        for (first, out) in rows.step_by(batch).zip(out.chunks_mut(batch * width)) {
-            let lying = (raw.room(1) == 0 && width >= 16)
-                .then(|| raw.rows(level, first..first + out.len() / width, &mut [], &mut []));
-            if lying.is_none() {
-                raw.read(level, first, out);
-            }
-            dispatch!(level, simd => for (i, out) in out.chunks_exact_mut(width).enumerate() {
-                if let Some(rows) = lying {
-                    copy(simd, rows.row(i), out);
-                }
-                if metric == Metric::Correlation {
-                    subtract_mean(simd, out);
-                }
-                match squared_length(simd, out) {
-                    Some(square) => {
-                        let scale = square.cast::<T>().sqrt().recip();
-                        out.iter_mut().for_each(#[inline(always)] |value| *value *= scale);
-                    }
-                    None => carefully(first + i, out),
-                }
-            });
         }
     }
-}
-
-/// Copies a row of a long stream, and asks for what lies ahead.
-#[inline(always)]
-fn copy<S: Simd, T: Float>(simd: S, row: &[T], out: &mut [T]) {
-    let lanes = T::Vector::<S>::LEN;
-    for (out, values) in out.chunks_exact_mut(lanes).zip(row.chunks_exact(lanes)) {
-        prefetch(simd, bytemuck::cast_slice(values), AHEAD);
-        out.copy_from_slice(values);
-    }
-    let whole = row.len() / lanes * lanes;
-    if whole < row.len() {
-        out[whole..].copy_from_slice(&row[whole..]);
-    }
-}
-
-/// `Σ (x - origin)`, or with `SQUARES` `Σ x²`, in short chains.
-#[inline(always)]
-fn total<S: Simd, T: Float, const SQUARES: bool>(simd: S, row: &[T], origin: T) -> f64 {
-    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-    let (whole, rest) = row.split_at(row.len() / lanes * lanes);
-    let mut total = 0.0;
-    for &value in rest {
-        total += if SQUARES { value.cast::<f64>().powi(2) } else { (value - origin).cast() };
-    }
-    for stretch in whole.chunks(32 * lanes) {
-        let mut sum = zero;
-        for values in stretch.chunks_exact(lanes) {
-            prefetch(simd, bytemuck::cast_slice(values), AHEAD);
-            let vector = T::Vector::<S>::from_slice(simd, values);
-            sum = if SQUARES { vector.mul_add(vector, sum) } else { sum + (vector - origin) };
-        }
-        total += sum.reduce_sum().cast::<f64>();
-    }
-    total
-}
-
-/// Centres a row. What rounding leaves of the mean is taken out in a second round.
-#[inline(always)]
-fn subtract_mean<S: Simd, T: Float>(simd: S, row: &mut [T]) {
-    for origin in [row[0], T::zero()] {
-        let shift = total::<S, T, false>(simd, row, origin) / row.len() as f64;
-        let mean: T = (origin.cast::<f64>() + shift).cast();
-        for value in row.iter_mut() {
-            *value -= mean;
-        }
-    }
-}
-
-/// `Σ x²`, unless the row's scale is too extreme for the working type.
-#[inline(always)]
-pub(super) fn squared_length<S: Simd, T: Float>(simd: S, row: &[T]) -> Option<f64> {
-    let square = total::<S, T, true>(simd, row, T::zero());
-    (if T::Vector::<S>::SINGLE { 1e-24..1e30 } else { SAFE }).contains(&square).then_some(square)
 }
 
 /// The Euclidean length, or more if the squares overflow.

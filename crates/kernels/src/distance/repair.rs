@@ -44,7 +44,7 @@ impl<'a, T: Float> Job<'a, T> {
     }
 
     pub(super) fn careful(&self) -> Result<Careful<'a>> {
-        Careful::new(self.cx, &self.plan.formula, [self.x, self.y], &self.sweep.y)
+        Careful::new(self.cx, &self.plan.formula, [self.x, self.y], [&self.sweep.x, &self.sweep.y])
     }
 
     fn is_within(&self, piece: &Piece<'_, T>, bounds: [f64; 2]) -> Result<bool> {
@@ -75,7 +75,9 @@ impl<'a, T: Float> Job<'a, T> {
                     count += usize::from(is_doubtful(value));
                 }
                 careful.measure(i..i + 1, &mut entries[..count])?;
-                entries[..count].iter().for_each(|&(value, j)| group[j - left] = value.cast());
+                entries[..count]
+                    .iter()
+                    .for_each(|&(one, j)| group[j - left] = self.plan.value(one));
             }
         }
         Ok(())

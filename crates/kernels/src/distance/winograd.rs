@@ -17,8 +17,9 @@ use super::bounds::{least_cosine, tolerance};
 use super::measure::Careful;
 use super::plan::{Doubt, Plan, kernel};
 use super::points::Exact;
-use super::prepare::{Widened, centre};
+use super::prepare::{batch, centre};
 use super::steps::{from, step};
+use super::unit::Unit;
 use super::{Metric, fused};
 use crate::Element;
 use crate::layout::pieces;
@@ -53,7 +54,7 @@ pub(super) fn improve<T: Float>(
     let (rows, step) = match formula.metric {
         _ if is_angle => {
             let step = Crossed { scale: 1.0, most: 2.0, root: false, floor: least_cosine::<T>() };
-            (Tagged::Unit(Widened::Normalised(formula.clone())), step)
+            (Tagged::Unit(Unit::new(formula.clone())), step)
         }
         // In `f32`, too few pairs would be far enough apart.
         Metric::Euclidean | Metric::SqEuclidean if pays && size_of::<T>() == 8 => {
@@ -70,7 +71,7 @@ pub(super) fn improve<T: Float>(
         }
         _ => return Ok(()),
     };
-    let mut careful = Careful::new(cx, &formula, exact, tables[1])?;
+    let mut careful = Careful::new(cx, &formula, exact, tables)?;
     for i in sample(m, 0) {
         let mut entries = sample(n, 1).map(|j| (0.0, j));
         careful.measure(i..i + 1, &mut entries)?;
@@ -96,7 +97,7 @@ pub(super) fn improve<T: Float>(
 ///
 /// Elsewhere the identity is quicker than differences, but slower than plain products.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn has_spare_adders(level: Level) -> bool {
+pub(super) fn has_spare_adders(level: Level) -> bool {
     #[cfg(target_arch = "x86_64")]
     return level.as_avx2().is_some() && is_x86_feature_detected!("sse4a");
     #[cfg(not(target_arch = "x86_64"))]
@@ -123,7 +124,7 @@ fn largest_square(cx: &Cx<'_>, exact: [&Exact<'_>; 2], centre: &[f64]) -> Result
 
 /// Brings each row near the origin, and tags it with its own part of half a squared distance.
 enum Tagged<T> {
-    Unit(Widened),
+    Unit(Unit),
     /// A row whose squared length is beyond the `reach` gets a tag of NaN, and so is redone.
     Centred {
         centre: Vec<T>,
@@ -134,6 +135,10 @@ enum Tagged<T> {
 impl<T: Float> Prepare<T> for Tagged<T> {
     fn width(&self, raw: usize) -> usize {
         raw + 1
+    }
+
+    fn batch(&self, raw: usize) -> usize {
+        batch(raw)
     }
 
     fn prepare(

@@ -200,15 +200,23 @@ const HIGH_WORDS: u64 = if cfg!(target_endian = "little") { 0xaaaa } else { 0x55
 
 /// Stores as many `lanes` as `out` holds. All of them take one instruction.
 #[inline(always)]
-pub(super) fn store_lanes<T: Copy>(lanes: &[T], out: &mut [T]) {
+pub(crate) fn store_lanes<T: Copy>(lanes: &[T], out: &mut [T]) {
     match out.get_mut(..lanes.len()) {
         Some(all) => all.copy_from_slice(lanes),
-        None => store_some(lanes, out),
+        None => copy_few(&lanes[..out.len()], out, lanes.len()),
     }
 }
 
-/// Apart, so that the compiler does not merge both cases into one call of `memcpy`.
-#[inline(never)]
-fn store_some<T: Copy>(lanes: &[T], out: &mut [T]) {
-    out.copy_from_slice(&lanes[..out.len()]);
+/// Copies fewer than a vector's `lanes` in two moves that overlap. A call would spill every register.
+#[inline(always)]
+pub(super) fn copy_few<T: Copy>(from: &[T], to: &mut [T], lanes: usize) {
+    let (len, to) = (from.len(), &mut to[..from.len()]);
+    macro_rules! moves {
+        ($($size:literal)*) => {$(if $size < lanes && len >= $size {
+            let ends: [[T; $size]; 2] = [*from.first_chunk().unwrap(), *from.last_chunk().unwrap()];
+            *to.first_chunk_mut().unwrap() = ends[0];
+            return *to.last_chunk_mut().unwrap() = ends[1];
+        })*};
+    }
+    moves!(8 4 2 1);
 }

@@ -20,13 +20,16 @@ pub mod store;
 mod sweep;
 mod table;
 mod tile;
+mod transpose;
 mod tree;
 
+pub(crate) use kernel::store_lanes;
 pub use kernel::{Block, Kernel, Step, Tiled};
 pub use panels::{GROUP, Packed, Panels};
-pub(crate) use panels::{transposed_square, vectors};
+pub(crate) use panels::{MAX_LANES, vectors};
 pub use sweep::{Compute, Grid, Piece, Sweep, Task, Tile, Worker};
 pub use table::{Prepare, Rows, Table, shape_of};
 pub use tile::STRIP;
+pub(crate) use transpose::transposed_square;
 pub(crate) use tree::ordered;
 pub use tree::{Node, Tree};

@@ -8,15 +8,20 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
+use super::table::load;
+use super::transpose::{pack_short_rows, store_square, transposed_square};
 use super::{Rows, Table};
-use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch, shuffle};
+use crate::layout::pieces;
+use crate::simd::{Float, Level, Select, Simd, SimdBase, SimdMask, dispatch, prefetch};
 
 /// A number of rows that fills whole wide panels at every SIMD level.
 pub const GROUP: usize = 64;
 /// The most lanes in a vector.
-pub(super) const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 /// The elements that one thread packs at a time.
 const CHUNK: usize = 1 << 15;
+/// The most columns whose next panel stays in the cache once it is fetched.
+const FETCHED_COLUMNS: usize = 32;
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]
@@ -55,15 +60,31 @@ impl<'a, T: Float> Panels<'a, T> {
         (spare, buffer): (&mut [f64], &mut [T]),
         out: &'a mut [T],
     ) -> Self {
-        let width = table.width();
-        let step = if table.room(1) == 0 { rows.len().max(1) } else { GROUP };
-        if table.is_columnar() {
-            dispatch!(level, simd => pack_columns(simd, table, rows.clone(), out));
+        let (width, late) = (table.width(), table.prepares_panels());
+        let early = &if late.is_some() { table.prepared(None) } else { *table };
+        let lies = early.room(1) == 0;
+        if let (true, Some(data)) = (early.is_columnar(), early.dense_columns()) {
+            dispatch!(level, simd => pack_columns(simd, (early, data), rows.clone(), out));
+        } else if early.is_columnar() && !(lies && width == 1) {
+            gather_columns(level, early, rows.clone(), out);
         } else if width > 0 {
-            for first in rows.clone().step_by(step) {
-                let group = table.rows(level, first..rows.end.min(first + step), spare, buffer);
-                let out = &mut out[(first - rows.start) * width..];
-                dispatch!(level, simd => pack_rows(simd, group, out));
+            for some in pieces(rows.clone(), if lies { rows.len().max(1) } else { GROUP }) {
+                let out = &mut out[(some.start - rows.start) * width..];
+                let some = early.rows(level, some, spare, buffer);
+                dispatch!(level, simd => pack_rows(simd, some, out));
+            }
+        }
+        if let Some(prepare) = late {
+            for (first, room) in panels::<T>(level, rows.len()) {
+                let panel = &mut out[first * width..][..room * width];
+                let mut left = prepare.prepare_panel(level, panel, room);
+                while left != 0 {
+                    let lane = left.trailing_zeros() as usize;
+                    let i = (rows.start + first + lane).min(rows.end - 1);
+                    let row = table.rows(level, i..i + 1, spare, buffer).row(0);
+                    panel.chunks_exact_mut(room).zip(row).for_each(|(line, &x)| line[lane] = x);
+                    left &= left - 1;
+                }
             }
         }
         Self { data: out, len: rows.len(), width }
@@ -132,21 +153,72 @@ pub(super) fn panel_rows<S: Simd, T: Float>(first: usize, len: usize) -> usize {
     if len - first > (vectors::<S>() - 1) * lanes { vectors::<S>() * lanes } else { lanes }
 }
 
+/// The first row and the room of each panel of `len` rows.
+fn panels<T: Float>(level: Level, len: usize) -> impl Iterator<Item = (usize, usize)> {
+    fn room<S: Simd, T: Float>(_: S, first: usize, len: usize) -> usize {
+        panel_rows::<S, T>(first, len)
+    }
+    let at = move |first| {
+        (first < len).then(|| (first, dispatch!(level, simd => room::<_, T>(simd, first, len))))
+    };
+    std::iter::successors(at(0), move |&(first, room)| at(first + room))
+}
+
+/// Packs columns of any type and stride.
+fn gather_columns<T: Float>(level: Level, table: &Table<'_, T>, rows: Range<usize>, out: &mut [T]) {
+    let (width, len) = (table.width(), rows.len());
+    // The panels of a single column follow each other as its values do.
+    let padded = len.next_multiple_of(lanes::<T>(level));
+    let whole = (width == 1 && len > 0).then_some((0, padded));
+    for (first, room) in whole.into_iter().chain(panels::<T>(level, len).take_while(|_| width > 1))
+    {
+        let count = room.min(len - first);
+        for (column, line) in out[first * width..].chunks_exact_mut(room).take(width).enumerate() {
+            let (line, padding) = line.split_at_mut(count);
+            table.read_column(level, rows.start + first, column, line);
+            padding.fill(line[count - 1]);
+        }
+    }
+}
+
+/// Packs columns that are dense in `data`.
 #[inline(always)]
 fn pack_columns<S: Simd, T: Float>(
     simd: S,
-    table: &Table<'_, T>,
+    (table, data): (&Table<'_, T>, &[T]),
     rows: Range<usize>,
     out: &mut [T],
 ) {
-    let (width, mut first) = (table.width(), 0);
+    let (width, lanes, mut first) = (table.width(), T::Vector::<S>::LEN, 0);
+    let wide = vectors::<S>() * lanes;
+    // Each column is a stream of its own, and they are too many for the hardware to follow.
+    let ahead = size_of::<T>().wrapping_mul(match width {
+        ..=FETCHED_COLUMNS => 2 * wide,
+        _ => table.position(0, FETCHED_COLUMNS / 2).wrapping_sub(table.position(0, 0)),
+    });
     while first < rows.len() {
         let room = panel_rows::<S, T>(first, rows.len());
         let count = room.min(rows.len() - first);
-        for (column, line) in out[first * width..].chunks_exact_mut(room).take(width).enumerate() {
-            let (line, padding) = line.split_at_mut(count);
-            table.read_column(simd, rows.start + first, column, line);
-            padding.fill(line[count - 1]);
+        let panel = &mut out[first * width..][..room * width];
+        let held = SimdMask::from_bitmask(simd, (1 << (count + lanes - room)) - 1);
+        for column in 0..width {
+            let values = &data[table.position(rows.start + first, column)..];
+            let line = &mut panel[column * room..][..room];
+            for at in (0..wide).step_by(lanes).take(if room == wide { vectors::<S>() } else { 0 }) {
+                prefetch(
+                    simd,
+                    bytemuck::cast_slice(values),
+                    ahead.wrapping_add(at * size_of::<T>()),
+                );
+                if at + lanes < wide {
+                    T::Vector::<S>::from_slice(simd, &values[at..][..lanes])
+                        .store_slice(&mut line[at..][..lanes]);
+                }
+            }
+            let (last, padding) = (load(simd, &values[room - lanes..]), values[count - 1]);
+            let held: <T::Vector<S> as SimdBase<S>>::Mask = held;
+            held.select(last, SimdBase::splat(simd, padding))
+                .store_slice(&mut line[room - lanes..]);
         }
         first += room;
     }
@@ -155,77 +227,24 @@ fn pack_columns<S: Simd, T: Float>(
 #[inline(always)]
 fn pack_rows<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
     let ((len, width), lanes, mut first) = (rows.shape(), T::Vector::<S>::LEN, 0);
+    macro_rules! short {
+        ($($most:literal)*) => {$(if const { T::Vector::<S>::LEN > $most }
+            && first == 0
+            && (width..=$most).contains(&rows.stride)
+        {
+            first = pack_short_rows::<S, T, $most>(simd, rows, vectors::<S>() * lanes, out);
+        })*};
+    }
+    short!(2 4 8);
     while first < len {
         let room = panel_rows::<S, T>(first, len);
         let panel = &mut out[first * width..][..room * width];
         for lane in (0..room).step_by(lanes) {
             for column in (0..width).step_by(lanes) {
                 let square = transposed_square(simd, rows, first + lane, column);
-                let lines = &mut panel[column * room + lane..];
-                for k in 0..lanes {
-                    if column + k < width {
-                        square[k].store_slice(&mut lines[k * room..][..lanes]);
-                    }
-                }
+                store_square::<S, T>(&square, room, &mut panel[column * room + lane..]);
             }
         }
         first += room;
     }
-}
-
-/// One vector for each column from `column`, holding the rows from `first`.
-///
-/// Rows past the last repeat it, and columns past the last hold anything.
-#[inline(always)]
-pub(crate) fn transposed_square<S: Simd, T: Float>(
-    simd: S,
-    rows: Rows<'_, T>,
-    first: usize,
-    column: usize,
-) -> [T::Vector<S>; MAX_LANES] {
-    let (lanes, mut staged) = (T::Vector::<S>::LEN, None);
-    let (mut data, mut stride) =
-        (rows.data.get(first * rows.stride + column..).unwrap_or_default(), rows.stride);
-    if first + lanes > rows.shape().0 || (lanes - 1) * stride + lanes > data.len() {
-        (data, stride) = (staged.insert(edge_square(rows, first, column, lanes)), lanes);
-    }
-    let mut square = [T::Vector::<S>::splat(simd, T::zero()); MAX_LANES];
-    for (lane, vector) in square[..lanes].iter_mut().enumerate() {
-        let values = &data[lane * stride..][..lanes];
-        prefetch(simd, bytemuck::cast_slice(values), lanes * stride * size_of::<T>());
-        *vector = SimdBase::from_slice(simd, values);
-    }
-    transposed::<S, T>(square)
-}
-
-/// Swaps the roles of vectors and lanes, in as many vectors as there are lanes.
-#[inline(always)]
-pub(super) fn transposed<S: Simd, T: Float>(
-    mut square: [T::Vector<S>; MAX_LANES],
-) -> [T::Vector<S>; MAX_LANES] {
-    // Written out, since the compiler would keep a loop's vectors in memory.
-    let lanes = T::Vector::<S>::LEN;
-    macro_rules! rounds {
-        ($($least:literal)*) => {$(if const { T::Vector::<S>::LEN >= $least } {
-            shuffle::transpose(&mut square, lanes, 2);
-        })*};
-    }
-    rounds!(2 4 8 16);
-    square
-}
-
-/// A copy of a square of `rows` that reaches past their end.
-#[inline(never)]
-fn edge_square<T: Float>(
-    rows: Rows<'_, T>,
-    first: usize,
-    column: usize,
-    lanes: usize,
-) -> [T; MAX_LANES * MAX_LANES] {
-    let mut square = [T::zero(); MAX_LANES * MAX_LANES];
-    for (i, line) in (first..).zip(square.chunks_exact_mut(lanes).take(lanes)) {
-        let row = &rows.row(i.min(rows.shape().0 - 1))[column..];
-        line.iter_mut().zip(row).for_each(|(cell, &value)| *cell = value);
-    }
-    square
 }

@@ -3,10 +3,11 @@
 use quernel_queue::{Cx, Result};
 use smallvec::SmallVec;
 
-use super::panels::{MAX_LANES, transposed};
-use super::{Compute, GROUP, Grid, Packed, Piece, Sweep, Task, Worker};
+use super::panels::{MAX_LANES, lanes};
+use super::transpose::{mirror_lines, store_columns};
+use super::{Compute, GROUP, Grid, Packed, Piece, Rows, Sweep, Table, Task, Worker};
 use crate::layout::pieces;
-use crate::simd::{Float, Level, Simd, SimdBase, dispatch, prefetch};
+use crate::simd::Float;
 
 /// The rows in a band: enough to pay for bringing each block of `y` into the cache, and a
 /// whole number of tiles of any height.
@@ -17,8 +18,19 @@ const SHORT: usize = 192;
 const TASKS: usize = 128;
 /// The rows that a symmetric band writes its columns to between two checks for cancellation.
 const MIRRORED_AT_ONCE: usize = 256;
+/// The bytes of values that wait in the first-level cache to be transposed.
+const TRANSPOSED_BYTES: usize = 16 << 10;
 
-type Lines<'a, T> = SmallVec<[&'a mut [T]; 16]>;
+/// Hands `lines` to `take`, with no allocation if they are few.
+#[inline(always)]
+fn with_lines<'a, T: 'a, R>(
+    lines: impl Iterator<Item = &'a mut [T]>,
+    take: impl FnOnce(&mut [&'a mut [T]]) -> R,
+) -> R {
+    let mut all = SmallVec::<[_; GROUP]>::new();
+    all.extend(lines);
+    take(&mut all)
+}
 
 /// Fills the row-major `out` with the value of every pair.
 pub fn matrix<T: Float>(
@@ -33,14 +45,9 @@ pub fn matrix<T: Float>(
     }
     if sweep.is_small() {
         let (task, worker) = (Task { rows: 0..m, columns: 0..n }, &mut sweep.worker(cx, m, false)?);
-        return fill(
-            cx,
-            sweep,
-            worker,
-            &task,
-            compute,
-            &mut out.chunks_mut(n).collect::<Lines<_>>(),
-        );
+        return with_lines(out.chunks_mut(n), |lines| {
+            fill(cx, sweep, worker, &task, compute, lines)
+        });
     }
     // Each span gathers or prepares its band anew. No value depends on the cut.
     let tasks = cx.threads() * if sweep.x.room(1) > 0 && m > SHORT { 4 } else { 16 };
@@ -51,18 +58,29 @@ pub fn matrix<T: Float>(
     if grid.spans() == 1 {
         let bands = grid.tasks().zip(out.chunks_mut(grid.band * n));
         return cx.for_each_with(bands, worker, |worker, (task, band)| {
-            fill(cx, sweep, worker, &task, compute, &mut band.chunks_mut(n).collect::<Lines<_>>())
+            with_lines(band.chunks_mut(n), |lines| fill(cx, sweep, worker, &task, compute, lines))
         });
     }
     // Few bands, so few rows: each task gets its own part of each of its rows.
-    let mut parts: Vec<Vec<_>> = grid.tasks().map(|_| Vec::new()).collect();
+    let (band, spans) = (grid.band.min(m), grid.spans());
+    let mut parts = Vec::new();
+    parts.resize_with(grid.tasks().len() * band, <&mut [T]>::default);
     for (i, row) in out.chunks_mut(n).enumerate() {
-        let band = &mut parts[i / grid.band * grid.spans()..];
-        band.iter_mut().zip(row.chunks_mut(grid.span)).for_each(|(lines, part)| lines.push(part));
+        let lines = parts[i / band * spans * band + i % band..].iter_mut().step_by(band);
+        lines.zip(row.chunks_mut(grid.span)).for_each(|(line, part)| *line = part);
     }
-    cx.for_each_with(grid.tasks().zip(&mut parts), worker, |worker, (task, lines)| {
+    cx.for_each_with(grid.tasks().zip(parts.chunks_mut(band)), worker, |worker, (task, lines)| {
         fill(cx, sweep, worker, &task, compute, lines)
     })
+}
+
+/// Whether `n` rows are so few that vectors had better run across the rows of `x`.
+#[inline]
+pub fn suits_transposing<T: Float>(cx: &Cx<'_>, x: &Table<'_, T>, n: usize) -> bool {
+    let lanes = lanes::<T>(cx.simd());
+    // A wide panel leaves no vector idle, but transposing `x` can cost more than the result does.
+    let most = if x.is_columnar() && x.width() > n { 2 * GROUP } else { 3 * lanes };
+    n <= most && x.len() >= 2 * n && x.len() >= lanes
 }
 
 /// As [`matrix`] for a few rows of `x`, with a row of `out` for each row of `y`.
@@ -73,14 +91,19 @@ pub fn transposed_matrix<T: Float>(
     out: &mut [T],
 ) -> Result<()> {
     let m = sweep.x.len();
-    let grid = Grid { band: m, ..sweep.grid(m, TASKS) };
-    let (parts, worker) = (out.chunks_mut(grid.span * m), || sweep.worker(cx, m, true));
+    let grid = sweep.spans(cx.threads() * 16);
+    let block = sweep.with_block_at_most(TRANSPOSED_BYTES / size_of::<T>() / m).block();
+    // Lines a whole number of pages apart would evict each other.
+    let stride = block.min(sweep.y.len()).next_multiple_of(2 * MAX_LANES) + MAX_LANES;
+    let (parts, worker) = (out.chunks_mut(grid.span * m), || sweep.worker_with(cx, m, m * stride));
     cx.for_each_with(grid.tasks().zip(parts), worker, |worker, (task, part)| {
-        sweep.tiles(cx, worker, &task, compute, &mut |tile| {
-            let part = &mut part[(tile.columns.start - task.columns.start) * m..];
-            for (i, values) in tile.rows.zip(tile.values.chunks(tile.stride)) {
-                let cells = part[..tile.columns.len() * m].chunks_exact_mut(m);
-                cells.zip(values).for_each(|(row, &value)| row[i] = value);
+        sweep.walk(cx, worker, &task, block, &mut |piece, values| {
+            let (rows, count) = (&piece.rows, piece.columns.len());
+            let lines = values[rows.start * stride..rows.end * stride].chunks_exact_mut(stride);
+            with_lines(lines.map(|line| &mut line[..count]), |lines| compute(piece, lines))?;
+            if rows.end == m {
+                let part = &mut part[(piece.columns.start - task.columns.start) * m..];
+                store_columns(cx.simd(), Rows::new(values, m, stride).leading(count), part);
             }
             Ok(())
         })
@@ -117,7 +140,7 @@ pub fn symmetric<T: Float>(
                     cx.check()?;
                     let fresh = std::array::from_fn(|i| &lines[i][part.start - task.rows.start..]);
                     let to = &mut below[part.start - task.rows.end..part.end - task.rows.end];
-                    transpose(cx.simd(), &fresh, to, 0);
+                    mirror_lines(cx.simd(), &fresh, to, 0);
                 }
             }
             Ok(())
@@ -161,7 +184,7 @@ fn compute_into<T: Float>(
         let skipped = line.len() - remaining;
         &mut line[skipped..skipped + count]
     });
-    compute(piece, &mut parts.collect::<Lines<_>>())
+    with_lines(parts, |lines| compute(piece, lines))
 }
 
 /// Fills `out` with the pairs `i < j` of a table with itself, row after row.
@@ -218,7 +241,7 @@ pub fn mirror<T: Float>(cx: &Cx<'_>, n: usize, out: &mut [T]) -> Result<()> {
         let top = band[0].len();
         for left in (0..top).step_by(GROUP) {
             cx.check()?;
-            transpose(
+            mirror_lines(
                 cx.simd(),
                 &std::array::from_fn(|j| &upper[left + j][top - left..]),
                 band,
@@ -227,38 +250,4 @@ pub fn mirror<T: Float>(cx: &Cx<'_>, n: usize, out: &mut [T]) -> Result<()> {
         }
         Ok(())
     })
-}
-
-/// Sets `to[j][at + i]` to `from[i][j]`, for every line of `to`.
-fn transpose<T: Float>(level: Level, from: &[&[T]; GROUP], to: &mut [&mut [T]], at: usize) {
-    dispatch!(level, simd => transpose_squares(simd, from, to, at));
-}
-
-#[inline(always)]
-fn transpose_squares<S: Simd, T: Float>(
-    simd: S,
-    from: &[&[T]; GROUP],
-    to: &mut [&mut [T]],
-    at: usize,
-) {
-    let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-    let whole = to.len() / lanes * lanes;
-    for j in (0..whole).step_by(lanes) {
-        for i in (0..GROUP).step_by(lanes) {
-            // Each line is a stream of its own, and they are too many for the hardware to follow.
-            for line in to[j + lanes..].iter().take(lanes) {
-                prefetch(simd, bytemuck::cast_slice(line), (at + i + lanes - 1) * size_of::<T>());
-            }
-            let mut square = [zero; MAX_LANES];
-            for (vector, row) in square[..lanes].iter_mut().zip(&from[i..i + lanes]) {
-                *vector = SimdBase::from_slice(simd, &row[j..j + lanes]);
-            }
-            for (vector, line) in transposed::<S, T>(square).iter().zip(&mut to[j..j + lanes]) {
-                vector.store_slice(&mut line[at + i..][..lanes]);
-            }
-        }
-    }
-    for (j, line) in to.iter_mut().enumerate().skip(whole) {
-        line[at..].iter_mut().zip(from).for_each(|(cell, row)| *cell = row[j]);
-    }
 }

@@ -6,6 +6,7 @@ use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 use smallvec::SmallVec;
 
+use super::along::SIDE;
 use super::panels::{MAX_LANES, lanes};
 use super::tile::STRIP;
 use super::{Block, GROUP, Panels, Rows, Table};
@@ -15,16 +16,21 @@ use crate::simd::Float;
 const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of unpacked `y` that stay in the first-level cache.
 const STREAM_BYTES: usize = 16 << 10;
-/// The bytes of `y` that are read where they lie at a time: enough to start two streams for.
-const RUN_BYTES: usize = 1 << 20;
+/// The bytes of `y` that are read where they lie at a time: enough to start streams for, and
+/// no power of two, or they would evict each other.
+const RUN_BYTES: usize = 1000 << 10;
 /// The most bytes of `x` that a task holds.
 const BAND_BYTES: usize = 2 << 20;
 /// The bytes in one row of a [`Tile`].
 const TILE_ROW_BYTES: usize = 4 << 10;
 /// What a pair costs beyond its coordinates, counted in coordinates.
 const PAIR_COST: usize = 16;
-/// The cost below which a task is not worth another thread.
+/// The cost from which a job is worth a second thread.
+const SHARED_COST: usize = 3 << 17;
+/// The cost below which tasks are not cut further.
 const TASK_COST: usize = 1 << 20;
+/// The most rows on the shorter side for which vectors run along the rows.
+const MOST_ALONG: usize = 40;
 /// The cost between checks for cancellation.
 const PIECE_COST: usize = 1 << 22;
 
@@ -36,7 +42,7 @@ pub type Compute<'a, T> = dyn Fn(&Piece<'_, T>, &mut [&mut [T]]) -> Result<()> +
 pub struct Task {
     /// Rows of `x`.
     pub rows: Range<usize>,
-    /// Rows of `y`, from a multiple of [`GROUP`] to another or to the end.
+    /// Rows of `y`. If they are packed, from a multiple of [`GROUP`] to another or to the end.
     pub columns: Range<usize>,
 }
 
@@ -54,7 +60,8 @@ pub struct Grid {
 impl Grid {
     /// The same cut with bands of at most about `rows`.
     pub fn with_band_at_most(self, rows: usize) -> Self {
-        Self { band: self.band.min(rows.max(1).next_multiple_of(STRIP)), ..self }
+        let rows = if rows < STRIP { rows.max(1) } else { rows.next_multiple_of(STRIP) };
+        Self { band: self.band.min(rows), ..self }
     }
 
     /// The same bands, each against all of `y`.
@@ -133,17 +140,17 @@ impl<'a, T: Float> Sweep<'a, T> {
     #[inline]
     pub fn new(cx: &Cx<'_>, x: Table<'a, T>, y: Table<'a, T>, effort: usize) -> Self {
         let (width, lanes) = (y.width(), lanes::<T>(cx.simd()));
-        let few = x.len() <= 2 || x.len() <= width / 64 && x.len() < STRIP;
-        let narrow = y.len() * 4 <= lanes && width >= 4 * lanes;
-        // A panel of such rows would outgrow the cache, and too few rows would use it to make up.
-        let long = width >= 8192 && x.len().min(y.len()) <= 32;
-        let along = width > lanes && ((few || long) && !y.is_columnar() || narrow);
+        // Folding a pair's lanes costs about as much as packing a vector of a row for all its pairs.
+        let most = (width / lanes).clamp(2, MOST_ALONG);
+        let are_columns = y.is_columnar() && 2 * y.len() > x.len().max(lanes);
+        let along = width > lanes && x.len().min(y.len()) <= most && !are_columns;
         let row_bytes = width.max(1).saturating_mul(size_of::<T>());
-        let least = if y.prepared(None).is_columnar() { GROUP } else { 1 };
+        let least = if y.prepared(None).is_columnar() { GROUP } else { SIDE };
         let block = match along {
             // Rows that lie in columns are read in long runs.
             true if y.room(1) > 0 => {
-                (STREAM_BYTES / row_bytes).max((RUN_BYTES / row_bytes).clamp(1, least))
+                let rows = (STREAM_BYTES / row_bytes).max((RUN_BYTES / row_bytes).clamp(1, least));
+                1 << rows.ilog2()
             }
             true => (RUN_BYTES / row_bytes).max(1).next_multiple_of(MAX_LANES),
             false if x.len() <= STRIP => (STREAM_BYTES / row_bytes / GROUP).max(1) * GROUP,
@@ -176,9 +183,14 @@ impl<'a, T: Float> Sweep<'a, T> {
     /// What one row of `x` costs, and how many tasks all pairs are worth.
     #[inline]
     fn worth(&self) -> (usize, usize) {
-        let row_cost = self.y.len().max(MAX_LANES).saturating_mul(self.cost);
-        // Reading a row of `y` costs about as much as using it several times.
-        (row_cost, row_cost.saturating_mul(self.x.len() + STRIP) / TASK_COST)
+        // Reading a row costs about as much as using it several times.
+        let columns = self.y.len().max(SIDE) + STRIP * self.x.passes();
+        let reading = self.y.len().saturating_mul(STRIP * (1 + self.y.passes()));
+        let cost =
+            columns.saturating_mul(self.x.len()).saturating_add(reading).saturating_mul(self.cost);
+        let tasks =
+            if cost < SHARED_COST { 1 } else { (cost / TASK_COST).max(1).next_multiple_of(2) };
+        (columns.saturating_mul(self.cost), tasks)
     }
 
     /// Whether all pairs make one task.
@@ -198,24 +210,51 @@ impl<'a, T: Float> Sweep<'a, T> {
             return Grid { shape: (m, n), band: m.max(1), span: n.max(1) };
         }
         let held = BAND_BYTES / size_of::<T>() / self.x.width().max(1);
+        if m <= band.min(n).min(held) && (self.along || n >= 2 * GROUP && n >= 4 * m) {
+            return self.spans(tasks);
+        }
         let band = if n < 4 * GROUP { band.min(m / tasks) } else { band };
-        let band = band.min(held).max(TASK_COST / row_cost).max(1);
+        let band = band.min(held).max((TASK_COST / row_cost).min(m.div_ceil(2))).max(1);
         let band = m.div_ceil(m.div_ceil(band).max(1)).max(1).next_multiple_of(STRIP);
         let spans = tasks.min(worth).div_ceil(m.div_ceil(band).max(1));
         Grid { shape: (m, n), band, span: n.div_ceil(spans).max(1).next_multiple_of(GROUP) }
     }
 
+    /// A cut of `y` alone into about `tasks` tasks, or fewer if the job is small.
+    pub(super) fn spans(&self, tasks: usize) -> Grid {
+        let (m, n) = (self.x.len(), self.y.len());
+        let span = n.div_ceil(tasks.min(self.worth().1)).max(1);
+        let unit = if self.along { (1 << span.ilog2()).clamp(SIDE, MAX_LANES) } else { GROUP };
+        Grid { shape: (m, n), band: m.max(1), span: span.next_multiple_of(unit) }
+    }
+
+    /// The same with blocks of at most about so many `rows` of `y`.
+    pub fn with_block_at_most(self, rows: usize) -> Self {
+        Self { block: self.block.min((rows / GROUP).max(1) * GROUP), ..self }
+    }
+
+    /// The most rows of `y` in a piece.
+    pub fn block(&self) -> usize {
+        self.block
+    }
+
     /// Working memory for tasks of up to `band` rows. It holds a [`Tile`] if `tiles` is set.
     pub fn worker(&self, cx: &Cx<'_>, band: usize, tiles: bool) -> Result<Worker<T>> {
+        self.worker_with(cx, band, if tiles { STRIP * self.tile_columns() } else { 0 })
+    }
+
+    /// Working memory for tasks of up to `band` rows, with room for so many values.
+    pub(super) fn worker_with(&self, cx: &Cx<'_>, band: usize, tile: usize) -> Result<Worker<T>> {
         let block = self.block.min(self.y.len());
+        // Short rows are read by whole vectors, which run past the last.
+        let staged = GROUP.min(block) + MAX_LANES / self.y.width().max(1);
         let rooms = match self.packs() {
-            true => [Panels::<T>::size(cx.simd(), block, self.y.width()), GROUP.min(block)],
+            true => [Panels::<T>::size(cx.simd(), block, self.y.width()), staged],
             false if self.along => [self.y.room(block), 0],
             false => [0, 0],
         };
         let rooms = [self.x.room(band.min(self.x.len())), rooms[0], self.y.room(rooms[1])];
         let rooms = rooms.map(|room| room.saturating_add(MAX_LANES - 1) / MAX_LANES * MAX_LANES);
-        let tile = if tiles { STRIP * self.tile_columns() } else { 0 };
         let spare = self.x.spare().max(self.y.spare());
         Ok(Worker {
             memory: cx.recycled(rooms.into_iter().fold(tile, usize::saturating_add))?,
@@ -264,7 +303,8 @@ impl<'a, T: Float> Sweep<'a, T> {
         })
     }
 
-    fn walk(
+    /// Hands `task` to `visit` in pieces of up to `block` columns.
+    pub(super) fn walk(
         &self,
         cx: &Cx<'_>,
         worker: &mut Worker<T>,
@@ -304,4 +344,4 @@ impl<'a, T: Float> Sweep<'a, T> {
 }
 
 /// Takes a piece and the worker's room for a tile.
-type Visit<'a, T> = dyn FnMut(&Piece<'_, T>, &mut [T]) -> Result<()> + 'a;
+pub(super) type Visit<'a, T> = dyn FnMut(&Piece<'_, T>, &mut [T]) -> Result<()> + 'a;

@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use quernel_queue::{Fault, Result};
 
+use super::MAX_LANES;
+use super::kernel::copy_few;
 use crate::simd::{Float, Level, Simd, SimdBase, prefetch};
 use crate::{Element, Layout, Source, View};
 
 /// Up to this width, a strided row is read quicker than a general copy is set up.
 const SHORT_ROW: usize = 64;
+/// About how many bytes ahead short rows are fetched.
+const AHEAD: usize = 4096;
 
 /// Some rows whose coordinates are contiguous.
 #[derive(Clone, Copy)]
@@ -52,6 +56,19 @@ impl<'a, T> Rows<'a, T> {
 }
 
 impl<T: Float> Rows<'_, T> {
+    /// The coordinates of row `index` from `column`. Lanes past its end hold anything.
+    #[inline(always)]
+    pub(crate) fn vector<S: Simd>(&self, simd: S, index: usize, column: usize) -> T::Vector<S> {
+        load(simd, &self.data[index * self.stride + column..])
+    }
+
+    /// How many bytes after a row lies the one to fetch, if `together` are read at a time.
+    #[inline(always)]
+    pub(crate) fn bytes_ahead(&self, together: usize) -> usize {
+        let rows = AHEAD >> (self.width * size_of::<T>()).clamp(1, AHEAD).ilog2();
+        rows.max(together).wrapping_mul(self.stride * size_of::<T>())
+    }
+
     /// Starts loading the first `bytes` of row `index`.
     #[inline(always)]
     pub fn fetch(&self, simd: impl Simd, index: usize, bytes: usize) {
@@ -63,6 +80,18 @@ impl<T: Float> Rows<'_, T> {
             );
         }
     }
+}
+
+/// The first of `values`, and zeros if they fill no vector.
+#[inline(always)]
+pub(super) fn load<S: Simd, T: Float>(simd: S, values: &[T]) -> T::Vector<S> {
+    let lanes = T::Vector::<S>::LEN;
+    if let Some(values) = values.get(..lanes) {
+        return SimdBase::from_slice(simd, values);
+    }
+    let mut padded = [T::zero(); MAX_LANES];
+    copy_few(values, &mut padded, lanes);
+    SimdBase::from_slice(simd, &padded[..lanes])
 }
 
 /// Turns the rows of an input into the rows that a [`Step`](super::Step) sees.
@@ -77,6 +106,11 @@ pub trait Prepare<T>: Send + Sync {
         raw.saturating_add(self.width(raw))
     }
 
+    /// How many raw rows it reads at a time. If they must be gathered, `spare` has more room for them.
+    fn batch(&self, _raw: usize) -> usize {
+        0
+    }
+
     /// Writes the prepared form of `raw`'s `rows` to `out`, one after another.
     fn prepare(
         &self,
@@ -86,6 +120,16 @@ pub trait Prepare<T>: Send + Sync {
         spare: &mut [f64],
         out: &mut [T],
     );
+
+    /// Whether raw rows are better packed first, for [`prepare_panel`](Self::prepare_panel).
+    fn takes_panels(&self) -> bool {
+        false
+    }
+
+    /// Prepares a panel of `room` rows in place. Returns a bit for each row that it could not.
+    fn prepare_panel(&self, _level: Level, _panel: &mut [T], room: usize) -> u64 {
+        u64::MAX >> (64 - room)
+    }
 }
 
 /// The number of rows of the argument `name` and their width, if it is a matrix.
@@ -191,7 +235,10 @@ impl<'a, T: Float> Table<'a, T> {
     /// The length of the `spare` that [`rows`](Self::rows) needs.
     #[inline]
     pub fn spare(&self) -> usize {
-        self.prepare.map_or(0, |prepare| prepare.spare(self.raw_width))
+        self.prepare.map_or(0, |prepare| {
+            let gathered = self.prepared(None).room(prepare.batch(self.raw_width).min(self.len));
+            prepare.spare(self.raw_width).saturating_add(gathered)
+        })
     }
 
     /// The memory that holds the rows, if they can be used where they lie.
@@ -227,7 +274,7 @@ impl<'a, T: Float> Table<'a, T> {
             Some(prepare) => prepare.prepare(level, &self.prepared(None), range, spare, out),
             None => self.read(level, range.start, out),
         }
-        Rows::new(out, len, width)
+        Rows::new(buffer, len, width)
     }
 
     /// Fills `out` with raw rows, from row `first`.
@@ -252,31 +299,41 @@ impl<'a, T: Float> Table<'a, T> {
         self.source.flat(level, rows.start * self.raw_width..rows.end * self.raw_width, buffer)
     }
 
-    /// Whether reading down the columns is the cheaper way.
+    /// Its preparation, if that is done on panels.
+    #[inline]
+    pub(super) fn prepares_panels(&self) -> Option<&'a dyn Prepare<T>> {
+        self.prepare.filter(|prepare| prepare.takes_panels())
+    }
+
+    /// Whether the raw rows lie in columns, and can be packed from there.
     #[inline]
     pub(super) fn is_columnar(&self) -> bool {
         let [down, across] = self.strides.map(isize::unsigned_abs);
-        self.prepare.is_none() && (self.raw_width == 1 || down < across)
+        (self.raw_width == 1 || down < across)
+            && self.prepare.is_none_or(|prepare| prepare.takes_panels())
+    }
+
+    /// How many passes over a row it takes to read it.
+    #[inline]
+    pub(super) fn passes(&self) -> usize {
+        usize::from(self.prepared(None).in_place().is_none()) + usize::from(self.prepare.is_some())
+    }
+
+    /// The memory of the raw columns, if each is dense and stored as `T`.
+    #[inline]
+    pub(super) fn dense_columns(&self) -> Option<&'a [T]> {
+        self.source.native().filter(|_| self.strides[0] == 1)
     }
 
     /// Fills `out` with one raw coordinate of the rows from `first`.
-    #[inline(always)]
-    pub(super) fn read_column<S: Simd>(&self, simd: S, first: usize, column: usize, out: &mut [T]) {
-        let (start, lanes) = (self.position(first, column), T::Vector::<S>::LEN);
-        let is_plain = self.strides[0] == 1 && out.len().is_multiple_of(lanes);
-        let Some(data) = self.source.native().filter(|_| is_plain) else {
-            return self.source.gather(simd.level(), start, self.strides[0], out);
-        };
-        // Each column is a stream of its own, and they are too many for the hardware to follow.
-        let (values, ahead) = (&data[start..][..out.len()], size_of_val(out));
-        for (values, out) in values.chunks_exact(lanes).zip(out.chunks_exact_mut(lanes)) {
-            prefetch(simd, bytemuck::cast_slice(values), ahead);
-            T::Vector::<S>::from_slice(simd, values).store_slice(out);
-        }
+    #[inline]
+    pub(super) fn read_column(&self, level: Level, first: usize, column: usize, out: &mut [T]) {
+        self.source.gather(level, self.position(first, column), self.strides[0], out);
     }
 
+    /// Where a raw element lies in memory.
     #[inline]
-    fn position(&self, row: usize, column: usize) -> usize {
+    pub(super) fn position(&self, row: usize, column: usize) -> usize {
         let [down, across] = self.strides;
         let step = (row as isize).wrapping_mul(down).wrapping_add(column as isize * across);
         self.layout().offset().wrapping_add_signed(step)

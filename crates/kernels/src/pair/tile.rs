@@ -19,6 +19,12 @@ const fn rows<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>() -> usize
     if vectors::<S>() == 4 { P::ROWS } else { P::NARROW_ROWS }
 }
 
+/// The rows of `x` in a short tile of `P`. A quick step takes two in the time of one.
+#[inline(always)]
+const fn short_rows<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>() -> usize {
+    if rows::<S, T, P, SUMS>() >= 5 { 2 } else { 1 }
+}
+
 #[inline(always)]
 pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
     simd: S,
@@ -31,13 +37,15 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
     let (len, depth) = (x.shape().0, x.shape().1 - usize::from(P::TAGGED));
     let (tall, chain) = const { (rows::<S, T, P, SUMS>(), CHAIN.next_multiple_of(P::PERIOD)) };
     let (across, ones) = (const { vectors::<S>() }, [T::one(); CHAIN + 1]);
+    let short = const { short_rows::<S, T, P, SUMS>() };
     let mut outlet = Outlet::new(simd, kernel.step.trusted());
     let mut sums: Sums<_, SUMS> = [[[zero; SUMS]; 4]; STRIP];
     let mut earlier = None;
     let mut top = 0;
     while top < len {
-        // A tile that is mostly padding costs more than its rows do one by one.
-        let height = if (len - top) * 2 < tall { 1 } else { tall.min(len - top) };
+        // A tile that is mostly padding costs more than its rows do in short ones.
+        let is_short = y.len > (across - 1) * lanes && len - top <= tall.saturating_sub(2);
+        let height = (len - top).min(if is_short { short } else { tall });
         let mut strip = [x.row(top); STRIP];
         for (i, row) in strip.iter_mut().enumerate().take(tall) {
             *row = x.row(top + i.min(height - 1));
@@ -85,30 +93,31 @@ pub(super) fn run<S: Simd, T: Float, P: Step<T, SUMS>, const SUMS: usize>(
                 let weights = kernel.weights.as_ref().map_or(&ones[..], |all| &all[start..]);
                 let (weights, is_first) = (&weights[..end - start], chains % CHAINS == 0);
                 let chain = Chain { strip: &strip, panel, weights, start, is_first };
+                let is_whole = right - left == across * lanes && end == depth && chains < CHAINS;
+                // A short finish is worth a copy for each register.
+                macro_rules! store {
+                    ($fresh:expr, $most:expr, $($i:literal)*) => {
+                        if const { P::ROWS >= 5 } && is_whole {
+                            $(if $i < $most && $i < height {
+                                let line = &mut out[top + $i][left..][..across * lanes];
+                                for v in 0..across {
+                                    finish!($fresh, $i, v).store_slice(&mut line[v * lanes..][..lanes]);
+                                }
+                            })*
+                            break;
+                        }
+                        keep(&$fresh, [$most, across], &mut sums);
+                    };
+                }
                 if room == lanes {
                     let fresh = chain.run::<S, P, SUMS, true, false>(simd, kernel, &sums);
                     keep(&fresh, [tall, 1], &mut sums);
-                } else if const { rows::<S, T, P, SUMS>() > 2 } && height == 1 {
+                } else if const { rows::<S, T, P, SUMS>() > 2 } && is_short {
                     let fresh = chain.run::<S, P, SUMS, false, true>(simd, kernel, &sums);
-                    keep(&fresh, [1, across], &mut sums);
+                    store!(fresh, short, 0 1);
                 } else {
                     let fresh = chain.run::<S, P, SUMS, true, true>(simd, kernel, &sums);
-                    let is_whole = height == tall && right - left == across * lanes;
-                    if const { P::ROWS >= 5 } && is_whole && end == depth && chains < CHAINS {
-                        // A short finish is worth a copy for each register.
-                        let lines = &mut out[top..][..tall];
-                        macro_rules! rows {
-                            ($($i:literal)*) => {$(if $i < tall {
-                                let line = &mut lines[$i][left..][..across * lanes];
-                                for v in 0..across {
-                                    finish!(fresh, $i, v).store_slice(&mut line[v * lanes..][..lanes]);
-                                }
-                            })*};
-                        }
-                        rows!(0 1 2 3 4 5);
-                        break;
-                    }
-                    keep(&fresh, [tall, across], &mut sums);
+                    store!(fresh, tall, 0 1 2 3 4 5);
                 }
                 chains += 1;
                 if chains >= CHAINS && (end == depth || chains % CHAINS == 0) {
@@ -183,7 +192,8 @@ impl<T: Float> Chain<'_, T> {
         totals: &Sums<T::Vector<S>, SUMS>,
     ) -> Sums<T::Vector<S>, SUMS> {
         let (lanes, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::zero()));
-        let rows = const { if TALL { rows::<S, T, P, SUMS>() } else { 1 } };
+        let rows =
+            const { if TALL { rows::<S, T, P, SUMS>() } else { short_rows::<S, T, P, SUMS>() } };
         let across = const { if WIDE { vectors::<S>() } else { 1 } };
         let (len, room) = (self.weights.len(), across * lanes);
         let mut x = [self.weights; STRIP];

@@ -35,6 +35,7 @@ impl Format {
     }
 
     /// Reorders a row's and a column's part so that the compressed axis comes first, or back.
+    #[doc(hidden)]
     pub fn orient<T>(self, [row, column]: [T; 2]) -> [T; 2] {
         match self {
             Self::Csr => [row, column],
@@ -110,7 +111,7 @@ impl Pattern<'_> {
     }
 
     /// A checked copy of `indptr`.
-    pub(super) fn offsets(&self, cx: &Cx<'_>) -> Result<Scratch<usize>> {
+    pub(crate) fn offsets(&self, cx: &Cx<'_>) -> Result<Scratch<usize>> {
         let (stored, mut before) = (self.indices.layout().len(), 0);
         let mut offsets = cx.recycled::<usize>(self.indptr.layout().len())?;
         for (first, run) in (0..).step_by(CHUNK).zip(offsets.chunks_mut(CHUNK)) {
@@ -134,7 +135,7 @@ impl Pattern<'_> {
     }
 
     /// Fills `out` with checked indices, from entry `first`.
-    pub(super) fn read(
+    pub(crate) fn read(
         &self,
         cx: &Cx<'_>,
         offsets: &[usize],

@@ -126,35 +126,11 @@ pub(crate) fn nearest<T: Float>(
 ) -> Result<()> {
     let grid = hunt.grid();
     let bands = distances.chunks_mut(grid.band * k).zip(indices.chunks_mut(grid.band * k));
-    let write = |query: usize, found: &mut Vec<Entry>, distances: &mut [T], indices: &mut [i64]| {
-        for (slot, &(distance, row)) in found.iter().enumerate() {
-            (distances[slot], indices[slot]) = ((hunt.sign() * distance).cast(), row as i64);
-        }
-        if found.len() < k {
-            // Every row that was not found is at a distance of NaN.
-            found.sort_unstable_by_key(|entry| entry.1);
-            let is_found = |row: &usize| found.binary_search_by_key(row, |entry| entry.1).is_ok();
-            let others =
-                (0..).filter(|row| !(is_found(row) || hunt.leaves_one_out() && *row == query));
-            for (slot, row) in (found.len()..k).zip(others) {
-                (distances[slot], indices[slot]) = (T::nan(), row as i64);
-            }
-        }
-    };
     if grid.spans() == 1 {
-        return hunt.run(
-            grid,
-            bands,
-            |task, seekers, (distances, indices): (&mut [T], &mut [i64])| {
-                let rows = distances.chunks_mut(k).zip(indices.chunks_mut(k));
-                for ((query, seeker), (distances, indices)) in
-                    task.rows.clone().zip(seekers).zip(rows)
-                {
-                    write(query, &mut seeker.found, distances, indices);
-                }
-                Ok(())
-            },
-        );
+        return hunt.run(grid, bands, |task, seekers, out| {
+            write_band(hunt, k, task, seekers, out);
+            Ok(())
+        });
     }
     let matches = Matches::<T>::find(hunt)?;
     hunt.cx().for_each(bands.enumerate(), |(band, (distances, indices))| {
@@ -164,8 +140,44 @@ pub(crate) fn nearest<T: Float>(
             found.clear();
             found.extend(matches.of_query(query).map(|(value, row)| (value.cast::<f64>(), row)));
             keep_nearest(&mut found, k)?;
-            write(query, &mut found, distances, indices);
+            write(hunt, query, &mut found, distances, indices);
         }
         Ok(())
     })
+}
+
+/// Writes the `k` nearest rows of each query of `task`, whose `seekers` have met all the data.
+pub(super) fn write_band<T: Float>(
+    hunt: &impl Quest,
+    k: usize,
+    task: &Task,
+    seekers: &mut [Seeker],
+    (distances, indices): (&mut [T], &mut [i64]),
+) {
+    let rows = distances.chunks_mut(k).zip(indices.chunks_mut(k));
+    for ((query, seeker), (distances, indices)) in task.rows.clone().zip(seekers).zip(rows) {
+        write(hunt, query, &mut seeker.found, distances, indices);
+    }
+}
+
+fn write<T: Float>(
+    hunt: &impl Quest,
+    query: usize,
+    found: &mut [Entry],
+    distances: &mut [T],
+    indices: &mut [i64],
+) {
+    let (k, sign) = (indices.len(), hunt.sign());
+    for ((distance, index), entry) in distances.iter_mut().zip(&mut *indices).zip(&*found) {
+        (*distance, *index) = ((sign * entry.0).cast(), entry.1 as i64);
+    }
+    if found.len() < k {
+        // Every row that was not found is at a distance of NaN.
+        found.sort_unstable_by_key(|entry| entry.1);
+        let is_found = |row: &usize| found.binary_search_by_key(row, |entry| entry.1).is_ok();
+        let others = (0..).filter(|row| !(is_found(row) || hunt.leaves_one_out() && *row == query));
+        for (slot, row) in (found.len()..k).zip(others) {
+            (distances[slot], indices[slot]) = (T::nan(), row as i64);
+        }
+    }
 }

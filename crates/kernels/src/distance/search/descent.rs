@@ -41,6 +41,8 @@ pub(super) struct Descent<T> {
     /// A factor for each coordinate, padded with zeros.
     scales: Vec<[T; 4]>,
     tagged: bool,
+    /// Whether the keys are the squares of the distances.
+    squared: bool,
 }
 
 impl<T: Float> Descent<T> {
@@ -60,7 +62,7 @@ impl<T: Float> Descent<T> {
         let norm = match formula.metric {
             _ if plan.origin.is_some() => return Ok(None),
             _ if !pays || width > MAX_WIDTH || data.len() < LEAST_ROWS => return Ok(None),
-            Euclidean | SEuclidean | Mahalanobis | Haversine => squares(1.0, true),
+            Euclidean | SEuclidean | Mahalanobis | Haversine => squares(1.0, !plan.squared),
             SqEuclidean => squares(1.0, false),
             Cosine | Correlation => squares(0.5, false),
             Hellinger => squares(0.5, true),
@@ -81,7 +83,7 @@ impl<T: Float> Descent<T> {
         let Some(tree) = Tree::new(cx, data)? else { return Ok(None) };
         let (low, high) = tree.bounds(tree.root());
         let is_moderate = is_moderate(low) && is_moderate(high);
-        let descent = Self { tree, norm, scales, tagged };
+        let descent = Self { tree, norm, scales, tagged, squared: plan.squared };
         Ok((is_moderate && descent.helps(cx, kernel.as_ref(), data)?).then_some(descent))
     }
 
@@ -182,7 +184,7 @@ impl<T: Float> Descent<T> {
                     if !range.contains(key) && Some(row) != skipped {
                         let mut only = [(0.0, row)];
                         measure(&mut only)?;
-                        *key = only[0].0.cast();
+                        *key = only[0].0.powi(1 + i32::from(self.squared)).cast();
                     }
                 }
             }

@@ -5,8 +5,7 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result};
 
-use super::across::Across;
-use super::answers::Quest;
+use super::answers::{Quest, write_band};
 use super::descent::Descent;
 use super::gauge::Gauge;
 use super::repeats::Repeats;
@@ -17,9 +16,10 @@ use crate::distance::Metric;
 use crate::distance::careful::{SAFE, largest, total};
 use crate::distance::fused;
 use crate::distance::measure::{Careful, Entry};
-use crate::distance::prepare::squared_length;
 use crate::distance::repair::Job;
-use crate::pair::{GROUP, Grid, Kernel, Piece, Sweep, Table, Task, Tile, Tiled, Worker};
+use crate::distance::unit::largest_length;
+use crate::layout::pieces;
+use crate::pair::{GROUP, Grid, Kernel, Piece, STRIP, Sweep, Table, Task, Tile, Tiled, Worker};
 use crate::simd::{Float, dispatch};
 
 /// The queries in a band: enough to pay for packing the data again.
@@ -33,7 +33,7 @@ const TASKS: usize = 8;
 /// About what a query pays for each neighbour in each span, in multiply-adds of `f32`.
 const NEIGHBOUR_COST: usize = 8192;
 /// The cost, in the same units, below which a task is not worth another thread.
-const TASK_COST: usize = 1 << 21;
+const TASK_COST: usize = 1 << 19;
 /// About how many keys cost as much as one careful distance.
 const KEYS_PER_MEASURE: usize = 32;
 /// The rows of data after which a screen is first judged.
@@ -55,10 +55,9 @@ pub(super) struct Hunt<'a, T> {
 }
 
 /// One thread's state.
-struct Hunter<'a, T> {
+pub(super) struct Hunter<'a, T> {
     plain: Option<Worker<T>>,
     screened: Option<Worker<f32>>,
-    across: Option<Across<T>>,
     careful: Careful<'a>,
     seekers: Vec<Seeker>,
 }
@@ -90,19 +89,18 @@ impl<T: Float> Quest for Hunt<'_, T> {
         let grid = sweep.grid(band.min(room), TASKS).with_band_at_most(room);
         // Where keeping the neighbours costs more than the keys, the queries are cut, not the data.
         let (m, n) = grid.shape;
-        let (keys, keeping) =
-            (n.saturating_mul(sweep.pair_cost()), k.saturating_mul(NEIGHBOUR_COST));
-        let spans = match self.descent.is_some() || self.flipped.is_some() {
+        let (keys, keeping) = (
+            n.saturating_mul(sweep.pair_cost()),
+            k.saturating_mul(NEIGHBOUR_COST + 4 * sweep.pair_cost()),
+        );
+        let spans = match self.descent.is_some() {
             true => 1,
             false => (keys / keeping.max(1)).clamp(1, grid.spans()),
         };
-        let tasks = (keeping.saturating_mul(m) / TASK_COST).clamp(1, TASKS);
+        let tasks = (keeping.saturating_mul(m) / TASK_COST).clamp(1, TASKS.min(m / STRIP + 2));
         let mut grid = Grid { span: n.div_ceil(spans).max(1).next_multiple_of(GROUP), ..grid };
         if spans == 1 {
             grid = grid.with_band_at_most(m.div_ceil(tasks));
-        }
-        if self.flipped.is_some() {
-            grid.band = grid.band.next_multiple_of(GROUP);
         }
         grid
     }
@@ -119,15 +117,7 @@ impl<T: Float> Quest for Hunt<'_, T> {
         });
         let screened = (self.screen.zip(quantisers.as_ref()))
             .map(|(screen, both)| Screened { queries: &both[0], sweep: screen.sweep(cx, both) });
-        let hunter = || {
-            let seekers = (0..grid.band.min(sweep.x.len()))
-                .map(|_| Seeker::new(cx.simd(), self.goal))
-                .collect();
-            let across = (self.flipped.as_ref().zip(self.goal.count()))
-                .map(|(flipped, k)| Across::new(cx, flipped, grid.band, k));
-            let (across, careful) = (across.transpose()?, self.job.careful()?);
-            Ok(Hunter { plain: None, screened: None, across, careful, seekers })
-        };
+        let hunter = || self.hunter(grid.band);
         cx.for_each_with(grid.tasks().zip(outputs), hunter, |hunter, (task, output)| {
             self.seek(hunter, screened.as_ref(), &task)?;
             take(&task, &mut hunter.seekers[..task.rows.len()], output)
@@ -135,7 +125,35 @@ impl<T: Float> Quest for Hunt<'_, T> {
     }
 }
 
-impl<T: Float> Hunt<'_, T> {
+impl<'a, T: Float> Hunt<'a, T> {
+    fn hunter(&self, band: usize) -> Result<Hunter<'a, T>> {
+        let Job { cx, sweep, .. } = &self.job;
+        let seekers = (0..band.min(sweep.x.len())).map(|_| Seeker::new(cx.simd(), self.goal));
+        let (seekers, careful) = (seekers.collect(), self.job.careful()?);
+        Ok(Hunter { plain: None, screened: None, careful, seekers })
+    }
+
+    /// Writes the nearest rows of a few `queries` from the start of the outputs.
+    pub(super) fn answer_plainly(
+        &self,
+        hunter: &mut Option<Hunter<'a, T>>,
+        queries: Range<usize>,
+        (distances, indices): (&mut [T], &mut [i64]),
+    ) -> Result<()> {
+        let (k, columns) = (self.goal.count().unwrap_or(1), 0..self.job.sweep.y.len());
+        let hunter = match hunter {
+            Some(hunter) => hunter,
+            None => hunter.insert(self.hunter(GROUP)?),
+        };
+        let bands = distances.chunks_mut(GROUP * k).zip(indices.chunks_mut(GROUP * k));
+        pieces(queries, GROUP).zip(bands).try_for_each(|(rows, out)| {
+            let task = Task { rows, columns: columns.clone() };
+            self.seek_plainly(hunter, &task, 0)?;
+            write_band(self, k, &task, &mut hunter.seekers, out);
+            Ok(())
+        })
+    }
+
     /// Takes a task on the quickest route, and the queries that give up there on the plain route.
     fn seek(
         &self,
@@ -143,11 +161,7 @@ impl<T: Float> Hunt<'_, T> {
         screened: Option<&Screened<'_, T>>,
         task: &Task,
     ) -> Result<()> {
-        if let (Some(flipped), Hunter { across: Some(across), careful, seekers, .. }) =
-            (&self.flipped, &mut *hunter)
-        {
-            across.seek((flipped, careful), task, self.gauge(), seekers)?;
-        } else if let Some(descent) = self.descent {
+        if let Some(descent) = self.descent {
             self.seek_descending(hunter, descent, task)?;
         } else if let Some(screened) = screened {
             self.seek_screened(hunter, screened, task)?;
@@ -169,9 +183,10 @@ impl<T: Float> Hunt<'_, T> {
         Ok(())
     }
 
-    fn gauge(&self) -> Gauge {
+    pub(super) fn gauge(&self) -> Gauge {
         let never_negative = self.job.plan.formula.is_never_negative();
-        Gauge { slack: self.job.plan.slack, quantised: None, never_negative, rising: true }
+        let squares = self.job.plan.squared.then(|| T::max_value().cast::<f64>() / 2.0);
+        Gauge { slack: self.job.plan.slack, quantised: None, squares, never_negative, rising: true }
     }
 
     /// How many pairs among so many `rows` a query may measure in vain, before the plain route
@@ -252,7 +267,7 @@ impl<T: Float> Hunt<'_, T> {
         let mut scratch = screened.queries.scratch(cx)?;
         for (i, seeker) in task.rows.clone().zip(seekers.iter_mut()) {
             let quantised = screened.queries.gauge(cx.simd(), i, &mut scratch);
-            seeker.start(Gauge { quantised, ..self.gauge() }, self.patience(0))?;
+            seeker.start(Gauge { quantised, squares: None, ..self.gauge() }, self.patience(0))?;
             if quantised.is_none() {
                 seeker.give_up();
             }
@@ -346,7 +361,7 @@ pub(super) fn largest_magnitude<T: Float>(
     metric: Metric,
     data: &Table<'_, T>,
 ) -> Result<f64> {
-    if !matches!(metric, Metric::InnerProduct | Metric::KlDivergence) {
+    if !matches!(metric, Metric::InnerProduct | Metric::KlDivergence) || data.width() == 0 {
         return Ok(0.0);
     }
     let (level, step) = (cx.simd(), ((1 << 17) / data.width().max(1)).max(1));
@@ -354,7 +369,7 @@ pub(super) fn largest_magnitude<T: Float>(
         let range = chunk * step..data.len().min((chunk + 1) * step);
         let (mut wide, mut buffer) =
             (cx.recycled(data.width())?, cx.recycled(data.room(range.len()))?);
-        let (rows, mut most) = (data.rows(level, range.clone(), &mut [], &mut buffer), 0.0_f64);
+        let rows = data.rows(level, range.clone(), &mut [], &mut buffer);
         let mut careful = |j| {
             data.widened().read(level, j, &mut wide);
             magnitude(metric, &mut wide)
@@ -362,11 +377,7 @@ pub(super) fn largest_magnitude<T: Float>(
         if metric != Metric::InnerProduct {
             return Ok(range.map(careful).fold(0.0, f64::max));
         }
-        dispatch!(level, simd => for j in range.clone() {
-            let square = squared_length(simd, rows.row(j - range.start));
-            most = most.max(square.map_or_else(|| careful(j), f64::sqrt));
-        });
-        Ok(most)
+        Ok(dispatch!(level, simd => largest_length(simd, rows, &mut |at| careful(range.start + at))))
     })?;
     Ok(largest.into_iter().fold(0.0, f64::max))
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use quernel_queue::{Cx, Result};
 
 use super::plan::{Plan, Setting};
-use super::points::is_binary;
+use super::points::{Gathered, is_binary};
 use super::repair::Job;
 use super::{Distance, Formula, Metric, Points, Sides};
 use crate::Element;
@@ -38,6 +38,12 @@ use seeker::Goal;
 const WORTH_SCREENING: usize = 96;
 /// The fewest queries that pay for keeping the data's prepared rows.
 const WORTH_KEEPING: usize = 1024;
+/// The most values of strided data that are copied to rows.
+const MOST_COPIED: usize = 1 << 20;
+/// About how many rows are copied together in the time that one is read alone.
+const READS_PER_COPY: usize = 4;
+/// The widest rows for which ranking costs more than the screen saves.
+const NARROW: usize = 32;
 
 /// What a search knows about its data. Every call must be given that same data.
 pub struct Search<T> {
@@ -67,7 +73,12 @@ impl<T: Float> Search<T> {
         let magnitude = hunt::largest_magnitude(cx, formula.metric, &data.table)?;
         let binary =
             formula.gains_from_bits(queries.unwrap_or(usize::MAX)) && is_binary(cx, &data.table)?;
-        let plan = Plan::new(cx, formula, &exact, Setting { ranking: true, binary, rounds })?;
+        let plan = Plan::new(
+            cx,
+            formula,
+            &exact,
+            Setting { ranking: true, by_products: false, binary, rounds },
+        )?;
         let table = data.table.prepared(plan.prepare.as_deref());
         let descent = Descent::new(cx, &plan, &table, queries)?;
         let screen = match queries {
@@ -95,8 +106,9 @@ impl<T: Float> Search<T> {
         if indices.is_empty() {
             return Ok(());
         }
-        self.hunt(cx, x, data, Goal::Nearest(k), &mut |hunt| {
-            answers::nearest(hunt, k, distances, indices)
+        self.hunt(cx, x, data, Goal::Nearest(k), &mut |hunt| match &hunt.flipped {
+            Some(flipped) => across::nearest(hunt, flipped, k, (distances, indices)),
+            None => answers::nearest(hunt, k, distances, indices),
         })
     }
 
@@ -118,13 +130,25 @@ impl<T: Float> Search<T> {
         goal: Goal,
         answer: &mut dyn FnMut(&Hunt<'_, T>) -> Result<R>,
     ) -> Result<R> {
+        // Neighbours are measured row by row, so few rows that are read often had better lie so.
+        let (len, count) = (data.table.len(), x.map_or(data.table.len(), |x| x.table.len()));
+        let reads = goal.count().unwrap_or(0).saturating_mul(count);
+        let is_few =
+            len.saturating_mul(data.table.width()) <= MOST_COPIED && len / READS_PER_COPY < reads;
+        let copy = if is_few && !self.rounds { data.gathered(cx)? } else { None };
+        let data = copy.as_ref().map_or(Ok(data), Gathered::points)?;
         let y = data.exact_again(self.rounds);
         let queries = x.map_or(Ok(y), |x| x.exact(cx))?;
         let formula = &self.plan.formula;
         // Some queries need a plan of their own, and so can use nothing that was prepared.
         let rounds = queries.rounds() && !self.rounds && !formula.tolerates_rounding();
         let is_unfit = rounds || self.binary && x.is_some() && !is_binary(cx, &queries.table)?;
-        let setting = Setting { ranking: true, binary: false, rounds: rounds || self.rounds };
+        let setting = Setting {
+            ranking: true,
+            by_products: false,
+            binary: false,
+            rounds: rounds || self.rounds,
+        };
         let own = is_unfit.then(|| Plan::new(cx, formula.clone(), &y, setting)).transpose()?;
         let plan = own.as_ref().unwrap_or(&self.plan);
         let shifted = [plan.shifted(&queries), plan.shifted(&y)];
@@ -134,7 +158,8 @@ impl<T: Float> Search<T> {
         if let (Some(packed), None) = (&self.packed, &own) {
             sweep = sweep.with_packed(packed.panels());
         }
-        let is_plain = x.is_some() && self.descent.is_none() && self.screen.is_none();
+        let is_plain = x.is_some() && self.descent.is_none();
+        let is_plain = is_plain && (self.screen.is_none() || formula.width <= NARROW);
         let suits = |k| is_plain && across::suits(plan, x_table.len(), &y_table, k);
         let flipped = (goal.count().is_some_and(suits))
             .then(|| plan.sweep(cx, y_table, x_table).always_packed());

@@ -6,7 +6,7 @@ use super::seeker::reserve;
 use crate::distance::measure::Entry;
 use crate::pair::{GROUP, ordered};
 use crate::simd::math::Floats;
-use crate::simd::{Float, Level, Simd, SimdBase, SimdMask, dispatch};
+use crate::simd::{Float, Level, Select, Simd, SimdBase, dispatch};
 
 /// Up to so many entries are sorted by counting those under each.
 const FEW: usize = 24;
@@ -31,22 +31,35 @@ pub(super) fn guess_kth<S: Simd, T: Float>(simd: S, keys: &[T], k: usize) -> T {
     if k == 1 {
         return T::Vector::<S>::from_slice(simd, &least[..lanes]).reduce_min();
     }
-    let mut kth = T::infinity();
-    for &key in &least[..span] {
-        let mut rank = 0;
-        for vector in least[..span].chunks_exact(lanes) {
-            rank += T::Vector::<S>::from_slice(simd, vector).simd_le(key).to_bitmask().count_ones();
+    kth_by_counting(simd, &least, span, k)
+}
+
+/// The `k`-th least of the first `len` of `keys`. The others are infinite.
+#[inline(always)]
+fn kth_by_counting<S: Simd, T: Float>(simd: S, keys: &[T; GROUP], len: usize, k: usize) -> T {
+    let (lanes, mut kth) = (T::Vector::<S>::LEN, T::infinity());
+    for at in (0..len).step_by(lanes) {
+        let own = T::Vector::<S>::from_slice(simd, &keys[at..][..lanes]);
+        let mut ranks = [own.constant(0.0); 2];
+        for pair in keys[..len.next_multiple_of(2)].chunks_exact(2) {
+            for (rank, &key) in ranks.iter_mut().zip(pair) {
+                *rank = own.simd_ge(key).select(*rank + T::one(), *rank);
+            }
         }
-        let bound = if rank as usize >= k { key } else { T::infinity() };
-        kth = if bound < kth { bound } else { kth };
+        let is_bound = (ranks[0] + ranks[1]).simd_ge(own.constant(k as f64));
+        kth = kth.min(is_bound.select(own, own.constant(f64::INFINITY)).reduce_min());
     }
     kth
 }
 
 /// The `k`-th least key of more `entries` than that, or a little more. It may reorder them.
 pub(super) fn kth(level: Level, entries: &mut [Entry], k: usize) -> f64 {
-    let near = (entries.len() > 2 * FEW).then(|| dispatch!(level, _ => bisect(entries, k)));
-    near.flatten()
+    if entries.len() <= 2 * FEW {
+        let mut keys = [f64::INFINITY; GROUP];
+        keys.iter_mut().zip(&*entries).for_each(|(key, entry)| *key = entry.0);
+        return dispatch!(level, simd => kth_by_counting(simd, &keys, entries.len(), k));
+    }
+    dispatch!(level, _ => bisect(entries, k))
         .unwrap_or_else(|| entries.select_nth_unstable_by_key(k - 1, |entry| ordered(entry.0)).1.0)
 }
 

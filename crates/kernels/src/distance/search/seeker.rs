@@ -70,23 +70,6 @@ impl Seeker {
         self.patience += if self.gave_up() { 0 } else { patience };
     }
 
-    /// Finishes at once with the `nearest` rows, in any order. Returns the greatest distance.
-    #[inline]
-    pub(crate) fn conclude(
-        &mut self,
-        nearest: impl ExactSizeIterator<Item = Entry>,
-    ) -> Result<f64> {
-        let (found, k) = (&mut self.found, nearest.len());
-        self.patience = usize::MAX;
-        found.clear();
-        reserve(found, k)?;
-        found.extend(nearest);
-        if !found.is_sorted_by(|a, b| a.0 < b.0) {
-            keep_nearest(found, k)?;
-        }
-        Ok(found[k - 1].0)
-    }
-
     /// Whether its keys proved too coarse to go on with.
     #[inline]
     pub(crate) fn gave_up(&self) -> bool {
@@ -252,7 +235,7 @@ impl Seeker {
                 Some(&(kth, _)) if !self.gauge.rising => self.limit.min(self.gauge.reach(kth)),
                 Some(&(0.0, _)) if self.gauge.never_negative => f64::NAN,
                 Some(&(kth, _)) if self.gauge.slack.is_none() => self.limit.min(kth.next_down()),
-                Some(&(f64::INFINITY, _)) if self.gauge.quantised.is_none() => f64::MAX,
+                Some(&(f64::INFINITY, _)) if self.gauge.keeps_range() => f64::MAX,
                 Some(&(kth, _)) => self.limit.min(self.gauge.reach(kth)),
                 None => self.limit,
             };

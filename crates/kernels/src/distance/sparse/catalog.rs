@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
@@ -127,7 +128,9 @@ pub(super) struct Catalog {
 }
 
 /// A rare entry on its way to its postings: its slot, row and value.
-type Posting = (u32, u32, f64);
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Posting(u32, u32, f64);
 
 impl Catalog {
     /// Arranges the last of `samples`. Any before it holds all the queries.
@@ -149,8 +152,9 @@ impl Catalog {
         let mut tags = [cx.scratch(padded)?, cx.scratch(padded)?, cx.scratch(padded)?];
 
         let step = (CHUNK / (data.stored() / len.max(1) + 8)).max(1).next_multiple_of(stride);
-        let mut parts: Vec<Vec<Posting>> = Vec::new();
-        resize(&mut parts, len.div_ceil(step))?;
+        let mut parts = Vec::new();
+        reserve(&mut parts, len.div_ceil(step))?;
+        parts.resize_with(len.div_ceil(step), || None);
         let [own, second, bars] = tags.each_mut().map(|tags| tags.chunks_mut(step));
         let mut left = &mut panels[..];
         let chunks =
@@ -161,8 +165,8 @@ impl Catalog {
                     chunk,
                 )
             });
-        let state = || Ok((Filed::new(columns), <[Vec<f64>; LANES]>::default()));
-        cx.for_each_with(chunks, state, |(filed, lanes), (top, panels, (part, tags))| {
+        let state = || Ok((Filed::new(columns), <[Vec<f64>; LANES]>::default(), Vec::new()));
+        cx.for_each_with(chunks, state, |(filed, lanes, part), (top, panels, (kept, tags))| {
             let ((own, second), bars) = tags;
             if let (Side::Dense(data), true) = (data, reader.vocabulary.is_full) {
                 // A vector's worth of rows goes in at once, so that each line is written once.
@@ -198,13 +202,16 @@ impl Catalog {
                             if (slot as usize) < rare {
                                 panels[first + slot as usize * stride] = value;
                             } else if slot != u32::MAX {
-                                part.push((slot - rare as u32, row as u32, value));
+                                part.push(Posting(slot - rare as u32, row as u32, value));
                             }
                         },
                     );
                     row += 1;
                 }
             }
+            // The pool's memory is not faulted in anew by every call.
+            kept.insert(cx.recycled(part.len())?).copy_from_slice(part);
+            part.clear();
             Ok(())
         })?;
 
@@ -262,13 +269,13 @@ fn interleave(rows: &[Vec<f64>], slots: &[u32], (panel, stride): (&mut [f64], us
 fn post(
     cx: &Cx<'_>,
     lists: usize,
-    parts: Vec<Vec<Posting>>,
+    parts: Vec<Option<Scratch<Posting>>>,
 ) -> Result<(Scratch<usize>, Scratch<u32>, Scratch<f64>)> {
     let mut starts = cx.scratch::<usize>(lists + 1)?;
     let next = &mut starts[1..];
-    for part in &parts {
+    for part in parts.iter().flatten() {
         cx.check()?;
-        part.iter().for_each(|&(list, ..)| next[list as usize] += 1);
+        part.iter().for_each(|&Posting(list, ..)| next[list as usize] += 1);
     }
     let mut count = 0;
     for start in next.iter_mut() {
@@ -276,9 +283,9 @@ fn post(
     }
     let (mut all_rows, mut all_values) = (cx.recycled(count + LANES)?, cx.recycled(count + LANES)?);
     let (rows, values) = (&mut all_rows[..], &mut all_values[..]);
-    for part in parts {
+    for part in parts.into_iter().flatten() {
         cx.check()?;
-        for (list, row, value) in part {
+        for &Posting(list, row, value) in part.iter() {
             let at = &mut next[list as usize];
             (rows[*at], values[*at]) = (row, value);
             *at += 1;

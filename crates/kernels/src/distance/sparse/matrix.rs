@@ -3,6 +3,7 @@
 use quernel_queue::{Cx, Result};
 
 use super::engine::{BAND, Engine, Plan};
+use super::few;
 use super::rows::{Rows, Side};
 use crate::Element;
 use crate::distance::{Distance, Measurable, Metric};
@@ -13,6 +14,8 @@ use crate::simd::{Float, dispatch};
 const SPAN: usize = 1 << 14;
 /// The entries and pairs below which a task is not worth another thread.
 const TASK: usize = 1 << 15;
+/// About how many distances are stored transposed in the time that an entry is arranged.
+const PAIRS_PER_ENTRY: usize = 8;
 /// The mean entries in a row from which copying a pair's distance beats computing it again.
 const WORTH_MIRRORING: usize = 16;
 
@@ -35,6 +38,9 @@ pub fn cdist<T: Measurable>(
         let copies = [x.filled(cx)?, y.filled(cx)?];
         return T::cdist(cx, &x.points(&copies[0])?, &y.points(&copies[1])?, distance, out);
     }
+    if few::cdist(cx, [&x, &y], distance, out)? {
+        return Ok(());
+    }
     let copies = [x.canonical(cx)?, y.canonical(cx)?];
     if out.is_empty() {
         return Ok(());
@@ -42,7 +48,9 @@ pub fn cdist<T: Measurable>(
     let (x, y) = (x.side(cx, &copies[0])?, y.side(cx, &copies[1])?);
     let (m, n, symmetric) = (x.len(), y.len(), distance.metric() != Some(Metric::KlDivergence));
     // Dense rows fill the panels' vectors, and a few rows are quicker to arrange than many.
-    let swapped = symmetric && !y.is_dense() && (x.is_dense() || m <= 256 && 4 * m <= n);
+    let spares_entries = y.stored().saturating_sub(x.stored()) > out.len() / PAIRS_PER_ENTRY;
+    let is_less = m <= 256 && 4 * m <= n || spares_entries;
+    let swapped = symmetric && !y.is_dense() && (x.is_dense() || is_less);
     let [x, y] = if swapped { [y, x] } else { [x, y] };
     let plan = Plan::new::<T>(cx, distance, &[x, y])?;
     let engine = Engine::new(cx, &plan, x, y);

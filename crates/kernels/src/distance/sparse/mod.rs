@@ -15,14 +15,18 @@
 //!
 //! A pair's value depends on its rows and on the catalog, and not on the other queries. Searches
 //! therefore rank by it directly, however many pairs tie.
+//!
+//! Where one side of a matrix has `few` rows, the commonest metrics skip all that for a `Lookup`.
 
 mod band;
 mod catalog;
 mod chebyshev;
 mod engine;
+mod few;
 mod finish;
 mod fold;
 mod hunt;
+mod lookup;
 mod matrix;
 mod prefixes;
 mod recipe;

@@ -31,8 +31,8 @@ pub enum Rows<'a, T> {
 /// A sparse matrix of any real type, as the caller gave it.
 #[derive(Clone, Copy)]
 pub struct Entries<'a> {
-    pattern: Pattern<'a>,
-    values: Source<'a, f64>,
+    pub(super) pattern: Pattern<'a>,
+    pub(super) values: Source<'a, f64>,
     /// The same values, if they are 64-bit integers.
     integers: Option<Source<'a, i64>>,
     /// What the values' type makes of a sum of duplicates. Integers do not wrap.
@@ -49,6 +49,11 @@ impl<'a> Entries<'a> {
             integers: (is_integer && size_of::<E>() == 8).then(|| Source::new(values)),
             round: if is_integer { |sum| sum } else { |sum| sum.cast::<E>().cast() },
         }
+    }
+
+    /// Whether its rows can be read where they lie, and as `f64` without loss.
+    pub(super) fn lies_in_rows(&self) -> bool {
+        self.pattern.format == Format::Csr && self.integers.is_none()
     }
 }
 
@@ -95,7 +100,7 @@ impl<T: Float> Rows<'_, T> {
 
 /// Sparse rows that are sorted, and hold no duplicates and no zeros.
 pub(super) struct Canonical {
-    reals: Compressed<f64>,
+    pub(super) reals: Compressed<f64>,
     /// The low 64 bits of the same entries, if they are integers that `f64` rounds.
     integers: Option<Compressed<i64>>,
     width: usize,
