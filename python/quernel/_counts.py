@@ -7,7 +7,7 @@ import numpy as np
 
 from quernel import _native
 from quernel._array import Array
-from quernel._binding import Depends, OnQueue, Operand, Result, kernel
+from quernel._binding import Depends, OnQueue, Operand, Result, kernel, shortcut
 from quernel._creation import asarray
 
 __all__ = [
@@ -29,30 +29,7 @@ def _indices(x: Operand) -> Operand:
     return np.empty(0, np.int64) if isinstance(x, list | tuple) and not x else x
 
 
-class _Registry:
-    """Bound functions that a wrapper calls, where a call by name would cost more than the work."""
-
-    @staticmethod
-    @kernel
-    def bincount(x: Any, weights: Any, minlength: int, queue: OnQueue, depends: Depends) -> Result:
-        """The registry's `bincount`."""
-
-    @staticmethod
-    @kernel
-    def histogram(
-        a: Any,
-        weights: Any,
-        edges: Any,
-        bins: Any,
-        range: Any,
-        range_dtype: Any,
-        density: Any,
-        queue: OnQueue,
-        depends: Depends,
-    ) -> Result:
-        """The registry's `histogram`."""
-
-
+@shortcut()
 def bincount(
     x: Operand,
     /,
@@ -63,10 +40,11 @@ def bincount(
     depends: Depends = None,
 ) -> Result:
     """How often each number up to the greatest occurs in the 1-d `x`, or its sum of `weights`."""
-    x = x if type(x) is np.ndarray else _indices(x)
-    return _Registry.bincount(x, weights, operator.index(minlength), queue, depends)
+    params = {"minlength": operator.index(minlength), "queue": queue, "depends": depends}
+    return _native.call("bincount", _indices(x), weights, **params)
 
 
+@shortcut()
 def dense_bincount(
     x: Operand,
     size: SupportsIndex,
@@ -89,17 +67,25 @@ def _is_edges(bins: Any) -> bool:
     return not isinstance(bins, (int, str)) and getattr(bins, "ndim", hasattr(bins, "__len__")) > 0
 
 
-def _binning(bins: Any, range: Any) -> tuple[Any, Any, Any, Any]:
-    """The registry's `edges`, `bins`, `range` and `range_dtype`, which NumPy's numbers give."""
+def _binning(bins: Any, range: Any) -> dict[str, Any]:
+    """The registry's `bins` and `range`, and the `range_dtype` that NumPy's numbers give."""
     if _is_edges(bins):
-        return bins, None, None, None
-    if range is not None and np.iterable(range):
-        for end in range:
-            if isinstance(end, np.generic):
-                return None, bins, range, np.result_type(*range)
-    return None, bins, range, None
+        return {"bins": bins}
+    if isinstance(bins, str):
+        bins = str(bins)
+    elif hasattr(bins, "item"):
+        bins = bins.item()
+    elif hasattr(bins, "__index__"):
+        bins = operator.index(bins)
+    is_typed = np.iterable(range) and any(isinstance(end, np.generic) for end in range)
+    return {
+        "bins": bins,
+        "range": range,
+        "range_dtype": np.result_type(*range) if is_typed else None,
+    }
 
 
+@shortcut()
 def histogram(
     a: Operand,
     bins: Bins = 10,
@@ -114,10 +100,11 @@ def histogram(
 
     `bins` is their number, their edges, or the name of a rule that chooses their number.
     """
-    edges, bins, range, typed = _binning(bins, range)
-    return _Registry.histogram(a, weights, edges, bins, range, typed, density, queue, depends)
+    params = {"density": density, "queue": queue, "depends": depends}
+    return _native.call("histogram", a, weights, **_binning(bins, range), **params)
 
 
+@shortcut()
 def histogram_bin_edges(
     a: Operand,
     bins: Bins = 10,
@@ -128,11 +115,11 @@ def histogram_bin_edges(
     depends: Depends = None,
 ) -> Result:
     """The edges that `histogram` would use."""
-    edges, bins, range, typed = _binning(bins, range)
-    params = {"bins": bins, "range": range, "range_dtype": typed, "queue": queue}
-    return _native.call("histogram_bin_edges", a, weights, edges, **params, depends=depends)
+    params = {"queue": queue, "depends": depends}
+    return _native.call("histogram_bin_edges", a, weights, **_binning(bins, range), **params)
 
 
+@shortcut("bins", "range")
 def histogram2d(
     x: Operand,
     y: Operand,

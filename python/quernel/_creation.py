@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from quernel import _native
 from quernel._array import Array, ShapeLike, as_integers
-from quernel._binding import Depends, OnQueue, Operand, Result
+from quernel._binding import Depends, OnQueue, Operand, Result, shortcut
 from quernel._convert import as_numpy, unwrapped
 from quernel._native import call
 
@@ -238,6 +238,7 @@ def linspace(
     return _native.linspace((start, stop), num, bool(endpoint), np.dtype(dtype), queue, usm_type)
 
 
+@shortcut()
 def astype(
     x: Operand, dtype: npt.DTypeLike, *, queue: OnQueue = None, depends: Depends = None
 ) -> Result:

@@ -51,7 +51,7 @@ impl<'a, R> Call<'a, HistogramOptions, R> {
 
     /// Uses the bins between these ascending edges.
     pub fn edges(self, edges: impl IntoOperand<'a>) -> Self {
-        self.input("edges", edges)
+        self.input("bins", edges)
     }
 
     /// Lays even bins over this range, and not from the least value to the greatest.
@@ -177,7 +177,8 @@ fn complex_weights() -> crate::Error {
     Fault::Type.of("weights", "must be real, and are complex")
 }
 
-const INPUTS: &[&str] = &["a", "weights", "edges"];
+/// `bins` is an input if it is edges, and a parameter if it is their number or a rule.
+const INPUTS: &[&str] = &["a", "weights", "bins"];
 
 /// Validates what `histogram` and `histogram_bin_edges` share.
 fn bins_of(request: &Request<'_>) -> Result<Bins> {
