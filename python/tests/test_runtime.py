@@ -2,7 +2,10 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import json
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -177,3 +180,36 @@ def test_exit_with_work_pending(run_script):
         print("bye")
     """)
     assert printed == "bye"
+
+
+def test_an_iterator_of_dependencies_counts_whatever_the_other_arguments_are():
+    def fail():
+        raise KeyError("first")
+
+    failed = q.default_queue().host_task(fail)
+    for x in (np.array([1, 2]), [1, 2]):
+        with pytest.raises(KeyError, match="first"):
+            q.bincount(x, depends=iter([failed]))
+
+
+def test_a_call_frees_at_once_what_it_drops():
+    x = np.zeros(3, np.uint64)
+    q.add(x, 2**63)
+    before = sys.getallocatedblocks()
+    for _ in range(2_000):
+        q.add(x, 2**63)
+        with contextlib.suppress(ValueError):
+            q.sum(x, axis=5)
+    assert sys.getallocatedblocks() - before < 500
+
+
+def test_a_call_works_while_the_interpreter_shuts_down():
+    code = """if True:
+        import os, quernel
+        class Last:
+            x = quernel.asarray([1.0, 2.0])
+            def __del__(self, write=os.write, total=quernel.sum):
+                write(1, b"%d" % total(self.x).size)
+        last = Last()
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"1"

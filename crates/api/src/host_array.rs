@@ -209,13 +209,7 @@ impl HostArray<'static> {
     #[inline(always)]
     pub(crate) fn allocate(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
         self.reserve(device, shape)?;
-        // A known number of axes keeps the layout in registers.
-        match *shape {
-            [len] => self.layout = Layout::row_major(&[len])?,
-            [rows, columns] => self.layout = Layout::row_major(&[rows, columns])?,
-            _ => self.layout = Layout::row_major(shape)?,
-        }
-        Ok(())
+        self.layout.grow_row_major(shape)
     }
 
     /// Gives a [`zero`](Self::zero) the memory for a dense layout of `shape`, which it then needs.

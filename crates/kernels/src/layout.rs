@@ -99,6 +99,22 @@ impl Layout {
         })
     }
 
+    /// Makes a [`scalar`](Self::scalar) layout [`row_major`](Self::row_major), where it is.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn grow_row_major(&mut self, shape: &[usize]) -> Result<()> {
+        if shape.len() > FEW {
+            return Self::row_major(shape).map(|layout| *self = layout);
+        }
+        (self.len, self.ndim) = (Self::count(shape)?, shape.len() as u8);
+        let mut step = 1;
+        for (axis, &len) in shape.iter().enumerate().rev() {
+            (self.shape[axis], self.strides[axis]) = (len, step);
+            step *= len.max(1) as isize;
+        }
+        Ok(())
+    }
+
     /// The dense layout whose first axis varies fastest.
     #[inline(always)]
     pub fn column_major(shape: &[usize]) -> Result<Self> {
@@ -114,17 +130,7 @@ impl Layout {
         })
     }
 
-    #[inline]
     fn deep_row_major(shape: &[usize], len: usize) -> Self {
-        if let [planes, rows, columns] = *shape {
-            let strides = [rows.max(1) * columns.max(1), columns.max(1), 1];
-            return Self::unchecked(
-                &[planes, rows, columns],
-                &strides.map(|step| step as isize),
-                0,
-                len,
-            );
-        }
         Self::unchecked(shape, &row_major_strides(shape), 0, len)
     }
 

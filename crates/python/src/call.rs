@@ -177,8 +177,7 @@ impl<'py> Arguments<'py> {
                 return one_or_tuple(self.py, results);
             }
         }
-        // A vectorcall bypasses PyO3, which on attaching frees the arrays that workers have let go.
-        Python::attach(|_| self.submit())
+        self.submit()
     }
 
     /// As [`block`], if `out` is NumPy's and can be written while the inputs are read.

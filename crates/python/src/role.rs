@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyIterator;
 use quernel::registry::Signature;
 
 use crate::array::ArrayBase;
@@ -45,7 +46,9 @@ impl Role {
             Self::Input(_) => ndarray::is_exact(value) || value.is_instance_of::<ArrayBase>(),
             Self::Either(..) => values::is_atom(value),
             Self::Param(_) => values::is_plain(value),
-            Self::Out | Self::Queue | Self::Depends | Self::UsmType => true,
+            // Binding would use up an iterator that the body may yet need.
+            Self::Depends => !value.is_instance_of::<PyIterator>(),
+            Self::Out | Self::Queue | Self::UsmType => true,
         }
     }
 }

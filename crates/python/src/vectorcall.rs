@@ -71,23 +71,28 @@ unsafe extern "C" fn call(
     count: usize,
     names: *mut ffi::PyObject,
 ) -> *mut ffi::PyObject {
-    // SAFETY: the protocol's promises. The caller holds the GIL and keeps each object alive, and
-    // `names` is null or a tuple.
-    let (py, this, names) = unsafe {
-        let py = Python::assume_attached();
-        let this = Borrowed::from_ptr(py, this).cast_unchecked::<Function>();
-        (py, this, Borrowed::from_ptr_or_opt(py, names).map(|it| it.cast_unchecked::<PyTuple>()))
-    };
-    let (positional, named) = (count & !ARGUMENTS_OFFSET, names.map_or(0, |names| names.len()));
-    // SAFETY: there is a live value for each position, and then one for each name.
-    let values =
-        (0..positional + named).map(|at| unsafe { Borrowed::from_ptr(py, *values.add(at)) });
-    let result = catch_unwind(AssertUnwindSafe(|| this.get().call(py, values, positional, names)));
-    match result.unwrap_or_else(|_| Err(PanicException::new_err("a call panicked"))) {
-        Ok(result) => result.into_ptr(),
-        Err(error) => {
-            error.restore(py);
-            ptr::null_mut()
+    let attached = |py: Python<'_>| {
+        // SAFETY: the protocol's promises: the caller keeps each object alive, and `names` is null
+        // or a tuple.
+        let (this, names) = unsafe {
+            let this = Borrowed::from_ptr(py, this).cast_unchecked::<Function>();
+            (this, Borrowed::from_ptr_or_opt(py, names).map(|it| it.cast_unchecked::<PyTuple>()))
+        };
+        let (positional, named) = (count & !ARGUMENTS_OFFSET, names.map_or(0, |names| names.len()));
+        // SAFETY: there is a live value for each position, and then one for each name.
+        let values =
+            (0..positional + named).map(|at| unsafe { Borrowed::from_ptr(py, *values.add(at)) });
+        let result =
+            catch_unwind(AssertUnwindSafe(|| this.get().call(py, values, positional, names)));
+        match result.unwrap_or_else(|_| Err(PanicException::new_err("a call panicked"))) {
+            Ok(result) => result.into_ptr(),
+            Err(error) => {
+                error.restore(py);
+                ptr::null_mut()
+            }
         }
-    }
+    };
+    // SAFETY: Python is calling, so it is running and this thread is attached. PyO3 must be told,
+    // or it would put off freeing every object that the call drops.
+    unsafe { Python::attach_unchecked(attached) }
 }

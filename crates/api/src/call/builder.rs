@@ -143,6 +143,7 @@ pub trait Results: Sized {
 }
 
 impl Results for Vec<Array> {
+    #[inline]
     fn from_arrays(arrays: Vec<Array>) -> Result<Self> {
         Ok(arrays)
     }
