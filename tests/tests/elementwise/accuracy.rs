@@ -97,6 +97,7 @@ macro_rules! float_tests {
                 let pairs = prop_oneof![
                     prop::collection::vec((values(), values()), 1..70),
                     prop::collection::vec((0.01 as T..100.0, -15.0 as T..15.0), 1..600),
+                    prop::collection::vec((0.3 as T..3.0, -8.0 as T..8.0), 1..600),
                     prop::collection::vec((0.9 as T..1.1, -80.0 as T..80.0), 1..600),
                     prop::collection::vec((0.7 as T..1.45, -230.0 as T..230.0), 1..600),
                 ];

@@ -53,7 +53,7 @@ fn a_value_that_overlaps_its_target_is_read_first() -> quernel::Result<()> {
 }
 
 #[test]
-fn the_last_value_stays_in_a_target_that_threads_share() -> quernel::Result<()> {
+fn the_last_value_stays_among_many_repeated_indices() -> quernel::Result<()> {
     let len = 700_001;
     let indices: Vec<i64> =
         (0..30_000).map(|i| (i % 9_000) * 7_919 % len - len * (i % 2)).collect();

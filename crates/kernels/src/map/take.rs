@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, baseline_simd};
 
@@ -10,7 +10,6 @@ use super::engine::{self, Dest};
 use super::picks::{BLOCK, Indices, OutOfBounds, Picks};
 use super::plan::TASK_BYTES;
 use super::sized::{with_run_length, with_sized_type};
-use crate::parts::for_parts;
 use crate::simd::prefetch;
 use crate::view::Untyped;
 use crate::{Element, Layout, Offsets, Source, View};
@@ -111,47 +110,23 @@ fn put_bytes(
             engine::run(cx, &[&Untyped { layout: &from, ..values }], None, dest)
         });
     }
+    // Repeated indices make the order of the writes matter, so one thread makes them.
     let picks = Picks::new(level, layout, axes, layout.ndim(), indices)?;
     let run = picks.run * size;
     let step = (TASK_BYTES / 8 / run).clamp(1, BLOCK).min(picks.len());
-    // Repeated indices make the order of the writes matter, so each place has one writer. Where
-    // waiting for memory is most of the work, two read all the indices and write a half each.
-    let is_shared = run == size && bytes.len() > CACHED_BYTES && picks.len() > 16 * BLOCK;
-    let band = if is_shared { (bytes.len() / size).div_ceil(2) * size } else { bytes.len() };
-    for_parts(cx, bytes, band, |start, bytes| {
-        let (mut positions, mut buffer) = ([0; BLOCK], cx.recycled(step * run)?);
-        for first in (0..picks.len()).step_by(step) {
-            cx.check()?;
-            let positions = &mut positions[..step.min(picks.len() - first)];
-            picks.positions(level, first, positions)?;
-            let elements = first * picks.run..(first + positions.len()) * picks.run;
-            let values = values.flat(level, elements, &mut buffer);
-            if is_shared {
-                with_sized_type!(size, T => scatter_within::<T>(cast_slice(values), positions, start / size, cast_slice_mut(bytes)));
-            } else {
-                if run > size {
-                    // More single stores than requests can be under way at once.
-                    request_all(bytes, size, positions);
-                }
-                scatter(values, size, positions, bytes);
-            }
+    let (mut positions, mut buffer) = ([0; BLOCK], cx.recycled(step * run)?);
+    for first in (0..picks.len()).step_by(step) {
+        cx.check()?;
+        let positions = &mut positions[..step.min(picks.len() - first)];
+        picks.positions(level, first, positions)?;
+        let elements = first * picks.run..(first + positions.len()) * picks.run;
+        // More single stores than requests can be under way at once.
+        if run > size {
+            request_all(bytes, size, positions);
         }
-        Ok(())
-    })
-}
-
-/// Writes those of `values` whose positions are in `band`, which begins at `start`.
-fn scatter_within<T: Pod>(values: &[T], positions: &[u64], start: usize, band: &mut [T]) {
-    const { assert!(BLOCK <= 1 << u8::BITS) };
-    let place = |number: u8| (positions[usize::from(number)] as usize).wrapping_sub(start);
-    let (mut numbers, mut len) = ([0; BLOCK], 0);
-    for number in (0..positions.len()).map(|number| number as u8) {
-        numbers[len] = number;
-        len += usize::from(place(number) < band.len());
+        scatter(values.flat(level, elements, &mut buffer), size, positions, bytes);
     }
-    for &number in &numbers[..len] {
-        band[place(number)] = values[usize::from(number)];
-    }
+    Ok(())
 }
 
 /// Starts loading `positions` of `data`, if it is too large to be in the cache.

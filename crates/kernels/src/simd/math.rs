@@ -397,13 +397,57 @@ fn ln_extended<S: Simd, V: Floats<S>, const N: usize>((n, f): Two<S, V, N>) -> T
     )
 }
 
+/// As [`ln_extended`], with only five more bits.
+#[inline(always)]
+fn ln_widened<S: Simd, V: Floats<S>, const N: usize>((n, f): Two<S, V, N>) -> Two<S, V, N> {
+    // 2s = f - f^2 / 2 + s f^2 / 2, where only the last term is rounded.
+    let s = f / (f + f.constant(2.0));
+    let (square, (second, lost)) = (s * s, product(f * f.constant(-0.5), f));
+    let cubic = square.mul_sub(square.polynomial(ATANH_SERIES[usize::from(!V::SINGLE)]), second);
+    let (head, rest) = ln_2(f);
+    let (near, near_tail) = sum(f, second);
+    let (total, total_tail) = sum(n * head, near);
+    sum(total, s.mul_add(cubic, n.mul_add(rest, near_tail + lost + total_tail)))
+}
+
+/// `ln(2^n (1 + f))` in two parts, with the bits that its product with `y` needs in each lane.
+#[inline(always)]
+fn ln_for<S: Simd, V: Floats<S>, const N: usize>(
+    parts: Two<S, V, N>,
+    y: Bunch<S, V, N>,
+) -> Two<S, V, N> {
+    let most = y.0[0].constant(8.0);
+    let has_small = !y.all(
+        #[inline(always)]
+        |y| !y.abs().simd_le(most),
+    );
+    let (log, tail) = if has_small { ln_widened(parts) } else { parts };
+    if y.all(
+        #[inline(always)]
+        |y| y.abs().simd_le(most),
+    ) {
+        return (log, tail);
+    }
+    let (exact, exact_tail) = ln_extended(parts);
+    (
+        log.map(
+            #[inline(always)]
+            |i, own| choose(y.0[i].abs().simd_le(most), own, exact.0[i]),
+        ),
+        tail.map(
+            #[inline(always)]
+            |i, own| choose(y.0[i].abs().simd_le(most), own, exact_tail.0[i]),
+        ),
+    )
+}
+
 /// The bits of [`pow`], or `None` if any lane is a special case.
 #[inline(always)]
 pub(crate) fn usual_pow<S: Simd, V: Floats<S>, const N: usize>(
     x: Bunch<S, V, N>,
     y: Bunch<S, V, N>,
 ) -> Option<Bunch<S, V, N>> {
-    let (log, log_tail) = ln_extended(usual_split(x)?);
+    let (log, log_tail) = ln_for(usual_split(x)?, y);
     let (exponent, lost) = product(log, y);
     usual_exp(exponent, log_tail.mul_add(y, lost))
 }
@@ -412,7 +456,7 @@ pub(crate) fn usual_pow<S: Simd, V: Floats<S>, const N: usize>(
 #[inline(always)]
 pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     let (zero, one, size) = (x.constant(0.0), x.constant(1.0), x.abs());
-    let (log, log_tail) = ln_extended(split_any(size));
+    let (log, log_tail) = ln_for(split_any(size), Bunch::of(y));
     let (exponent, lost) = product(Bunch::of(with_special_logs(size, log.only())), Bunch::of(y));
     let (exponent, lost, log_tail) = (exponent.only(), lost.only(), log_tail.only());
     let in_range = exponent.abs().simd_lt(exp_limit(x));

@@ -8,7 +8,7 @@ use super::totals::{Tally, check_weights, totals};
 use crate::call::{Argument, Input, Output, on_gpu};
 use crate::functions::Builtin;
 use crate::options::{BincountOptions, DenseBincountOptions};
-use crate::registry::Signature;
+use crate::registry::{Signature, Value};
 use crate::{Call, Cx, DType, Fault, Function, IntoOperand, Kind, Result};
 
 /// How often each number from 0 to the greatest occurs in the 1-d `x`, as `i64`.
@@ -98,6 +98,11 @@ pub(in crate::functions) const BINCOUNT: Builtin = Builtin {
         let x = request.input(0)?;
         check_rank(x, 1, "1-d")?;
         check_weights(x, request.optional(1))?;
+        if let Some(&Value::Text(_)) = request.params().get("minlength")? {
+            return Err(
+                Fault::Type.of("minlength", "a 'str' object cannot be interpreted as an integer")
+            );
+        }
         let least = check_bins("minlength", request.params().get("minlength")?.unwrap_or(0))?;
         request.unshaped_output(request.result_dtype());
         on_gpu!(request, crate::gpu::counts::bincount(request, least));
