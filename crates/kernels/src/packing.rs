@@ -252,13 +252,22 @@ impl<T: Float> Grid<'_, T> {
     fn copy<S: Simd>(self, simd: S, panels: &mut Panels<'_, T>) -> [usize; 2] {
         let (lanes, [len, width]) = (T::Vector::<S>::LEN, self.shape);
         let Panels { values: &mut ref mut out, side, pitch, .. } = *panels;
+        let (Some(last), Some(end)) =
+            (self.values.len().checked_sub(lanes), out.len().checked_sub(lanes))
+        else {
+            return [0, 0];
+        };
         let mut place = Place { at: 0, left: side };
         for first in (0..len.div_ceil(lanes)).map(|vector| vector * lanes) {
             let (mut from, mut to) = (first, place.at);
             for k in 0..width {
-                let Some(values) = self.values.get(from..from + lanes) else { return [first, k] };
+                if from > last {
+                    return [first, k];
+                }
+                let values = &self.values[from..][..lanes];
                 prefetch(simd, cast_slice(values), self.ahead);
-                T::Vector::<S>::from_slice(simd, values).store_slice(&mut out[to..to + lanes]);
+                T::Vector::<S>::from_slice(simd, values)
+                    .store_slice(&mut out[to.min(end)..][..lanes]);
                 (from, to) = (from + self.stride, to + side);
             }
             place.advance(lanes, side, pitch);
@@ -288,24 +297,29 @@ impl<T: Float> Grid<'_, T> {
                 gap.wrapping_mul(row as u8).wrapping_add(within as u8)
             },
         );
+        let (Some(last), Some(end)) =
+            (self.values.len().checked_sub(lanes), out.len().checked_sub(lanes))
+        else {
+            return [0, 0];
+        };
         let (mut place, step) = (Place { at: 0, left: side }, held * self.stride);
-        // The last square of a wide row overlaps the one before.
+        // The last square of a wide row overlaps the one before, but a narrow row may be overrun.
         let (squares, rightmost) =
             if ROOM < lanes { (1, 0) } else { (width.div_ceil(ROOM), width.saturating_sub(ROOM)) };
-        for first in (0..len.div_ceil(lanes)).map(|vector| vector * lanes) {
-            // Where rows run out, the last are loaded again.
-            let last = (lanes.min(len - first) - 1) / held * step;
+        let done = match (len - 1) / held * step <= last {
+            true => len,
+            false => (last / self.stride + 1) / lanes * lanes,
+        };
+        for first in (0..done.div_ceil(lanes)).map(|vector| vector * lanes) {
             for column in (0..squares).map(|square| rightmost.min(square * ROOM)) {
-                let start = first * self.stride + column;
-                let Some(values) = self.values.get(start..start + last + lanes) else {
-                    return [first, 0];
-                };
-                let out = &mut out[place.at + column * side..];
+                // The bounds move only the loads past the last row, and they spare the checks.
+                let (mut from, mut to) = (first * self.stride + column, place.at + column * side);
                 let mut vectors = [T::Vector::<S>::splat(simd, T::zero()); ROOM];
                 // Written out, since the compiler would keep a loop's vectors in memory.
                 macro_rules! load {
                     ($($i:literal)*) => {$(if const { $i < ROOM } {
-                        let values = &values[last.min($i * step)..][..lanes];
+                        from = last.min(if $i == 0 { from } else { from + step });
+                        let values = &self.values[from..][..lanes];
                         prefetch(simd, cast_slice(values), self.ahead);
                         let rows = T::Vector::<S>::from_slice(simd, values);
                         vectors[$i % ROOM] = if ROOM < lanes { rows.swizzle_dyn(spread) } else { rows };
@@ -321,7 +335,8 @@ impl<T: Float> Grid<'_, T> {
                 }
                 macro_rules! store {
                     ($($k:literal)*) => {$(if const { $k < ROOM } && $k < width {
-                        vectors[$k % ROOM].store_slice(&mut out[$k * side..$k * side + lanes]);
+                        to = end.min(if $k == 0 { to } else { to + side });
+                        vectors[$k % ROOM].store_slice(&mut out[to..][..lanes]);
                     })*};
                 }
                 load!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
@@ -330,7 +345,7 @@ impl<T: Float> Grid<'_, T> {
             }
             place.advance(lanes, side, pitch);
         }
-        [len, 0]
+        [done, 0]
     }
 }
 

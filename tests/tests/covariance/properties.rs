@@ -62,7 +62,7 @@ fn covariances(values: &[i16], len: usize) -> Vec<f64> {
 /// The layouts of a table of few or many variables and observations.
 fn tables() -> impl Strategy<Value = Layout> {
     let len = prop_oneof![2..20_usize, 20..140_usize, 128..700_usize];
-    (prop_oneof![1..12_usize, 1..70_usize], len)
+    (prop_oneof![9 => 1..12_usize, 9 => 1..70_usize, 1 => 185..210_usize], len)
         .prop_flat_map(|shape| layouts(&<[_; 2]>::from(shape), false))
 }
 
@@ -88,6 +88,25 @@ proptest! {
             let got = if weighted { call.aweights(&weights) } else { call }.on(&queue).run()?;
             let got = got.to_vec::<Complex<f64>>()?;
             prop_assert!(got.iter().zip(&want).all(|(got, want)| (got - want).norm() < 1e-10));
+        }
+    }
+}
+
+#[test]
+fn many_variables_of_unlike_scales_leave_each_other_alone() {
+    let (variables, len) = (203, 301);
+    let wholes = whole_numbers(variables * len);
+    let want = covariances(&wholes, len);
+    let scale =
+        |i: usize| [1.0, 0.0, 2_f64.powi(-480), 1024.0, 2_f64.powi(450), f64::NAN, 0.125][i % 7];
+    let values: Vec<_> =
+        (0..).zip(wholes).map(|(at, value)| f64::from(value) * scale(at / len)).collect();
+    for device in device_per_level() {
+        let got = cov(HostArray::new(&values, &[variables, len])).on(&Queue::new(device)).run();
+        for (at, got) in got.unwrap().to_vec::<f64>().unwrap().into_iter().enumerate() {
+            let unit = scale(at / variables) * scale(at % variables);
+            let is_close = (got - want[at] * unit).abs() <= 1e-10 * unit;
+            assert!(if unit.is_nan() { got.is_nan() } else { is_close }, "[{at}] is {got:e}");
         }
     }
 }

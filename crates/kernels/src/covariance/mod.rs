@@ -11,6 +11,8 @@ mod deviations;
 mod dots;
 mod factors;
 mod finish;
+mod paired;
+mod plan;
 mod products;
 mod squares;
 pub mod state;

@@ -1,11 +1,12 @@
 //! The sums of products of deviations, in whichever form is cheaper.
 
 use fearless_simd::f64x8;
+use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Result};
 
 use super::deviations::{Centres, Deviations};
 use super::factors::Factors;
-use super::squares::{LINE, vector};
+use super::squares::{LINE, Line, vector};
 use super::triangle::Triangle;
 use crate::simd::{Level, Simd, SimdBase, SimdFloat, dispatch, prefetch};
 
@@ -76,24 +77,43 @@ impl Band<'_> {
         for i in 0..LINE {
             sums[i] = sums[i].mul_sub(share, others * own[i]) * factor;
         }
-        let out = &mut self.out[across * LINE..];
-        if let Some(out) = out.get_mut(..(LINE - 1) * len + LINE) {
-            for (i, sum) in sums.iter().enumerate() {
-                let out = &mut out[i * len..i * len + LINE];
+        let (out, mut at) = (&mut *self.out, across * LINE);
+        if let Some(last) =
+            out.len().checked_sub(LINE).filter(|&last| at + (LINE - 1) * len <= last)
+        {
+            for sum in &sums {
+                // The bound changes nothing, but spares the checks.
+                let out = &mut out[at.min(last)..][..LINE];
                 prefetch(simd, bytemuck::cast_slice(out), AHEAD);
                 sum.store_slice(out);
+                at += len;
             }
             return;
         }
-        let mut square = [[0.0; LINE]; LINE];
+        let mut square = Room::<Line, LINE>::default();
+        let square = square.stale();
         for i in 0..LINE {
             sums[i].store_slice(&mut square[i]);
         }
-        for (line, start) in square.iter().zip((0..out.len()).step_by(len)) {
-            match out[start..].first_chunk_mut() {
+        for line in &*square {
+            let Some(out) = out.get_mut(at..) else { return };
+            match out.first_chunk_mut() {
                 Some(out) => *out = *line,
-                None => out[start..].iter_mut().zip(line).for_each(|(out, value)| *out = *value),
+                None => write_some(line, out),
             }
+            at += len;
+        }
+    }
+}
+
+/// Fills `out`, which is shorter than the line, with no call.
+#[inline(always)]
+fn write_some(line: &Line, out: &mut [f64]) {
+    let mut done = 0;
+    for len in [4, 2, 1] {
+        if out.len() & len != 0 {
+            out[done..done + len].copy_from_slice(&line[done..done + len]);
+            done += len;
         }
     }
 }

@@ -9,87 +9,15 @@ use fearless_simd::{f64x8, mask64x8};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::Variables;
 use super::deviations::{Centres, Deviations};
 use super::dots::{self, QUAD, Rows};
+use super::paired::{self, TAIL};
+use super::plan::{Method, Plan};
 use super::products::Band;
 use super::squares::{LINE, Line, Square, WIDEST, multiply, vector};
-use crate::effort::tasks;
-use crate::packing::lanes;
 use crate::parts::for_parts;
 use crate::simd::{Select, Simd, SimdBase, SimdMask, dispatch, shuffle};
 use crate::workspace::Workspace;
-
-/// The most panels along a tile.
-const SIDE: usize = 48;
-/// The most terms that a lane adds up in a row. Odd, so that panels do not evict each other.
-const RUN: usize = 127;
-/// The lines of a block of rows that stay in the first-level cache.
-const CACHED: usize = 512;
-/// The most variables whose vectors run along the observations.
-const MOST_DOTTED: usize = 128;
-/// The most blocks that one running sum takes in.
-const LONGEST_SPAN: usize = 128;
-
-/// How the work is cut.
-#[derive(Clone, Copy)]
-struct Plan {
-    /// The panels along a tile, and the tiles along the matrix.
-    side: usize,
-    across: usize,
-    /// The observations in a block, and in a span.
-    block: usize,
-    span: usize,
-    spans: usize,
-    /// Whether the vectors run along the observations.
-    by_dots: bool,
-}
-
-impl Plan {
-    fn new(cx: &Cx<'_>, variables: &Variables<'_>) -> Self {
-        let (len, observations) = (variables.len, variables.observations);
-        let panels = len.div_ceil(LINE);
-        // Either way, the other layout has to be transposed.
-        let by_dots = observations > RUN
-            && match variables.is_columnar() {
-                true => len <= 6 || len < 48 && (1..=3).contains(&(len % LINE)),
-                false => len <= MOST_DOTTED.min(observations / 4),
-            };
-        let cycles = if by_dots { len * (len + 24) / 4 } else { 16 * panels * (panels + 4) };
-        let wanted = tasks(cycles.saturating_mul(observations) / 24);
-        // A second span costs a pass over the triangle, and a second tile one over the variables.
-        let is_halved = wanted > 1 && observations < 16 * panels && !by_dots;
-        let across = panels.div_ceil(SIDE).max(1 + usize::from(is_halved));
-        let tiles = across * (across + 1) / 2;
-        let spans = match wanted.div_ceil(tiles) {
-            1 => 1,
-            spans if across > 1 => spans.min(observations / 1024).max(1),
-            spans => 2 * (spans / 2).min(observations / (64 * panels)).max(1),
-        };
-        let longest = match by_dots {
-            true => (CACHED / len).clamp(31, RUN * lanes::<f64>(cx.simd()) / LINE) * LINE,
-            false => RUN,
-        };
-        let span = observations.div_ceil(spans).min(LONGEST_SPAN * longest);
-        let block = span.div_ceil(span.div_ceil(longest));
-        // An odd number of cache lines keeps rows and panels from evicting each other.
-        let block = if by_dots { (block.div_ceil(LINE) | 1) * LINE } else { block | 1 };
-        let (side, spans) = (panels.div_ceil(across), observations.div_ceil(span));
-        Self { side, across: panels.div_ceil(side), block, span, spans, by_dots }
-    }
-
-    /// The squares of a tile, and then those that hold a sum for each of its rows.
-    fn squares(&self) -> [usize; 2] {
-        let Self { side, across, .. } = *self;
-        [if across == 1 { side * (side + 1) / 2 } else { side * side }, side.div_ceil(LINE)]
-    }
-
-    /// Where a row of squares starts in a tile.
-    #[inline(always)]
-    fn row(&self, down: usize, on_diagonal: bool) -> usize {
-        if on_diagonal { down * (down + 1) / 2 } else { down * self.side }
-    }
-}
 
 /// The lower triangle of a symmetric matrix. A square on the diagonal is right only up to that.
 pub(super) struct Triangle {
@@ -104,7 +32,7 @@ impl Triangle {
     /// A matrix of `len` rows, with `entry(i, j)` where `j <= i`.
     pub fn from_fn(cx: &Cx<'_>, len: usize, entry: &dyn Fn(usize, usize) -> f64) -> Result<Self> {
         let side = len.div_ceil(LINE).max(1);
-        let plan = Plan { side, across: 1, block: 0, span: 0, spans: 1, by_dots: false };
+        let plan = Plan { side, across: 1, block: 0, span: 0, spans: 1, method: Method::Squares };
         let mut squares = cx.scratch::<Square>(side.saturating_mul(side + 1) / 2)?;
         for i in 0..len {
             cx.check()?;
@@ -117,14 +45,15 @@ impl Triangle {
     /// Sets the `centres`' offsets and squares.
     pub fn new(cx: &Cx<'_>, deviations: &Deviations<'_>, centres: &mut [Centres]) -> Result<Self> {
         let (variables, plan) = (deviations.variables, Plan::new(cx, deviations.variables));
-        let (Plan { side, across, block, span, spans, by_dots }, [products, sums]) =
+        let (Plan { side, across, block, span, spans, method }, [products, sums]) =
             (plan, plan.squares());
+        let by_dots = method == Method::Dots;
         let (size, tiles) = (products + sums, (across + 1).saturating_mul(across) / 2);
         let mut squares = cx.recycled::<Square>(tiles.saturating_mul(spans * size))?;
         let lines = if by_dots {
             variables.len.next_multiple_of(QUAD) * block / LINE
         } else {
-            side * block
+            side * (block + TAIL)
         };
         let run: &(dyn Fn(usize, &mut [Square]) -> Result<()> + Sync) = &|at, out| {
             let mut memory = Workspace::<Line>::new();
@@ -229,17 +158,22 @@ impl Task<'_, '_> {
 
     fn by_panels(self, place: [usize; 2], memory: &mut [Line]) -> Result<()> {
         let Self { cx, deviations, centres, plan, observations, staging, out, sums } = self;
-        let (level, pitch, on_diagonal) = (cx.simd(), plan.block, place[0] == place[1]);
+        let (level, pitch, on_diagonal) = (cx.simd(), plan.block + TAIL, place[0] == place[1]);
         let panels = place.map(|at| at * plan.side..centres.len().min((at + 1) * plan.side));
-        for first in observations.clone().step_by(pitch) {
+        for first in observations.clone().step_by(plan.block) {
             cx.check()?;
-            let some = first..observations.end.min(first + pitch);
+            let some = first..observations.end.min(first + plan.block);
             let (depth, adds) = (some.len(), first > observations.start);
             let sides = panels.iter().zip(memory.chunks_mut(plan.side * pitch));
             for (panels, lines) in sides.take(2 - usize::from(on_diagonal)) {
                 let rows = panels.start * LINE..deviations.variables.len.min(panels.end * LINE);
                 let (block, centres) = ((rows, some.clone()), &centres[panels.clone()]);
                 deviations.panels(level, (block, centres), staging, (lines, pitch), sums);
+                if plan.method == Method::Paired {
+                    dispatch!(level, simd => for panel in lines.chunks_mut(pitch).take(centres.len()) {
+                        paired::balance(simd, &mut panel[..depth + TAIL]);
+                    });
+                }
             }
             let (x, y) = (&*memory, &memory[if on_diagonal { 0 } else { plan.side * pitch }..]);
             // A few panels of `y` stay in the first-level cache while those of `x` pass by.
@@ -248,8 +182,13 @@ impl Task<'_, '_> {
                     let right = if on_diagonal { down + 1 } else { panels[1].len() };
                     let out =
                         &mut out[plan.row(down, on_diagonal)..][left..right.min(left + WIDEST)];
-                    let (own, others) = (&x[down * pitch..][..depth], (&y[left * pitch..], pitch));
-                    dispatch!(level, simd => multiply(simd, own, others, adds, out));
+                    let (own, others) = (&x[down * pitch..], (&y[left * pitch..], pitch));
+                    if plan.method == Method::Paired {
+                        let own = &own[..depth + TAIL];
+                        dispatch!(level, simd => paired::multiply(simd, own, others, adds, out));
+                    } else {
+                        dispatch!(level, simd => multiply(simd, &own[..depth], others, adds, out));
+                    }
                 }
             }
         }

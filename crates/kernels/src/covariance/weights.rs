@@ -40,6 +40,7 @@ pub(super) struct Mass {
 }
 
 impl Mass {
+    #[inline]
     pub fn of_count(count: usize) -> Self {
         let count = count as f64;
         Self { total: count.into(), cross: (count * (count - 1.0)).into(), square: count.into() }
@@ -55,6 +56,7 @@ impl Mass {
     }
 
     /// The total over the degrees of freedom, or NaN if none is left.
+    #[inline]
     pub fn correction(self, ddof: f64) -> Extended {
         let freedom = self.cross + self.square * Extended::from(1.0 - ddof);
         if freedom.is_positive() { self.total * self.total / freedom } else { f64::NAN.into() }

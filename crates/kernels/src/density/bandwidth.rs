@@ -36,6 +36,7 @@ impl Bandwidth {
     }
 
     /// Checks all but definiteness, for data of this shape.
+    #[inline]
     pub(super) fn check(&self, len: usize, width: usize) -> Result<()> {
         let misfit = |what: String| {
             Err(Fault::Shape
@@ -65,6 +66,7 @@ impl Bandwidth {
     }
 }
 
+#[inline]
 pub(super) fn positive(name: &'static str, value: f64) -> Result<()> {
     match value > 0.0 && value.is_finite() {
         true => Ok(()),

@@ -18,7 +18,7 @@ use crate::simd::{Float, Simd, SimdBase, SimdFloat, dispatch};
 use crate::{Element, Source};
 
 /// The queries in a band: enough to pay for packing the data again.
-const BAND: usize = 512;
+const BAND: usize = 1024;
 const TASKS: usize = 32;
 /// The bytes of a block, which stays in the second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;

@@ -4,7 +4,7 @@
 //! term is counted in one fixed power of two, so a density goes from the registers to the result.
 //! One that this cannot vouch for is left as NaN.
 
-use std::f64::consts::{LOG2_E, TAU};
+use std::f64::consts::{LN_2, LOG2_E, TAU};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -32,7 +32,7 @@ const RUN: usize = 32;
 /// The most rows in a panel, which is two vectors wide.
 const WIDEST: usize = 32;
 /// The bytes that are packed at a time.
-const BLOCK_BYTES: usize = 4 << 10;
+const BLOCK_BYTES: usize = 8 << 10;
 /// The volumes of a kernel that leave `f64` room for a density's factor.
 const VOLUMES: Range<f64> = 1e-120..1e120;
 
@@ -89,7 +89,9 @@ impl<T: Float> Direct<T> {
         };
         let rung = Rung { single: Self::SINGLE, form: Form::Difference, raw: Some(size) };
         let rounding = Rounding::unmapped(rung, Kernel::Gaussian, width);
-        let doubt = Budget::new(0.0, Self::SINGLE, false).doubt(&rounding, -volume.ln());
+        // The exponent alone bounds the logarithm.
+        let depth = f64::from(1023 - (volume.to_bits() >> 52) as i32) * LN_2;
+        let doubt = Budget::new(0.0, Self::SINGLE, false).doubt(&rounding, depth);
         let [low, high] = doubt.map_or([0.0; 2], |nats| [-nats, nats].map(|at| at.exp() / factor));
         let slope = (0.5 * LOG2_E / (size * size)).cast::<T>();
         Some(Self {
@@ -148,10 +150,9 @@ impl<T: Float> Direct<T> {
                 let memory = memory.take(cx, room)?;
                 for (first, out) in (start..).step_by(block).zip(out.chunks_mut(block)) {
                     let panels = self.pack(cx, long, first..first + out.len(), memory)?;
-                    raise(
-                        &flawed,
-                        !dispatch!(self.level, simd => self.across(simd, rows, panels, out)),
-                    );
+                    let is_finite =
+                        dispatch!(self.level, simd => self.across(simd, rows, panels, out));
+                    raise(&flawed, !is_finite);
                     raise(&doubtful, !self.finish(out));
                 }
                 Ok(())
@@ -169,10 +170,9 @@ impl<T: Float> Direct<T> {
                 sums.fill([0.0; 2]);
                 for first in (start..end).step_by(block) {
                     let panels = self.pack(cx, long, first..end.min(first + block), memory)?;
-                    raise(
-                        &flawed,
-                        !dispatch!(self.level, simd => self.along(simd, rows, panels, sums)),
-                    );
+                    let is_finite =
+                        dispatch!(self.level, simd => self.along(simd, rows, panels, sums));
+                    raise(&flawed, !is_finite);
                 }
                 Ok(())
             })?;

@@ -35,6 +35,7 @@ pub struct Settings {
 
 impl Settings {
     /// Checks the settings for data of this shape, scored at other points or `leave_one_out`.
+    #[inline]
     pub fn check(&self, (len, width): (usize, usize), leave_one_out: bool) -> Result<()> {
         match (len, width) {
             (0, _) => return Err(Fault::Shape.of("data", "has no rows")),

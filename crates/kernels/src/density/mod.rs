@@ -32,6 +32,7 @@ mod kernel;
 mod lattice;
 mod mixture;
 mod once;
+mod pass;
 mod points;
 mod powers;
 mod rounding;

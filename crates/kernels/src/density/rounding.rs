@@ -57,6 +57,7 @@ impl Rounding {
     }
 
     /// The error for each nat of the terms' exponents.
+    #[inline]
     pub fn per_nat(&self) -> f64 {
         self.per_nat
     }

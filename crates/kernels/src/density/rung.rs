@@ -9,7 +9,7 @@ use super::Points;
 use super::points::all_finite;
 use super::scale::Scale;
 use crate::Element;
-use crate::simd::{Float, Level, dispatch};
+use crate::simd::{Float, Level, dispatch, has_spare_adders};
 
 /// The most coordinates that one running sum takes in.
 pub(super) const CHAIN: usize = 64;
@@ -30,14 +30,9 @@ pub(super) enum Form {
 }
 
 impl Form {
-    /// The faster kind of product. AMD's vector adders work beside its multipliers; others' do not.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    /// The faster kind of product.
     pub fn product(level: Level) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if level.as_avx2().is_some() && is_x86_feature_detected!("sse4a") {
-            return Self::Winograd;
-        }
-        Self::Product
+        if has_spare_adders(level) { Self::Winograd } else { Self::Product }
     }
 
     #[inline(always)]
@@ -68,6 +63,7 @@ impl Rung {
     }
 
     /// Whether a precision has the range for squares of distances under this bandwidth.
+    #[inline]
     pub fn suits(size: f64, single: bool) -> bool {
         if single { 1e-6..1e6 } else { 1e-100..1e100 }.contains(&size)
     }
@@ -77,6 +73,7 @@ impl Rung {
         self.raw.unwrap_or(1.0)
     }
 
+    #[inline]
     pub fn epsilon(&self) -> f64 {
         if self.single { f32::EPSILON.into() } else { f64::EPSILON }
     }

@@ -3,6 +3,7 @@
 mod bunch;
 mod counter;
 pub mod math;
+mod pipes;
 mod prefetch;
 pub(crate) mod shuffle;
 
@@ -11,6 +12,7 @@ pub use quernel_queue::dispatch;
 
 pub(crate) use self::bunch::Bunch;
 pub(crate) use self::counter::Counter;
+pub(crate) use self::pipes::has_spare_adders;
 pub(crate) use self::prefetch::prefetch;
 
 use crate::Element;
