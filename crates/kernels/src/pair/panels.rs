@@ -8,11 +8,10 @@ use std::ops::Range;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use super::table::load;
-use super::transpose::{pack_short_rows, store_square, transposed_square};
-use super::{Rows, Table};
+use super::Table;
 use crate::layout::pieces;
-use crate::simd::{Float, Level, Select, Simd, SimdBase, SimdMask, dispatch, prefetch};
+use crate::packing::{self, Grid, Matrix, lanes};
+use crate::simd::{Float, Level, Select, Simd, SimdBase, SimdMask, dispatch};
 
 /// A number of rows that fills whole wide panels at every SIMD level.
 pub const GROUP: usize = 64;
@@ -20,8 +19,12 @@ pub const GROUP: usize = 64;
 pub(crate) const MAX_LANES: usize = 16;
 /// The elements that one thread packs at a time.
 const CHUNK: usize = 1 << 15;
-/// The most columns whose next panel stays in the cache once it is fetched.
-const FETCHED_COLUMNS: usize = 32;
+/// About the bytes that are packed while the next as many are fetched.
+const RUN_BYTES: usize = 8 << 10;
+/// The bytes in a row from which the hardware fetches it well enough.
+const LONG_ROW_BYTES: usize = 2 << 10;
+/// The most columns that are read at a time. Each is a stream of its own.
+const STREAMS: usize = 32;
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]
@@ -29,11 +32,11 @@ pub(crate) const fn vectors<S: Simd>() -> usize {
     if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
-/// The lanes in a vector of `T` at `level`.
+/// The rows in a wide panel of `T` at `level`.
 #[inline]
-pub(super) fn lanes<T: Float>(level: Level) -> usize {
+pub(super) fn wide_rows<T: Float>(level: Level) -> usize {
     fn of<S: Simd, T: Float>(_: S) -> usize {
-        T::Vector::<S>::LEN
+        vectors::<S>() * T::Vector::<S>::LEN
     }
     dispatch!(level, simd => of::<_, T>(simd))
 }
@@ -60,37 +63,67 @@ impl<'a, T: Float> Panels<'a, T> {
         (spare, buffer): (&mut [f64], &mut [T]),
         out: &'a mut [T],
     ) -> Self {
-        let (width, late) = (table.width(), table.prepares_panels());
-        let early = &if late.is_some() { table.prepared(None) } else { *table };
-        let lies = early.room(1) == 0;
-        if let (true, Some(data)) = (early.is_columnar(), early.dense_columns()) {
-            dispatch!(level, simd => pack_columns(simd, (early, data), rows.clone(), out));
-        } else if early.is_columnar() && !(lies && width == 1) {
-            gather_columns(level, early, rows.clone(), out);
-        } else if width > 0 {
-            for some in pieces(rows.clone(), if lies { rows.len().max(1) } else { GROUP }) {
-                let out = &mut out[(some.start - rows.start) * width..];
-                let some = early.rows(level, some, spare, buffer);
-                dispatch!(level, simd => pack_rows(simd, some, out));
+        let (len, width, late) = (rows.len(), table.width(), table.prepares_panels());
+        if len == 0 || width == 0 {
+            return Self { data: out, len, width };
+        }
+        let (lanes, wide) = (lanes::<T>(level), wide_rows::<T>(level));
+        // The rows before this lie in wide panels.
+        let narrow = (len + lanes - 1) / wide * wide;
+        let room = |first| if first < narrow { wide } else { lanes };
+        if !table.is_raw() && late.is_none() {
+            for some in pieces(0..narrow.min(len), GROUP).chain(pieces(narrow.min(len)..len, GROUP))
+            {
+                let prepared = table.rows(
+                    level,
+                    rows.start + some.start..rows.start + some.end,
+                    spare,
+                    buffer,
+                );
+                let grid = Grid::dense(prepared.data, [some.len(), width], width == 1);
+                pack_grid(level, grid, (room(some.start), width), &mut out[some.start * width..]);
+            }
+        } else if width == 1 {
+            // The panels of a single column follow each other as its values do.
+            table.matrix().rows(rows.clone()).read(level, out);
+        } else {
+            let matrix = table.matrix();
+            for part in
+                [0..narrow.min(len), narrow..len].into_iter().filter(|part| !part.is_empty())
+            {
+                let matrix = matrix.rows(rows.start + part.start..rows.start + part.end);
+                pack_matrix(
+                    level,
+                    matrix,
+                    room(part.start),
+                    buffer,
+                    &mut out[part.start * width..],
+                );
             }
         }
+        let last = if len <= narrow { narrow - wide } else { (len - 1) / lanes * lanes };
+        if len % lanes > 0 {
+            let (room, panel) = (room(last), &mut out[last * width..][..room(last) * width]);
+            dispatch!(level, simd => pad(simd, panel, room, len - last));
+        }
         if let Some(prepare) = late {
-            for (first, room) in panels::<T>(level, rows.len()) {
-                let panel = &mut out[first * width..][..room * width];
-                let mut left = prepare.prepare_panel(level, panel, room);
+            for first in (0..narrow).step_by(wide).chain((narrow..len).step_by(lanes)) {
+                let panel = &mut out[first * width..][..room(first) * width];
+                let mut left = prepare.prepare_panel(level, panel, room(first));
                 while left != 0 {
                     let lane = left.trailing_zeros() as usize;
-                    let i = (rows.start + first + lane).min(rows.end - 1);
+                    let i = rows.start + (first + lane).min(len - 1);
                     let row = table.rows(level, i..i + 1, spare, buffer).row(0);
-                    panel.chunks_exact_mut(room).zip(row).for_each(|(line, &x)| line[lane] = x);
+                    let lines = panel.chunks_exact_mut(room(first));
+                    lines.zip(row).for_each(|(line, &value)| line[lane] = value);
                     left &= left - 1;
                 }
             }
         }
-        Self { data: out, len: rows.len(), width }
+        Self { data: out, len, width }
     }
 
-    /// The rows numbered `range`, whose ends are multiples of [`GROUP`] or the last row.
+    /// The rows numbered `range`, whose ends are those of wide panels or the last row.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
         Self { data: &self.data[range.start * self.width..], len: range.len(), ..*self }
@@ -153,98 +186,61 @@ pub(super) fn panel_rows<S: Simd, T: Float>(first: usize, len: usize) -> usize {
     if len - first > (vectors::<S>() - 1) * lanes { vectors::<S>() * lanes } else { lanes }
 }
 
-/// The first row and the room of each panel of `len` rows.
-fn panels<T: Float>(level: Level, len: usize) -> impl Iterator<Item = (usize, usize)> {
-    fn room<S: Simd, T: Float>(_: S, first: usize, len: usize) -> usize {
-        panel_rows::<S, T>(first, len)
-    }
-    let at = move |first| {
-        (first < len).then(|| (first, dispatch!(level, simd => room::<_, T>(simd, first, len))))
-    };
-    std::iter::successors(at(0), move |&(first, room)| at(first + room))
-}
-
-/// Packs columns of any type and stride.
-fn gather_columns<T: Float>(level: Level, table: &Table<'_, T>, rows: Range<usize>, out: &mut [T]) {
-    let (width, len) = (table.width(), rows.len());
-    // The panels of a single column follow each other as its values do.
-    let padded = len.next_multiple_of(lanes::<T>(level));
-    let whole = (width == 1 && len > 0).then_some((0, padded));
-    for (first, room) in whole.into_iter().chain(panels::<T>(level, len).take_while(|_| width > 1))
-    {
-        let count = room.min(len - first);
-        for (column, line) in out[first * width..].chunks_exact_mut(room).take(width).enumerate() {
-            let (line, padding) = line.split_at_mut(count);
-            table.read_column(level, rows.start + first, column, line);
-            padding.fill(line[count - 1]);
-        }
-    }
-}
-
-/// Packs columns that are dense in `data`.
-#[inline(always)]
-fn pack_columns<S: Simd, T: Float>(
-    simd: S,
-    (table, data): (&Table<'_, T>, &[T]),
-    rows: Range<usize>,
+/// Writes `grid` to panels of `side` rows of `width`, which it may be some columns of.
+#[inline]
+fn pack_grid<T: Float>(
+    level: Level,
+    grid: Grid<'_, T>,
+    (side, width): (usize, usize),
     out: &mut [T],
 ) {
-    let (width, lanes, mut first) = (table.width(), T::Vector::<S>::LEN, 0);
-    let wide = vectors::<S>() * lanes;
-    // Each column is a stream of its own, and they are too many for the hardware to follow.
-    let ahead = size_of::<T>().wrapping_mul(match width {
-        ..=FETCHED_COLUMNS => 2 * wide,
-        _ => table.position(0, FETCHED_COLUMNS / 2).wrapping_sub(table.position(0, 0)),
-    });
-    while first < rows.len() {
-        let room = panel_rows::<S, T>(first, rows.len());
-        let count = room.min(rows.len() - first);
-        let panel = &mut out[first * width..][..room * width];
-        let held = SimdMask::from_bitmask(simd, (1 << (count + lanes - room)) - 1);
-        for column in 0..width {
-            let values = &data[table.position(rows.start + first, column)..];
-            let line = &mut panel[column * room..][..room];
-            for at in (0..wide).step_by(lanes).take(if room == wide { vectors::<S>() } else { 0 }) {
-                prefetch(
-                    simd,
-                    bytemuck::cast_slice(values),
-                    ahead.wrapping_add(at * size_of::<T>()),
+    let (pitch, len) = (side * width, grid.shape[0]);
+    grid.pack(level, packing::Panels { values: out, side, pitch, len, fill: T::zero() });
+}
+
+/// Writes `matrix` to panels of `side` rows. `buffer` has room for a [`GROUP`] if it needs any.
+fn pack_matrix<T: Float>(
+    level: Level,
+    matrix: Matrix<'_, T>,
+    side: usize,
+    buffer: &mut [T],
+    out: &mut [T],
+) {
+    let ([len, width], bytes) = (matrix.shape, matrix.shape[1] * size_of::<T>());
+    let run = if matrix.is_in_place() { RUN_BYTES >> bytes.min(RUN_BYTES).ilog2() } else { 0 };
+    for rows in pieces(0..len, run.max(GROUP)) {
+        let out = &mut out[rows.start * width..];
+        let grid = matrix.rows(rows).grid(level, buffer);
+        if grid.is_columnar && width > STREAMS {
+            for columns in pieces(0..width, STREAMS / 2) {
+                let mut some = grid.transposed().below(columns.start).transposed();
+                some.shape[1] = columns.len();
+                pack_grid(
+                    level,
+                    some.followed(false),
+                    (side, width),
+                    &mut out[columns.start * side..],
                 );
-                if at + lanes < wide {
-                    T::Vector::<S>::from_slice(simd, &values[at..][..lanes])
-                        .store_slice(&mut line[at..][..lanes]);
-                }
             }
-            let (last, padding) = (load(simd, &values[room - lanes..]), values[count - 1]);
-            let held: <T::Vector<S> as SimdBase<S>>::Mask = held;
-            held.select(last, SimdBase::splat(simd, padding))
-                .store_slice(&mut line[room - lanes..]);
+        } else {
+            let is_fetched = matrix.is_in_place() && bytes < LONG_ROW_BYTES;
+            pack_grid(
+                level,
+                if is_fetched { grid.followed(true) } else { grid },
+                (side, width),
+                out,
+            );
         }
-        first += room;
     }
 }
 
+/// Copies the last of the `len` rows of `panel` to the rest of its `room`, less than a vector.
 #[inline(always)]
-fn pack_rows<S: Simd, T: Float>(simd: S, rows: Rows<'_, T>, out: &mut [T]) {
-    let ((len, width), lanes, mut first) = (rows.shape(), T::Vector::<S>::LEN, 0);
-    macro_rules! short {
-        ($($most:literal)*) => {$(if const { T::Vector::<S>::LEN > $most }
-            && first == 0
-            && (width..=$most).contains(&rows.stride)
-        {
-            first = pack_short_rows::<S, T, $most>(simd, rows, vectors::<S>() * lanes, out);
-        })*};
-    }
-    short!(2 4 8);
-    while first < len {
-        let room = panel_rows::<S, T>(first, len);
-        let panel = &mut out[first * width..][..room * width];
-        for lane in (0..room).step_by(lanes) {
-            for column in (0..width).step_by(lanes) {
-                let square = transposed_square(simd, rows, first + lane, column);
-                store_square::<S, T>(&square, room, &mut panel[column * room + lane..]);
-            }
-        }
-        first += room;
+fn pad<S: Simd, T: Float>(simd: S, panel: &mut [T], room: usize, len: usize) {
+    let lanes = T::Vector::<S>::LEN;
+    let held = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
+    for line in panel.chunks_exact_mut(room) {
+        let (last, line) = (SimdBase::splat(simd, line[len - 1]), &mut line[room - lanes..]);
+        held.select(T::Vector::<S>::from_slice(simd, line), last).store_slice(line);
     }
 }

@@ -3,10 +3,11 @@
 use quernel_queue::{Cx, Result};
 use smallvec::SmallVec;
 
-use super::panels::{MAX_LANES, lanes};
+use super::panels::MAX_LANES;
 use super::transpose::{mirror_lines, store_columns};
 use super::{Compute, GROUP, Grid, Packed, Piece, Rows, Sweep, Table, Task, Worker};
 use crate::layout::pieces;
+use crate::packing::lanes;
 use crate::simd::Float;
 
 /// The rows in a band: enough to pay for bringing each block of `y` into the cache, and a

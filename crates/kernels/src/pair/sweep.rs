@@ -7,9 +7,11 @@ use quernel_queue::{Cx, Result, Scratch};
 use smallvec::SmallVec;
 
 use super::along::SIDE;
-use super::panels::{MAX_LANES, lanes};
+use super::panels::{MAX_LANES, wide_rows};
 use super::tile::STRIP;
 use super::{Block, GROUP, Panels, Rows, Table};
+use crate::effort;
+use crate::packing::lanes;
 use crate::simd::Float;
 
 /// The bytes of `y` that stay in the second-level cache while rows of `x` pass over them.
@@ -25,9 +27,9 @@ const BAND_BYTES: usize = 2 << 20;
 const TILE_ROW_BYTES: usize = 4 << 10;
 /// What a pair costs beyond its coordinates, counted in coordinates.
 const PAIR_COST: usize = 16;
-/// The cost from which a job is worth a second thread.
-const SHARED_COST: usize = 3 << 17;
-/// The cost below which tasks are not cut further.
+/// About the cost of a nanosecond's work.
+pub(crate) const NANOSECOND: usize = 80;
+/// The cost below which bands are not cut further.
 const TASK_COST: usize = 1 << 20;
 /// The most rows on the shorter side for which vectors run along the rows.
 const MOST_ALONG: usize = 40;
@@ -153,8 +155,11 @@ impl<'a, T: Float> Sweep<'a, T> {
                 1 << rows.ilog2()
             }
             true => (RUN_BYTES / row_bytes).max(1).next_multiple_of(MAX_LANES),
-            false if x.len() <= STRIP => (STREAM_BYTES / row_bytes / GROUP).max(1) * GROUP,
-            false => (BLOCK_BYTES / row_bytes / GROUP).max(1) * GROUP,
+            false => {
+                let bytes = if x.len() <= STRIP { STREAM_BYTES } else { BLOCK_BYTES };
+                let wide = wide_rows::<T>(cx.simd());
+                (bytes / row_bytes / wide).max(1) * wide
+            }
         };
         let cost = (width.saturating_mul(effort) / 4).saturating_add(PAIR_COST / 4);
         Self { x, y, packed: None, along, block, cost: cost.saturating_mul(size_of::<T>()) }
@@ -167,7 +172,8 @@ impl<'a, T: Float> Sweep<'a, T> {
 
     /// Packs `y` however few the rows are, so that a pair's value never depends on the shapes.
     pub fn always_packed(self) -> Self {
-        Self { along: false, block: self.block.next_multiple_of(GROUP), ..self }
+        let block = if self.along { self.block.next_multiple_of(GROUP) } else { self.block };
+        Self { along: false, block, ..self }
     }
 
     /// What a pair costs, in multiply-adds of `f32`.
@@ -188,9 +194,7 @@ impl<'a, T: Float> Sweep<'a, T> {
         let reading = self.y.len().saturating_mul(STRIP * (1 + self.y.passes()));
         let cost =
             columns.saturating_mul(self.x.len()).saturating_add(reading).saturating_mul(self.cost);
-        let tasks =
-            if cost < SHARED_COST { 1 } else { (cost / TASK_COST).max(1).next_multiple_of(2) };
-        (columns.saturating_mul(self.cost), tasks)
+        (columns.saturating_mul(self.cost), effort::tasks(cost / NANOSECOND))
     }
 
     /// Whether all pairs make one task.

@@ -6,6 +6,7 @@ use quernel_queue::{Fault, Result};
 
 use super::MAX_LANES;
 use super::kernel::copy_few;
+use crate::packing::Matrix;
 use crate::simd::{Float, Level, Simd, SimdBase, prefetch};
 use crate::{Element, Layout, Source, View};
 
@@ -59,7 +60,13 @@ impl<T: Float> Rows<'_, T> {
     /// The coordinates of row `index` from `column`. Lanes past its end hold anything.
     #[inline(always)]
     pub(crate) fn vector<S: Simd>(&self, simd: S, index: usize, column: usize) -> T::Vector<S> {
-        load(simd, &self.data[index * self.stride + column..])
+        let (values, lanes) = (&self.data[index * self.stride + column..], T::Vector::<S>::LEN);
+        if let Some(values) = values.get(..lanes) {
+            return SimdBase::from_slice(simd, values);
+        }
+        let mut padded = [T::zero(); MAX_LANES];
+        copy_few(values, &mut padded, lanes);
+        SimdBase::from_slice(simd, &padded[..lanes])
     }
 
     /// How many bytes after a row lies the one to fetch, if `together` are read at a time.
@@ -80,18 +87,6 @@ impl<T: Float> Rows<'_, T> {
             );
         }
     }
-}
-
-/// The first of `values`, and zeros if they fill no vector.
-#[inline(always)]
-pub(super) fn load<S: Simd, T: Float>(simd: S, values: &[T]) -> T::Vector<S> {
-    let lanes = T::Vector::<S>::LEN;
-    if let Some(values) = values.get(..lanes) {
-        return SimdBase::from_slice(simd, values);
-    }
-    let mut padded = [T::zero(); MAX_LANES];
-    copy_few(values, &mut padded, lanes);
-    SimdBase::from_slice(simd, &padded[..lanes])
 }
 
 /// Turns the rows of an input into the rows that a [`Step`](super::Step) sees.
@@ -299,6 +294,12 @@ impl<'a, T: Float> Table<'a, T> {
         self.source.flat(level, rows.start * self.raw_width..rows.end * self.raw_width, buffer)
     }
 
+    /// Whether it has no preparation.
+    #[inline]
+    pub(super) fn is_raw(&self) -> bool {
+        self.prepare.is_none()
+    }
+
     /// Its preparation, if that is done on panels.
     #[inline]
     pub(super) fn prepares_panels(&self) -> Option<&'a dyn Prepare<T>> {
@@ -319,21 +320,15 @@ impl<'a, T: Float> Table<'a, T> {
         usize::from(self.prepared(None).in_place().is_none()) + usize::from(self.prepare.is_some())
     }
 
-    /// The memory of the raw columns, if each is dense and stored as `T`.
+    /// The raw elements, of which there are some, to be packed.
     #[inline]
-    pub(super) fn dense_columns(&self) -> Option<&'a [T]> {
-        self.source.native().filter(|_| self.strides[0] == 1)
+    pub(super) fn matrix(&self) -> Matrix<'a, T> {
+        let is_columnar = self.is_columnar() && self.prepared(None).in_place().is_none();
+        Matrix { is_columnar, ..Matrix::new(self.source) }
     }
 
-    /// Fills `out` with one raw coordinate of the rows from `first`.
     #[inline]
-    pub(super) fn read_column(&self, level: Level, first: usize, column: usize, out: &mut [T]) {
-        self.source.gather(level, self.position(first, column), self.strides[0], out);
-    }
-
-    /// Where a raw element lies in memory.
-    #[inline]
-    pub(super) fn position(&self, row: usize, column: usize) -> usize {
+    fn position(&self, row: usize, column: usize) -> usize {
         let [down, across] = self.strides;
         let step = (row as isize).wrapping_mul(down).wrapping_add(column as isize * across);
         self.layout().offset().wrapping_add_signed(step)

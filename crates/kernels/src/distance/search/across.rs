@@ -11,14 +11,14 @@ use quernel_queue::{Result, Scratch};
 
 use super::hunt::Hunt;
 use super::seeker::reserve;
-use crate::Element;
 use crate::distance::measure::{Careful, Entry};
 use crate::distance::plan::Plan;
 use crate::distance::repair::Job;
 use crate::layout::pieces;
-use crate::pair::{GROUP, MAX_LANES, Piece, STRIP, Table, Task, Tile};
+use crate::pair::{GROUP, MAX_LANES, NANOSECOND, Piece, STRIP, Table, Task, Tile};
 use crate::simd::math::Floats;
 use crate::simd::{Bytes, Float, Select, Simd, SimdBase, SimdFloat, SimdInt, dispatch};
+use crate::{Element, effort};
 
 /// The fewest queries that fill enough of a vector.
 const LEAST_QUERIES: usize = 6;
@@ -33,10 +33,8 @@ const SEEKER_COST: (usize, usize) = (1 << 17, 1 << 13);
 const CACHED: usize = 16 << 10;
 /// About how many neighbours are measured at a time.
 const MEASURED: usize = 256;
-/// What a neighbour costs beyond its coordinates, and the least that is worth a thread, in
-/// multiply-adds of `f32`.
+/// What a neighbour costs beyond its coordinates, in multiply-adds of `f32`.
 const NEIGHBOUR_COST: usize = 1024;
-const TASK_COST: usize = 1 << 18;
 
 /// The places that each query has for its `k` nearest of `len` rows.
 fn places<T>(k: usize, len: usize) -> usize {
@@ -80,7 +78,7 @@ pub(super) fn nearest<T: Float>(
     let pair_cost = sweep.pair_cost();
     let cost =
         len * (pair_cost + places * size_of::<T>() / 4) + k * (NEIGHBOUR_COST + 4 * pair_cost);
-    let tasks = (cost.saturating_mul(queries) / TASK_COST).clamp(1, 8 * cx.threads());
+    let tasks = effort::tasks(cost.saturating_mul(queries) / NANOSECOND);
     let unit = if queries > tasks * 2 * GROUP { GROUP } else { 64 / size_of::<T>() };
     let band = queries.div_ceil(tasks).next_multiple_of(unit);
     let state = || {

@@ -14,7 +14,6 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::fold::LANES;
 use super::lookup::{Lookup, Sum, is_tame, own_sum};
 use super::rows::{Entries, Row, Rows, Side};
-use crate::Element;
 use crate::distance::bounds::tolerance;
 use crate::distance::careful::total;
 use crate::distance::search::seeker::reserve;
@@ -22,11 +21,10 @@ use crate::distance::{Distance, Formula, Metric};
 use crate::pair::store_lanes;
 use crate::simd::math::Floats;
 use crate::simd::{Float, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
+use crate::{Element, effort};
 
 /// The most rows, entries and distances in a batch. No row may have more entries.
 const BATCH: (usize, usize, usize) = (128, 2048, 16_384);
-/// About the cycles below which a task is not worth another thread.
-const TASK_COST: usize = 1 << 14;
 /// Near zero, only differences tell cosine distances apart.
 const LEAST_COSINE: f64 = 1e-7;
 /// A batch may have one pair in so many taken again, beside one for each row.
@@ -62,8 +60,8 @@ pub(super) fn cdist<T: Float>(
     let Some(lookup) = lookup.transpose()?.flatten() else { return Ok(false) };
 
     let (count, padded) = (few.len(), few.len().next_multiple_of(LANES));
-    let cost = offsets[len] * (4 + padded / 16) + len * (32 + 2 * padded);
-    let band = len.div_ceil((cost / TASK_COST).clamp(1, 16 * cx.threads()));
+    let nanoseconds = offsets[len] * (1 + padded / 64) + len * (8 + padded / 2);
+    let band = len.div_ceil(effort::tasks(nanoseconds));
     let tolerance = tolerance::<T>().min(1e-8);
     let pass = Pass { cx, metric, tolerance, many, offsets: &offsets, few, lookup: &lookup };
     // Each task has its rows of the result, or if swapped its part of every row.
