@@ -36,6 +36,13 @@ pub(super) struct Work<'a> {
     pub spare: &'a mut [u32],
 }
 
+impl Work<'_> {
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> Work<'_> {
+        Work { values: self.values, bins: self.bins, spare: self.spare }
+    }
+}
+
 /// One task's buffers.
 #[derive(Default)]
 pub(super) struct Buffers {

@@ -98,11 +98,12 @@ impl Indices<'_> {
     }
 
     /// The bins that the values numbered `ranges` need.
+    #[inline(never)]
     fn needed(&self, cx: &Cx<'_>, ranges: &mut dyn Iterator<Item = Range<usize>>) -> Result<usize> {
         let (mut buffers, mut needed) = (Buffers::default(), 0);
+        let mut work = buffers.split::<u64>().work;
         for range in ranges {
-            let (greatest, _) =
-                self.read(cx.simd(), range, u32::MAX, buffers.split::<u64>().work)?;
+            let (greatest, _) = self.read(cx.simd(), range, u32::MAX, work.reborrow())?;
             needed = needed.max(bins_through(greatest)?);
         }
         Ok(needed)
@@ -171,6 +172,27 @@ pub fn occurrences(cx: &Cx<'_>, source: Source<'_, u32>, out: &mut [i64]) -> Res
     Job { binner: &binner, rows: 1, width: x.layout().len(), size }.run(cx, &Counts::default(), out)
 }
 
+/// Reads a short `x` once, for both its greatest value and its bins. Gives any result left to fill.
+// Not inlined, so that its buffers are off the stack by then.
+#[inline(never)]
+fn of_few<'a, W: Summand>(
+    cx: &Cx<'_>,
+    x: Indices<'_>,
+    minlength: usize,
+    weights: &W,
+    result: &'a mut dyn Allocate<W::Total>,
+) -> Result<Option<&'a mut [W::Total]>> {
+    let (mut buffers, all) = (Buffers::default(), 0..x.layout().len());
+    let Stages { work, weights: terms, .. } = buffers.split();
+    let (greatest, bins) = x.read(cx.simd(), all.clone(), u32::MAX, work)?;
+    let out = result.allocate(cx, minlength.max(bins_through(greatest)?))?;
+    if out.len() >= CHUNK || hot_bin(cx.simd(), bins, HOT).is_some() {
+        return Ok(Some(out));
+    }
+    out.fill(W::Total::default());
+    Ok((!weights.add_few(bins, terms_of(cx, weights, all, terms), out)).then_some(out))
+}
+
 pub fn bincount<W: Summand>(
     cx: &Cx<'_>,
     x: Indices<'_>,
@@ -181,19 +203,10 @@ pub fn bincount<W: Summand>(
     let width = x.layout().len();
     let is_past = |error: &Error| error.fault() == Some(Fault::OutOfRange);
     if (1..=SHORT_ROW).contains(&width) {
-        // It is read once, for both its greatest value and its bins.
-        let mut buffers = Buffers::default();
-        let Stages { work, weights: terms, .. } = buffers.split();
-        let (greatest, bins) = x.read(cx.simd(), 0..width, u32::MAX, work)?;
-        let size = minlength.max(bins_through(greatest)?);
-        let out = result.allocate(cx, size)?;
-        if size < CHUNK && hot_bin(cx.simd(), bins, HOT).is_none() {
-            out.fill(W::Total::default());
-            if weights.add_few(bins, terms_of(cx, weights, 0..width, terms), out) {
-                return Ok(());
-            }
-        }
-        return dense_bincount(cx, x, size, weights, out);
+        return match of_few(cx, x, minlength, weights, result)? {
+            Some(out) => dense_bincount(cx, x, out.len(), weights, out),
+            None => Ok(()),
+        };
     } else if minlength > 0
         && (1..16 * CHUNK).contains(&width)
         && x.needed(cx, &mut once(0..STRETCH))? <= minlength

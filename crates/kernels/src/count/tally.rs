@@ -146,6 +146,7 @@ impl Job<'_> {
     }
 
     /// Shows `visit` each block of the values numbered `range`, with room to sift it and to spread it.
+    #[inline(never)]
     fn each_block<W: Summand>(
         self,
         cx: &Cx<'_>,
@@ -157,12 +158,13 @@ impl Job<'_> {
             Buffers::default(),
             [self.binner.stream(), weights.source().map(Stream::of).unwrap_or_default()],
         );
+        let Stages { mut work, weights: terms, sifted, slots } = buffers.split();
         for (number, range) in pieces(range, BLOCK).enumerate() {
             if number % (CHUNK / BLOCK) == CHUNK / BLOCK - 1 {
                 cx.check()?;
             }
-            let (first, Stages { work, weights: terms, sifted, slots }) =
-                (range.start, buffers.split());
+            let (first, work, sifted) =
+                (range.start, work.reborrow(), (&mut *sifted.0, &mut *sifted.1));
             let bins = self.binner.bins(cx.simd(), range.clone(), work)?;
             let terms = terms_of(cx, weights, range, terms);
             visit(
