@@ -192,12 +192,14 @@ def test_an_iterator_of_dependencies_counts_whatever_the_other_arguments_are():
             q.bincount(x, depends=iter([failed]))
 
 
-def test_a_call_frees_at_once_what_it_drops():
+def test_what_calls_drop_does_not_pile_up():
     x = np.zeros(3, np.uint64)
     q.add(x, 2**63)
     before = sys.getallocatedblocks()
     for _ in range(2_000):
         q.add(x, 2**63)
+    assert sys.getallocatedblocks() - before < 500
+    for _ in range(2_000):
         with contextlib.suppress(ValueError):
             q.sum(x, axis=5)
     assert sys.getallocatedblocks() - before < 500

@@ -22,6 +22,7 @@ use crate::ndarray::{self, Plain};
 use crate::queue::PyQueue;
 use crate::role::Role;
 use crate::values::{self, Imported};
+use crate::vectorcall;
 
 /// A call on no more elements than this keeps the GIL: releasing it would cost more than the work.
 const MOST_ELEMENTS_UNDER_GIL: usize = 2048;
@@ -177,7 +178,7 @@ impl<'py> Arguments<'py> {
                 return one_or_tuple(self.py, results);
             }
         }
-        self.submit()
+        vectorcall::freeing(self.py, || self.submit())
     }
 
     /// As [`block`], if `out` is NumPy's and can be written while the inputs are read.

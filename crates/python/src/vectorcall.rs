@@ -7,6 +7,7 @@
 use std::ffi::{c_int, c_uint};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use pyo3::panic::PanicException;
 use pyo3::prelude::*;
@@ -19,6 +20,10 @@ use crate::function::Function;
 /// The stable ABI has both from Python 3.12, with the values that they had in 3.11.
 const HAVE_VECTORCALL: c_uint = 1 << 11;
 const ARGUMENTS_OFFSET: usize = 1 << (usize::BITS - 1);
+
+/// The few small objects that a direct call may drop are freed this often.
+const CALLS_PER_SWEEP: u8 = 64;
+static CALLS: AtomicU8 = AtomicU8::new(0);
 
 /// Makes a [`Function`] from its constructor's arguments.
 #[pyfunction(signature = (*arguments))]
@@ -71,28 +76,36 @@ unsafe extern "C" fn call(
     count: usize,
     names: *mut ffi::PyObject,
 ) -> *mut ffi::PyObject {
-    let attached = |py: Python<'_>| {
-        // SAFETY: the protocol's promises: the caller keeps each object alive, and `names` is null
-        // or a tuple.
-        let (this, names) = unsafe {
-            let this = Borrowed::from_ptr(py, this).cast_unchecked::<Function>();
-            (this, Borrowed::from_ptr_or_opt(py, names).map(|it| it.cast_unchecked::<PyTuple>()))
-        };
-        let (positional, named) = (count & !ARGUMENTS_OFFSET, names.map_or(0, |names| names.len()));
-        // SAFETY: there is a live value for each position, and then one for each name.
-        let values =
-            (0..positional + named).map(|at| unsafe { Borrowed::from_ptr(py, *values.add(at)) });
-        let result =
-            catch_unwind(AssertUnwindSafe(|| this.get().call(py, values, positional, names)));
-        match result.unwrap_or_else(|_| Err(PanicException::new_err("a call panicked"))) {
-            Ok(result) => result.into_ptr(),
-            Err(error) => {
-                error.restore(py);
-                ptr::null_mut()
-            }
-        }
+    // SAFETY: the protocol's promises. The caller holds the GIL and keeps each object alive, and
+    // `names` is null or a tuple.
+    let (py, this, names) = unsafe {
+        let py = Python::assume_attached();
+        let this = Borrowed::from_ptr(py, this).cast_unchecked::<Function>();
+        (py, this, Borrowed::from_ptr_or_opt(py, names).map(|it| it.cast_unchecked::<PyTuple>()))
     };
-    // SAFETY: Python is calling, so it is running and this thread is attached. PyO3 must be told,
-    // or it would put off freeing every object that the call drops.
-    unsafe { Python::attach_unchecked(attached) }
+    let calls = CALLS.load(Relaxed).wrapping_add(1);
+    CALLS.store(calls, Relaxed);
+    if calls.is_multiple_of(CALLS_PER_SWEEP) {
+        freeing(py, || ());
+    }
+    let (positional, named) = (count & !ARGUMENTS_OFFSET, names.map_or(0, |names| names.len()));
+    // SAFETY: there is a live value for each position, and then one for each name.
+    let values =
+        (0..positional + named).map(|at| unsafe { Borrowed::from_ptr(py, *values.add(at)) });
+    let result = catch_unwind(AssertUnwindSafe(|| this.get().call(py, values, positional, names)));
+    match result.unwrap_or_else(|_| Err(PanicException::new_err("a call panicked"))) {
+        Ok(result) => result.into_ptr(),
+        Err(error) => {
+            freeing(py, || error.restore(py));
+            ptr::null_mut()
+        }
+    }
+}
+
+/// Runs `body` with PyO3 told that this thread is attached, which costs a third of a small call.
+///
+/// Until it is told, it puts off freeing what is dropped. This frees all that, too.
+pub fn freeing<R>(_attached: Python<'_>, body: impl FnOnce() -> R) -> R {
+    // SAFETY: the thread is attached already, even if the interpreter is shutting down.
+    unsafe { Python::attach_unchecked(|_| body()) }
 }
