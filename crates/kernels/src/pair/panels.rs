@@ -24,7 +24,7 @@ const RUN_BYTES: usize = 8 << 10;
 /// The bytes in a row from which the hardware fetches it well enough.
 const LONG_ROW_BYTES: usize = 2 << 10;
 /// The most columns that are read at a time. Each is a stream of its own.
-const STREAMS: usize = 32;
+const STREAMS: usize = 64;
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]
@@ -212,7 +212,7 @@ fn pack_matrix<T: Float>(
         let out = &mut out[rows.start * width..];
         let grid = matrix.rows(rows).grid(level, buffer);
         if grid.is_columnar && width > STREAMS {
-            for columns in pieces(0..width, STREAMS / 2) {
+            for columns in pieces(0..width, STREAMS / 4) {
                 let mut some = grid.transposed().below(columns.start).transposed();
                 some.shape[1] = columns.len();
                 pack_grid(

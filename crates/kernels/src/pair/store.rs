@@ -4,6 +4,7 @@ use quernel_queue::{Cx, Result};
 use smallvec::SmallVec;
 
 use super::panels::MAX_LANES;
+use super::sweep::BAND_BYTES;
 use super::transpose::{mirror_lines, store_columns};
 use super::{Compute, GROUP, Grid, Packed, Piece, Rows, Sweep, Table, Task, Worker};
 use crate::layout::pieces;
@@ -81,7 +82,8 @@ pub fn suits_transposing<T: Float>(cx: &Cx<'_>, x: &Table<'_, T>, n: usize) -> b
     let lanes = lanes::<T>(cx.simd());
     // A wide panel leaves no vector idle, but transposing `x` can cost more than the result does.
     let most = if x.is_columnar() && x.width() > n { 2 * GROUP } else { 3 * lanes };
-    n <= most && x.len() >= 2 * n && x.len() >= lanes
+    let fits = n.saturating_mul(x.width()) <= BAND_BYTES / size_of::<T>();
+    fits && n <= most && x.len() >= 2 * n && x.len() >= lanes
 }
 
 /// As [`matrix`] for a few rows of `x`, with a row of `out` for each row of `y`.

@@ -22,13 +22,13 @@ const STREAM_BYTES: usize = 16 << 10;
 /// no power of two, or they would evict each other.
 const RUN_BYTES: usize = 1000 << 10;
 /// The most bytes of `x` that a task holds.
-const BAND_BYTES: usize = 2 << 20;
+pub(super) const BAND_BYTES: usize = 2 << 20;
 /// The bytes in one row of a [`Tile`].
 const TILE_ROW_BYTES: usize = 4 << 10;
 /// What a pair costs beyond its coordinates, counted in coordinates.
 const PAIR_COST: usize = 16;
 /// About the cost of a nanosecond's work.
-pub(crate) const NANOSECOND: usize = 80;
+pub(crate) const NANOSECOND: usize = 100;
 /// The cost below which bands are not cut further.
 const TASK_COST: usize = 1 << 20;
 /// The most rows on the shorter side for which vectors run along the rows.

@@ -78,8 +78,9 @@ pub(super) fn nearest<T: Float>(
     let pair_cost = sweep.pair_cost();
     let cost =
         len * (pair_cost + places * size_of::<T>() / 4) + k * (NEIGHBOUR_COST + 4 * pair_cost);
-    let tasks = effort::tasks(cost.saturating_mul(queries) / NANOSECOND);
-    let unit = if queries > tasks * 2 * GROUP { GROUP } else { 64 / size_of::<T>() };
+    let tasks = effort::tasks(cost.saturating_mul(queries) / NANOSECOND).min(8 * cx.threads());
+    let unit =
+        if queries > GROUP * (2 * tasks).min(tasks + 8) { GROUP } else { 64 / size_of::<T>() };
     let band = queries.div_ceil(tasks).next_multiple_of(unit);
     let state = || {
         let words = cx.recycled(places * sweep.block().min(band).next_multiple_of(MAX_LANES))?;

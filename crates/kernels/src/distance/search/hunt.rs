@@ -11,7 +11,6 @@ use super::gauge::Gauge;
 use super::repeats::Repeats;
 use super::screen::{Keys, Quantiser, Screen};
 use super::seeker::{Goal, Seeker};
-use crate::Element;
 use crate::distance::Metric;
 use crate::distance::careful::{SAFE, largest, total};
 use crate::distance::fused;
@@ -19,8 +18,11 @@ use crate::distance::measure::{Careful, Entry};
 use crate::distance::repair::Job;
 use crate::distance::unit::largest_length;
 use crate::layout::pieces;
-use crate::pair::{GROUP, Grid, Kernel, Piece, STRIP, Sweep, Table, Task, Tile, Tiled, Worker};
+use crate::pair::{
+    GROUP, Grid, Kernel, NANOSECOND, Piece, STRIP, Sweep, Table, Task, Tile, Tiled, Worker,
+};
 use crate::simd::{Float, dispatch};
+use crate::{Element, effort};
 
 /// The queries in a band: enough to pay for packing the data again.
 pub(super) const BAND: usize = 256;
@@ -32,8 +34,6 @@ const CANDIDATES: usize = 1 << 17;
 const TASKS: usize = 8;
 /// About what a query pays for each neighbour in each span, in multiply-adds of `f32`.
 const NEIGHBOUR_COST: usize = 8192;
-/// The cost, in the same units, below which a task is not worth another thread.
-const TASK_COST: usize = 1 << 19;
 /// About how many keys cost as much as one careful distance.
 const KEYS_PER_MEASURE: usize = 32;
 /// The rows of data after which a screen is first judged.
@@ -97,7 +97,10 @@ impl<T: Float> Quest for Hunt<'_, T> {
             true => 1,
             false => (keys / keeping.max(1)).clamp(1, grid.spans()),
         };
-        let tasks = (keeping.saturating_mul(m) / TASK_COST).clamp(1, TASKS.min(m / STRIP + 2));
+        // Each band reads the data anew, which costs about as much as a strip of queries does.
+        let affordable = keys.saturating_add(keeping).saturating_mul(m) / keys.max(1) / (8 * STRIP);
+        let tasks = effort::tasks(keeping.saturating_mul(m) / NANOSECOND);
+        let tasks = tasks.min(TASKS).min(affordable.max(self.job.cx.threads()));
         let mut grid = Grid { span: n.div_ceil(spans).max(1).next_multiple_of(GROUP), ..grid };
         if spans == 1 {
             grid = grid.with_band_at_most(m.div_ceil(tasks));
