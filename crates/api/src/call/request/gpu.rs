@@ -29,7 +29,7 @@ impl Request<'_> {
         self.run_on_gpu(move |session, inputs, outputs| match body(session, inputs, outputs) {
             Err(Error::Argument(refusal)) if refusal.fault == Fault::Unsupported => {
                 let (name, cause) = (refusal.name, &refusal.cause);
-                Err(not_taken(function, &device, name, &cause))
+                Err(not_taken(function, &device, name, cause))
             }
             other => other,
         })
