@@ -33,6 +33,8 @@ const RUN: usize = 32;
 const WIDEST: usize = 32;
 /// The bytes that are packed at a time.
 const BLOCK_BYTES: usize = 8 << 10;
+/// The queries that show whether the others are worth a try.
+const SAMPLE: usize = 8;
 /// The volumes of a kernel that leave `f64` room for a density's factor.
 const VOLUMES: Range<f64> = 1e-120..1e120;
 
@@ -103,6 +105,28 @@ impl<T: Float> Direct<T> {
             unsure: [T::zero()..least.cast(), low.cast()..high.cast()],
             log,
         })
+    }
+
+    /// Whether a sample of `x` is so often too faint that a large pass would be wasted.
+    pub fn is_too_faint(
+        &self,
+        cx: &Cx<'_>,
+        x: &Matrix<'_, T>,
+        data: &Matrix<'_, T>,
+    ) -> Result<bool> {
+        if self.unsure[0].is_empty() || x.shape[0].min(data.shape[0]) < 16 * SAMPLE {
+            return Ok(false);
+        }
+        let (mut out, step) = ([T::zero(); SAMPLE], (x.shape[0] / SAMPLE) as isize);
+        let sample = Matrix::at(
+            x.source,
+            x.start,
+            [SAMPLE, self.width],
+            [x.strides[0] * step, x.strides[1]],
+        );
+        let outcome = self.evaluate(cx, &sample, data, &mut out)?;
+        Ok(outcome == Outcome::Refused
+            || out.iter().filter(|value| value.is_nan()).count() > SAMPLE / 4)
     }
 
     /// Fills `out` with the densities at `x`. Neither input is empty, and one has few enough rows.

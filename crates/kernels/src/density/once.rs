@@ -104,7 +104,10 @@ impl Task<'_, '_> {
             && is_direct::<T>(x.len(), self.data.len(), x.width())
             && let Some(direct) = Direct::new(self.cx.simd(), *size, x.width(), self.log)
         {
-            return direct.evaluate(self.cx, &Matrix::new(queries), &Matrix::new(data), out);
+            let (queries, data) = (Matrix::new(queries), Matrix::new(data));
+            if !direct.is_too_faint(self.cx, &queries, &data)? {
+                return direct.evaluate(self.cx, &queries, &data, out);
+            }
         }
         Ok(Outcome::Refused)
     }
