@@ -7,10 +7,9 @@ use quernel_queue::{Cx, Result};
 use super::plan::{Plan, Setting};
 use super::points::{Exact, is_binary};
 use super::repair::Job;
-use super::winograd::has_spare_adders;
 use super::{Distance, Formula, Points, bulk};
 use crate::pair::{Compute, STRIP, Sweep, Table, store};
-use crate::simd::Float;
+use crate::simd::{Float, has_spare_adders};
 
 /// The cost of a pair, in multiply-adds of `f32`, from which copying it beats computing it again.
 const WORTH_MIRRORING: usize = 48;

@@ -25,7 +25,7 @@ use crate::Element;
 use crate::layout::pieces;
 use crate::pair::{GROUP, Prepare, Step, Table};
 use crate::simd::math::Floats;
-use crate::simd::{Float, Level, Simd, SimdBase, SimdFloat, dispatch};
+use crate::simd::{Float, Level, Simd, SimdBase, SimdFloat, dispatch, has_spare_adders};
 
 /// The widest rows whose sums have at most two stages.
 const WIDEST: usize = 4096;
@@ -86,22 +86,12 @@ pub(super) fn improve<T: Float>(
     if !is_angle {
         plan.doubt = Doubt::Redo;
     } else if !pays || !has_spare_adders(cx.simd()) {
+        // Without spare adders the identity beats differences, but not plain products.
         return Ok(());
     }
     plan.prepare = Some(Box::new(rows));
     plan.kernel = Some(kernel(step, None));
     Ok(())
-}
-
-/// Whether additions have pipes of their own, as on AMD's cores, which alone have SSE4a.
-///
-/// Elsewhere the identity is quicker than differences, but slower than plain products.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(super) fn has_spare_adders(level: Level) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return level.as_avx2().is_some() && is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }
 
 /// Some of `len` rows. The two sides never take the same.

@@ -23,8 +23,8 @@ const CHUNK: usize = 1 << 15;
 const RUN_BYTES: usize = 8 << 10;
 /// The bytes in a row from which the hardware fetches it well enough.
 const LONG_ROW_BYTES: usize = 2 << 10;
-/// The most columns that are read at a time. Each is a stream of its own.
-const STREAMS: usize = 64;
+/// The most columns whose next panel stays in the cache, and how many of more are read at a time.
+const STREAMS: (usize, usize) = (512, 16);
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]
@@ -211,8 +211,8 @@ fn pack_matrix<T: Float>(
     for rows in pieces(0..len, run.max(GROUP)) {
         let out = &mut out[rows.start * width..];
         let grid = matrix.rows(rows).grid(level, buffer);
-        if grid.is_columnar && width > STREAMS {
-            for columns in pieces(0..width, STREAMS / 4) {
+        if grid.is_columnar && width > STREAMS.0 {
+            for columns in pieces(0..width, STREAMS.1) {
                 let mut some = grid.transposed().below(columns.start).transposed();
                 some.shape[1] = columns.len();
                 pack_grid(
@@ -223,7 +223,7 @@ fn pack_matrix<T: Float>(
                 );
             }
         } else {
-            let is_fetched = matrix.is_in_place() && bytes < LONG_ROW_BYTES;
+            let is_fetched = matrix.is_in_place() && (grid.is_columnar || bytes < LONG_ROW_BYTES);
             pack_grid(
                 level,
                 if is_fetched { grid.followed(true) } else { grid },
