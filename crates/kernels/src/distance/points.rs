@@ -3,7 +3,7 @@
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
 
-use crate::pair::{GROUP, Table};
+use crate::pair::Table;
 use crate::simd::{Float, Level, dispatch};
 use crate::{Element, Layout, Source, View};
 
@@ -41,7 +41,7 @@ impl<'a, T: Float> Points<'a, T> {
         Ok(Exact { table, integers: self.integers.filter(|_| rounds) })
     }
 
-    /// A row-major copy, unless the rows can be read where they lie.
+    /// A row-major copy of a few rows, unless they can be read where they lie.
     pub(super) fn gathered(&self, cx: &Cx<'_>) -> Result<Option<Gathered<T>>> {
         // The careful formulas must see the same type in the copy.
         if self.table.room(1) == 0 || size_of::<T>() == 4 && self.table.single().is_none() {
@@ -49,11 +49,7 @@ impl<'a, T: Float> Points<'a, T> {
         }
         let (len, width) = (self.table.len(), self.table.width());
         let mut values = cx.recycled(len * width)?;
-        let step = (4 * BLOCK / width).max(1).next_multiple_of(GROUP);
-        cx.for_each(values.chunks_mut(step * width).enumerate(), |(chunk, out)| {
-            self.table.read(cx.simd(), chunk * step, out);
-            Ok(())
-        })?;
+        self.table.read(cx.simd(), 0, &mut values);
         Ok(Some(Gathered { values, layout: Layout::row_major(&[len, width])? }))
     }
 

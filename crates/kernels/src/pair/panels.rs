@@ -24,7 +24,7 @@ const RUN_BYTES: usize = 8 << 10;
 /// The bytes in a row from which the hardware fetches it well enough.
 const LONG_ROW_BYTES: usize = 2 << 10;
 /// The most columns whose next panel stays in the cache, and how many of more are read at a time.
-const STREAMS: (usize, usize) = (512, 16);
+const STREAMS: (usize, usize) = (128, 16);
 
 /// The vectors across a wide panel: four where there are 32 registers, else two.
 #[inline(always)]

@@ -62,8 +62,7 @@ pub struct Grid {
 impl Grid {
     /// The same cut with bands of at most about `rows`.
     pub fn with_band_at_most(self, rows: usize) -> Self {
-        let rows = if rows < STRIP { rows.max(1) } else { rows.next_multiple_of(STRIP) };
-        Self { band: self.band.min(rows), ..self }
+        Self { band: self.band.min(rows.max(1).next_multiple_of(STRIP)), ..self }
     }
 
     /// The same bands, each against all of `y`.

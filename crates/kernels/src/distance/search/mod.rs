@@ -38,7 +38,7 @@ use seeker::Goal;
 const WORTH_SCREENING: usize = 96;
 /// The fewest queries that pay for keeping the data's prepared rows.
 const WORTH_KEEPING: usize = 1024;
-/// The most values of strided data that are copied to rows.
+/// The most bytes of strided data that are copied to rows: what stays in one core's cache.
 const MOST_COPIED: usize = 1 << 20;
 /// About how many rows are copied together in the time that one is read alone.
 const READS_PER_COPY: usize = 4;
@@ -133,8 +133,8 @@ impl<T: Float> Search<T> {
         // Neighbours are measured row by row, so few rows that are read often had better lie so.
         let (len, count) = (data.table.len(), x.map_or(data.table.len(), |x| x.table.len()));
         let reads = goal.count().unwrap_or(0).saturating_mul(count);
-        let is_few =
-            len.saturating_mul(data.table.width()) <= MOST_COPIED && len / READS_PER_COPY < reads;
+        let is_few = len.saturating_mul(data.table.width()) <= MOST_COPIED / size_of::<T>()
+            && len / READS_PER_COPY < reads;
         let copy = if is_few && !self.rounds { data.gathered(cx)? } else { None };
         let data = copy.as_ref().map_or(Ok(data), Gathered::points)?;
         let y = data.exact_again(self.rounds);
