@@ -94,11 +94,15 @@ impl<'a, T: Element> Matrix<'a, T> {
         } else if len == 1 || down == across.wrapping_mul(width as isize) {
             self.source.gather(level, self.start, across, out);
         } else if stored.convert.is_some() && across == 1 && width >= LONG_ROW {
+            // What is read next lies below rows that are near each other, and else beside them.
+            let is_near = down.unsigned_abs() <= 4 * width;
+            let ahead = if is_near { down * len as isize } else { width as isize };
             for (row, out) in out.chunks_exact_mut(width).enumerate() {
                 let start = self.position(row, 0);
+                let next = start.wrapping_add_signed(ahead).wrapping_mul(stored.stored);
                 // The rows are too many streams for the hardware to follow.
                 for at in (0..width * stored.stored).step_by(64) {
-                    prefetch(baseline_simd(), stored.bytes, (start + width) * stored.stored + at);
+                    prefetch(baseline_simd(), stored.bytes, next.wrapping_add(at));
                 }
                 self.source.gather(level, start, 1, out);
             }

@@ -1,11 +1,10 @@
 //! How a correlation is cut into transforms, and what those cost in time and accuracy.
 
-use super::fourier::SMALLEST;
-
 /// The longest transform that stays in cache, and whose plan is kept for later calls.
 pub const LONGEST_KEPT: usize = 1 << 18;
 /// Past this many chunks of taps, longer transforms are quicker than more products of spectra.
 const MOST_CHUNKS: usize = 32;
+const SMALLEST: usize = 1 << 7;
 const SHORTEST_CHUNK: usize = 1 << 14;
 
 /// How a correlation is cut into transforms of length `size`.
@@ -22,7 +21,7 @@ pub struct Blocks {
 
 impl Blocks {
     /// No correlation by transforms takes fewer nanoseconds.
-    pub const LEAST_COST: f64 = 2000.0;
+    pub const LEAST_COST: f64 = 3000.0;
 
     pub fn cheapest(count: usize, taps: usize) -> Self {
         let shortest = SHORTEST_CHUNK.max(taps.div_ceil(MOST_CHUNKS).next_power_of_two());
@@ -34,7 +33,8 @@ impl Blocks {
         };
         let longest =
             (count + taps).min(32 * taps).next_power_of_two().clamp(SMALLEST, LONGEST_KEPT);
-        for size in (taps.max(SMALLEST - 1).ilog2() + 1..=longest.ilog2()).map(|power| 1 << power) {
+        let powers = (taps.max(SMALLEST).ilog2()..=longest.ilog2()).map(|power| 1_usize << power);
+        for size in powers.flat_map(|power| [power / 4 * 3, power]).filter(|&size| size > taps) {
             offer(Self { size, taps, outputs: size - taps + 1 });
         }
         for times in [1, 2, 4, 8].into_iter().filter(|_| taps > SHORTEST_CHUNK) {
@@ -45,8 +45,9 @@ impl Blocks {
 
     /// Estimated nanoseconds for one transform and the passes around it.
     pub fn transform_cost(&self) -> f64 {
-        let cache_misses = (self.size as f64 / LONGEST_KEPT as f64).min(1.0);
-        150.0 + self.size as f64 * (0.25 + 0.03 * f64::from(self.size.ilog2()) + 0.3 * cache_misses)
+        let cache_misses = self.size as f64 / LONGEST_KEPT as f64;
+        300.0
+            + self.size as f64 * (0.5 + 0.1 * f64::from(self.size.ilog2()) + cache_misses.min(3.0))
     }
 
     /// Estimated nanoseconds in all. The taps' transforms count double, as threads wait for them.
@@ -54,7 +55,7 @@ impl Blocks {
         let (blocks, chunks) = (count.div_ceil(self.outputs), taps.div_ceil(self.taps) as f64);
         // A thread also waits for an odd block.
         let blocks = if blocks > 1 { blocks.next_multiple_of(2) } else { 1 } as f64;
-        let products = blocks * chunks * if chunks > 1.0 { 0.6 } else { 0.15 } * self.size as f64;
+        let products = blocks * chunks * 0.3 * self.size as f64;
         2.0 * (blocks + chunks) * self.transform_cost() + products
     }
 

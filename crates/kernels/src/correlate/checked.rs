@@ -47,7 +47,7 @@ impl<W: Float> Sums<'_, W> {
         let parts = out.chunks_mut(blocks.outputs).zip(doubts.chunks_mut(blocks.outputs));
         let block = |(index, (out, doubts))| Block { index, out, doubts, redo_cost: 0.0 };
         let mut all: Vec<_> = parts.enumerate().map(block).collect();
-        let (plan, sums) = (Plan::new(blocks.size)?, |index| self.from(index * blocks.outputs));
+        let (plan, sums) = (Plan::new(blocks.size), |index| self.from(index * blocks.outputs));
 
         let every = all.iter_mut().collect();
         self.estimate(cx, &plan, blocks, false, every, &|block, estimate| {
@@ -109,12 +109,9 @@ impl<W: Float> Sums<'_, W> {
             for block in some {
                 cx.check()?;
                 let estimate = match windows {
-                    [] => plan.estimate_once(
-                        cx,
-                        blocks,
-                        window(block.index, block.out.len())?,
-                        &taps[0],
-                    ),
+                    [] => {
+                        plan.estimate(cx, blocks, &[window(block.index, block.out.len())?], taps)?
+                    }
                     _ => plan.estimate(cx, blocks, &windows[block.index - first..], taps)?,
                 };
                 visit(block, estimate)?;

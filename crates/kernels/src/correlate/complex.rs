@@ -101,7 +101,7 @@ fn by_transform<W: Float>(
     redo: &Redo<'_, W>,
     out: &mut [Complex<W>],
 ) -> Result<()> {
-    let plan = Plan::new(blocks.size)?;
+    let plan = Plan::new(blocks.size);
     let wanted =
         [(re.taps, false), (im.taps, false), (im.taps, false), (re.taps, false), (re.taps, true)];
     let mut taps = cx.map_chunks(wanted.len(), |index| {

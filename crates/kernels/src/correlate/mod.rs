@@ -1,7 +1,7 @@
 //! Correlation and convolution of two 1-D arrays, over any run of lags.
 //!
 //! `sums` picks the cheaper of summing term by term (`direct`) and by Fourier transforms
-//! (`spectrum`, on `fourier`). Either way each output is accurate relative to the magnitudes of its own terms:
+//! (`spectrum`). Either way each output is accurate relative to the magnitudes of its own terms:
 //! `checked` redoes what a transform drowned, and `extremes` what overflowed or underflowed.
 //! Complex and integer inputs are cut into real `planes`.
 
@@ -10,7 +10,6 @@ mod checked;
 mod complex;
 mod direct;
 mod extremes;
-mod fourier;
 mod integer;
 mod planes;
 mod series;

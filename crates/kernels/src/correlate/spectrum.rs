@@ -2,24 +2,30 @@
 
 use std::sync::{Arc, OnceLock};
 
+use num_complex::Complex64;
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use smallvec::SmallVec;
 
 use super::blocks::{Blocks, LONGEST_KEPT};
-use super::fourier::Fourier;
 use super::series::{BLOCK, Extent, STRETCH, Scale, Series};
 use crate::simd::{Float, dispatch};
 
 /// Inputs whose largest magnitude is within this factor of 1 need no scaling.
 const MODERATE: f64 = (1_u128 << 127) as f64;
 
-/// The transforms of one length.
-pub struct Plan(Arc<Fourier>);
+/// The forward and inverse transforms of one length.
+#[derive(Clone)]
+pub struct Plan {
+    forward: Arc<dyn RealToComplex<f64>>,
+    inverse: Arc<dyn ComplexToReal<f64>>,
+}
 
 /// The transform of a stretch of a series times two to the `-exponent`, less its NaNs and infinities.
 pub struct Spectrum {
-    /// The real parts, and then the imaginary ones.
-    bins: Scratch<f64>,
+    /// Empty if the stretch is all zeros.
+    bins: Scratch<Complex64>,
     exponent: i32,
     extent: Extent,
 }
@@ -27,17 +33,6 @@ pub struct Spectrum {
 impl Spectrum {
     pub fn negate(&mut self) {
         self.bins.iter_mut().for_each(|bin| *bin = -*bin);
-    }
-
-    fn size(&self) -> Size {
-        (self.exponent, self.extent)
-    }
-
-    /// The two parts of the bins from `first`.
-    #[inline(always)]
-    fn parts(&self, first: usize) -> [&[f64]; 2] {
-        let (re, im) = self.bins.split_at(self.bins.len() / 2);
-        [&re[first..], &im[first..]]
     }
 }
 
@@ -54,17 +49,21 @@ pub struct Estimate {
 }
 
 impl Plan {
-    /// `size` is that of some [`Blocks`].
-    pub fn new(size: usize) -> Result<Self> {
-        static KEPT: [OnceLock<Arc<Fourier>>; LONGEST_KEPT.ilog2() as usize + 1] =
+    /// `size` is a power of two, or three times one.
+    pub fn new(size: usize) -> Self {
+        static KEPT: [OnceLock<Plan>; 2 * LONGEST_KEPT.ilog2() as usize + 1] =
             [const { OnceLock::new() }; _];
-        let slot = KEPT.get(size.ilog2() as usize);
-        if let Some(fourier) = slot.and_then(OnceLock::get) {
-            return Ok(Self(fourier.clone()));
+        let slot = KEPT.get(2 * size.ilog2() as usize + usize::from(!size.is_power_of_two()));
+        if let Some(plan) = slot.and_then(OnceLock::get) {
+            return plan.clone();
         }
         // Planning happens outside the slot, so that no thread waits for another.
-        let fourier = Arc::new(Fourier::new(size)?);
-        Ok(Self(slot.map_or(&fourier, |slot| slot.get_or_init(|| fourier.clone())).clone()))
+        let mut planner = RealFftPlanner::new();
+        let plan = Self {
+            forward: planner.plan_fft_forward(size),
+            inverse: planner.plan_fft_inverse(size),
+        };
+        slot.map_or(&plan, |slot| slot.get_or_init(|| plan.clone())).clone()
     }
 
     /// Transforms the `len` elements from `first`, or their magnitudes, padded with zeros.
@@ -76,7 +75,7 @@ impl Plan {
         magnitudes: bool,
     ) -> Result<Spectrum> {
         let (inside, level) = (series.within(first, len), cx.simd());
-        let mut input = cx.recycled::<f64>(self.0.size())?;
+        let mut input = cx.recycled::<f64>(self.forward.len())?;
         let (before, rest) = input.split_at_mut(first.min(0).unsigned_abs().min(len));
         let (middle, after) = rest.split_at_mut(inside.len());
         before.fill(0.0);
@@ -86,11 +85,11 @@ impl Plan {
             dispatch!(level, _ => widen(block, kept_bits, &mut middle[at..]));
             Ok(())
         })?;
-        Ok(self.transform(cx, input))
+        self.transform(cx, &mut input)
     }
 
-    fn transform(&self, cx: &Cx<'_>, mut input: Scratch<f64>) -> Spectrum {
-        let (mut extent, mut exponent) = (Extent::of(cx.simd(), &input), 0);
+    fn transform(&self, cx: &Cx<'_>, input: &mut [f64]) -> Result<Spectrum> {
+        let (mut extent, mut exponent) = (Extent::of(cx.simd(), input), 0);
         if extent.greatest != 0.0 && !(1.0 / MODERATE..MODERATE).contains(&extent.greatest) {
             exponent = extent.greatest.log2() as i32;
         }
@@ -100,12 +99,16 @@ impl Plan {
                 *value = if value.is_finite() { scale.apply(*value) } else { 0.0 };
             });
             let least = scale.apply(extent.least);
-            extent = Extent { finite: extent.finite, least, ..Extent::of(cx.simd(), &input) };
+            extent = Extent { finite: extent.finite, least, ..Extent::of(cx.simd(), input) };
         }
-        if extent.greatest > 0.0 {
-            self.0.forward(cx.simd(), &mut input);
+        if extent.greatest == 0.0 {
+            return Ok(Spectrum { bins: cx.recycled(0)?, exponent, extent });
         }
-        Spectrum { bins: input, exponent, extent }
+        let mut bins = cx.recycled(self.forward.complex_len())?;
+        let mut scratch = cx.recycled(self.forward.get_scratch_len())?;
+        let done = self.forward.process_with_scratch(input, &mut bins, &mut scratch);
+        done.expect("the buffers have the plan's lengths");
+        Ok(Spectrum { bins, exponent, extent })
     }
 
     /// Sums the correlations of each window with its chunk of taps.
@@ -116,77 +119,41 @@ impl Plan {
         windows: &[Spectrum],
         chunks: &[Spectrum],
     ) -> Result<Estimate> {
-        let pairs = windows.iter().map(Spectrum::size).zip(chunks.iter().map(Spectrum::size));
-        let mut estimate = Estimate::new(cx.recycled(blocks.size)?, blocks, pairs);
-        let (re, im) = estimate.values.split_at_mut(blocks.size / 2);
-        for (first, (re, im)) in
-            (0..).step_by(BLOCK).zip(re.chunks_mut(BLOCK).zip(im.chunks_mut(BLOCK)))
-        {
-            if first % STRETCH == STRETCH - BLOCK {
-                cx.check()?;
-            }
-            re.fill(0.0);
-            im.fill(0.0);
-            for (window, chunk) in windows.iter().zip(chunks) {
-                let Some(weight) = weight((window.size(), chunk.size()), estimate.exponent) else {
-                    continue;
-                };
-                let (window, chunk) = (window.parts(first), chunk.parts(first));
-                let factor = weight / (blocks.size / 2) as f64;
-                dispatch!(cx.simd(), _ => add_products(re, im, window, chunk, factor));
-            }
-        }
-        self.0.inverse(cx.simd(), &mut estimate.values);
-        Ok(estimate)
-    }
-
-    /// The same for one window, in its own memory.
-    pub fn estimate_once(
-        &self,
-        cx: &Cx<'_>,
-        blocks: Blocks,
-        window: Spectrum,
-        taps: &Spectrum,
-    ) -> Estimate {
-        let pair = (window.size(), taps.size());
-        let mut estimate = Estimate::new(window.bins, blocks, [pair].into_iter());
-        let ((re, im), factor) =
-            (estimate.values.split_at_mut(blocks.size / 2), 2.0 / blocks.size as f64);
-        dispatch!(cx.simd(), _ => multiply(re, im, taps.parts(0), factor));
-        self.0.inverse(cx.simd(), &mut estimate.values);
-        estimate
-    }
-}
-
-/// A spectrum's exponent, and the extent of what was transformed.
-type Size = (i32, Extent);
-
-/// What brings a pair's products to a common `exponent`, unless they are all zero.
-fn weight((a, b): (Size, Size), exponent: i32) -> Option<f64> {
-    (a.1.greatest > 0.0 && b.1.greatest > 0.0).then(|| Scale::new(a.0 + b.0 - exponent).apply(1.0))
-}
-
-impl Estimate {
-    /// The bounds for a sum of correlations of such pairs, whose `values` are yet to be found.
-    fn new(
-        values: Scratch<f64>,
-        blocks: Blocks,
-        pairs: impl ExactSizeIterator<Item = (Size, Size)> + Clone,
-    ) -> Self {
-        let complete = pairs.clone().all(|(a, b)| a.1.finite && b.1.finite);
-        let counted = pairs.clone().filter(|(a, b)| a.1.greatest > 0.0 && b.1.greatest > 0.0);
-        let exponent = counted.map(|(a, b)| a.0 + b.0).max().unwrap_or(0);
-        let (mut error, mut least_term, relative) =
-            (0.0, f64::INFINITY, blocks.relative_error(pairs.len()));
-        for pair @ ((_, a), (_, b)) in pairs {
-            let Some(weight) = weight(pair, exponent) else { continue };
+        let pairs = || windows.iter().zip(chunks);
+        let complete = pairs().all(|(window, chunk)| window.extent.finite && chunk.extent.finite);
+        let pairs = || pairs().filter(|(a, b)| a.extent.greatest > 0.0 && b.extent.greatest > 0.0);
+        let mut values = cx.recycled(blocks.size)?;
+        let (mut error, mut least_term) = (0.0, f64::INFINITY);
+        let Some(exponent) = pairs().map(|(a, b)| a.exponent + b.exponent).max() else {
+            values.fill(0.0);
+            return Ok(Estimate { values, exponent: 0, error, least_term, complete });
+        };
+        let mut terms = SmallVec::<[_; 1]>::new();
+        for (window, chunk) in pairs() {
+            let weight = Scale::new(window.exponent + chunk.exponent - exponent).apply(1.0);
+            let (a, b) = (window.extent, chunk.extent);
             // The second bound is the lower one where a few values outweigh the rest.
             let largest_output = (a.greatest * b.sum).min(a.sum * b.greatest);
             let norms = (a.sum_of_squares * b.sum_of_squares).sqrt().min(3.0 * largest_output);
-            error += weight * norms * relative;
+            error += weight * norms * blocks.relative_error(chunks.len());
             least_term = least_term.min(weight * a.least * b.least);
+            terms.push((&window.bins[..], &chunk.bins[..], weight / blocks.size as f64));
         }
-        Self { values, exponent, error, least_term, complete }
+        let mut product = cx.recycled::<Complex64>(self.inverse.complex_len())?;
+        for (first, sums) in (0..).step_by(BLOCK).zip(product.chunks_mut(BLOCK)) {
+            if first % STRETCH == STRETCH - BLOCK {
+                cx.check()?;
+            }
+            sums.fill(Complex64::ZERO);
+            for &(window, chunk, factor) in &terms {
+                let (window, chunk) = (&window[first..], &chunk[first..]);
+                dispatch!(cx.simd(), _ => add_products(sums, window, chunk, factor));
+            }
+        }
+        let mut scratch = cx.recycled(self.inverse.get_scratch_len())?;
+        let done = self.inverse.process_with_scratch(&mut product, &mut values, &mut scratch);
+        done.expect("the buffers have the plan's lengths, and the end bins are real");
+        Ok(Estimate { values, exponent, error, least_term, complete })
     }
 }
 
@@ -197,30 +164,9 @@ fn widen<W: Float>(values: &[W], kept_bits: u64, out: &mut [f64]) {
     }
 }
 
-/// `factor` times `a` times the conjugate of `b`.
 #[inline(always)]
-fn product(a: [f64; 2], b: [f64; 2], factor: f64) -> [f64; 2] {
-    [(a[0] * b[0] + a[1] * b[1]) * factor, (a[1] * b[0] - a[0] * b[1]) * factor]
-}
-
-#[inline(always)]
-fn multiply(re: &mut [f64], im: &mut [f64], taps: [&[f64]; 2], factor: f64) {
-    for ((re, im), (&a, &b)) in re.iter_mut().zip(im).zip(taps[0].iter().zip(taps[1])) {
-        [*re, *im] = product([*re, *im], [a, b], factor);
-    }
-}
-
-#[inline(always)]
-fn add_products(
-    re: &mut [f64],
-    im: &mut [f64],
-    window: [&[f64]; 2],
-    chunk: [&[f64]; 2],
-    factor: f64,
-) {
-    let pairs = window[0].iter().zip(window[1]).zip(chunk[0].iter().zip(chunk[1]));
-    for ((re, im), ((&a, &b), (&c, &d))) in re.iter_mut().zip(im).zip(pairs) {
-        let term = product([a, b], [c, d], factor);
-        (*re, *im) = (*re + term[0], *im + term[1]);
+fn add_products(sums: &mut [Complex64], window: &[Complex64], chunk: &[Complex64], factor: f64) {
+    for (sum, (a, b)) in sums.iter_mut().zip(window.iter().zip(chunk)) {
+        *sum += a * b.conj() * factor;
     }
 }
