@@ -7,7 +7,7 @@ use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
 use libfuzzer_sys::fuzz_target;
-use quernel::{DType, Device, Error, Format, SimdLevel, UsmKind};
+use quernel::{DType, Device, Error, Format, SimdLevel, UsmType};
 use quernel_fuzz::agreed;
 
 /// The device that has `filter` among its spellings. As in SYCL, `*` stands for any backend.
@@ -46,5 +46,5 @@ fuzz_target!(|text: &str| {
     round_trip::<DType>(text);
     round_trip::<Format>(text);
     round_trip::<SimdLevel>(text);
-    round_trip::<UsmKind>(text);
+    round_trip::<UsmType>(text);
 });

@@ -5,7 +5,7 @@ use quernel_kernels::{Element, Layout, Slice};
 use crate::call::Output;
 use crate::dtype::with_dtype;
 use crate::{
-    DType, Device, Error, Fault, Number, Queue, Result, Scalar, Scratch, Usm, UsmKind, backend,
+    DType, Device, Error, Fault, Number, Queue, Result, Scalar, Scratch, Usm, UsmType, backend,
 };
 
 /// A strided array that borrows or owns plain memory. No queue tracks it.
@@ -170,7 +170,7 @@ impl<'a> HostArray<'a> {
 
     /// A dense array's elements as tracked memory. Only the type and the layout are of use afterwards.
     #[inline(always)]
-    pub(crate) fn take_tracked(&mut self, queue: &Queue, kind: UsmKind) -> Result<Usm<u8>> {
+    pub(crate) fn take_tracked(&mut self, queue: &Queue, kind: UsmType) -> Result<Usm<u8>> {
         if matches!(self.memory, Memory::Pool(_))
             && !queue.is_gpu()
             && let Memory::Pool(bytes) = std::mem::replace(&mut self.memory, Memory::Borrowed(&[]))

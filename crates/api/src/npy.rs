@@ -9,7 +9,7 @@ use quernel_kernels::{Dims, Layout};
 use quernel_queue::backend;
 
 use crate::host_array::byte_len;
-use crate::{Array, DType, Error, Fault, Kind, Queue, Result, UsmKind};
+use crate::{Array, DType, Error, Fault, Kind, Queue, Result, UsmType};
 
 fn type_char(dtype: DType) -> TypeChar {
     match dtype.kind() {
@@ -101,7 +101,7 @@ impl Array {
         if ![Endianness::of_machine(), Endianness::Irrelevant].contains(&stored.endianness()) {
             bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
         }
-        Self::from_bytes(queue, &backend::from_scratch(bytes, UsmKind::Shared), dtype, &layout)
+        Self::from_bytes(queue, &backend::from_scratch(bytes, UsmType::Shared), dtype, &layout)
     }
 
     /// Waits for the elements, and writes them as a `.npy` file.
@@ -113,8 +113,8 @@ impl Array {
             }
             _ => (Order::C, self.contiguous()?),
         };
-        let dense = match dense.usm_kind() {
-            UsmKind::Device => Self::copy_of(self.queue(), &dense)?,
+        let dense = match dense.usm_type() {
+            UsmType::Device => Self::copy_of(self.queue(), &dense)?,
             _ => dense,
         };
         // A failed array must not cost the file that is there.

@@ -121,6 +121,6 @@ impl fmt::Debug for HostArray<'_> {
 /// Never waits.
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Array({}, {:?}, {:?})", self.dtype(), self.shape(), self.usm_kind())
+        write!(f, "Array({}, {:?}, {:?})", self.dtype(), self.shape(), self.usm_type())
     }
 }

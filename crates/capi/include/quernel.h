@@ -102,7 +102,7 @@ typedef struct {
 typedef uint32_t QuernelDType;
 
 // A kind of unified shared memory: one of the `QUERNEL_USM_` constants.
-typedef uint32_t QuernelUsmKind;
+typedef uint32_t QuernelUsmType;
 
 // Memory of the caller's. Fields left at zero give a writable row-major array with no callback.
 typedef struct {
@@ -130,7 +130,7 @@ typedef struct {
   // The element type.
   QuernelDType dtype;
   // The kind of its memory.
-  QuernelUsmKind kind;
+  QuernelUsmType usm_type;
   // The number of axes.
   size_t ndim;
   // The length of each axis.
@@ -268,7 +268,7 @@ QuernelStatus quernel_array_new(const QuernelQueue *queue,
                                 QuernelDType dtype,
                                 size_t ndim,
                                 const size_t *shape,
-                                QuernelUsmKind kind,
+                                QuernelUsmType usm_type,
                                 QuernelArray **array);
 
 // An array over the caller's memory, with no copy.

@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use quernel::{Array, DType, Fault, Layout, Result, Usm, UsmKind};
+use quernel::{Array, DType, Fault, Layout, Result, Usm, UsmType};
 
-use crate::codes::{Coded, QuernelDType, QuernelUsmKind};
+use crate::codes::{Coded, QuernelDType, QuernelUsmType};
 use crate::pointer::{Handle, borrow, check_list, create, give, list, null, release};
 use crate::queue::{Context, QuernelQueue};
 use crate::status::{QuernelStatus, guard};
@@ -22,7 +22,7 @@ pub struct QuernelArrayInfo {
     /// The element type.
     pub dtype: QuernelDType,
     /// The kind of its memory.
-    pub kind: QuernelUsmKind,
+    pub usm_type: QuernelUsmType,
     /// The number of axes.
     pub ndim: usize,
     /// The length of each axis.
@@ -59,15 +59,16 @@ pub unsafe extern "C" fn quernel_array_new(
     dtype: QuernelDType,
     ndim: usize,
     shape: *const usize,
-    kind: QuernelUsmKind,
+    usm_type: QuernelUsmType,
     array: Option<&mut MaybeUninit<*mut QuernelArray>>,
 ) -> QuernelStatus {
     create("array", array, || {
         // SAFETY: the caller's promise.
         let (queue, layout) =
             unsafe { (&borrow("queue", queue)?.0, layout(ndim, shape, std::ptr::null())?) };
-        let (dtype, kind) = (DType::from_code("dtype", dtype)?, UsmKind::from_code("kind", kind)?);
-        Array::zeros((queue, kind), layout.shape(), dtype).map(QuernelArray)
+        let (dtype, usm_type) =
+            (DType::from_code("dtype", dtype)?, UsmType::from_code("usm_type", usm_type)?);
+        Array::zeros((queue, usm_type), layout.shape(), dtype).map(QuernelArray)
     })
 }
 
@@ -136,7 +137,7 @@ pub unsafe extern "C" fn quernel_array_wrap(
         // SAFETY: these are the bytes from the lowest element to the highest, which the caller lends.
         // Memory that comes from C is opaque to the compiler, and so counts as initialised.
         let memory = unsafe {
-            Usm::from_foreign(start, bytes, buffer.read_only, UsmKind::Host, Box::new(loan))
+            Usm::from_foreign(start, bytes, buffer.read_only, UsmType::Host, Box::new(loan))
         };
         Array::from_bytes(queue, &memory, dtype, &layout).map(QuernelArray)
     })
@@ -177,7 +178,7 @@ pub unsafe extern "C" fn quernel_array_info(
         let array = &unsafe { borrow("array", array) }?.0;
         Ok(QuernelArrayInfo {
             dtype: array.dtype().code(),
-            kind: array.usm_kind().code(),
+            usm_type: array.usm_type().code(),
             ndim: array.ndim(),
             shape: array.shape().as_ptr(),
             strides: array.layout().strides().as_ptr(),

@@ -1,6 +1,6 @@
 //! The numbers that stand for Rust's enums. C can pass any value, so they are plain integers.
 
-use quernel::{DType, Fault, Priority, Result, UsmKind};
+use quernel::{DType, Fault, Priority, Result, UsmType};
 
 /// An element type: one of the `QUERNEL_DTYPE_` constants.
 pub type QuernelDType = u32;
@@ -23,13 +23,13 @@ pub const QUERNEL_DTYPE_C64: QuernelDType = 13;
 pub const QUERNEL_DTYPE_C128: QuernelDType = 14;
 
 /// A kind of unified shared memory: one of the `QUERNEL_USM_` constants.
-pub type QuernelUsmKind = u32;
+pub type QuernelUsmType = u32;
 /// Memory for both the host and commands.
-pub const QUERNEL_USM_SHARED: QuernelUsmKind = 0;
+pub const QUERNEL_USM_SHARED: QuernelUsmType = 0;
 /// The host's memory, which commands can reach.
-pub const QUERNEL_USM_HOST: QuernelUsmKind = 1;
+pub const QUERNEL_USM_HOST: QuernelUsmType = 1;
 /// Memory for commands alone, which can be copied but not mapped.
-pub const QUERNEL_USM_DEVICE: QuernelUsmKind = 2;
+pub const QUERNEL_USM_DEVICE: QuernelUsmType = 2;
 
 /// How urgent a queue's commands are: one of the `QUERNEL_PRIORITY_` constants.
 pub type QuernelPriority = u32;
@@ -76,7 +76,7 @@ impl Coded for DType {
     }
 }
 
-impl Coded for UsmKind {
+impl Coded for UsmType {
     fn codes() -> &'static [(u32, Self)] {
         &[
             (QUERNEL_USM_SHARED, Self::Shared),

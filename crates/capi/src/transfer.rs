@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use quernel::{Array, Fault, HostRead, HostWrite, Layout, Queue, Result, Usm, UsmKind};
+use quernel::{Array, Fault, HostRead, HostWrite, Layout, Queue, Result, Usm, UsmType};
 
 use crate::array::QuernelArray;
 use crate::pointer::{Handle, borrow, check_list, create, list, null, release};
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn quernel_array_read(
         check_list("data", data.cast::<u8>(), bytes)?;
         let dense = array.contiguous()?;
         let (fetched, _guard);
-        let from = if dense.usm_kind() == UsmKind::Device {
+        let from = if dense.usm_type() == UsmType::Device {
             fetched = dense.memory().to_vec()?;
             fetched.as_ptr()
         } else {
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn quernel_array_write(
         // SAFETY: the caller's promise.
         let data = unsafe { list("data", data.cast(), bytes) }?;
         let (queue, layout) = (array.queue(), Layout::row_major(array.shape())?);
-        let staged = Usm::<u8>::from_slice(queue.device(), data, array.usm_kind())?;
+        let staged = Usm::<u8>::from_slice(queue.device(), data, array.usm_type())?;
         // Bytes can be copied on any device, whatever their element type.
         let event = match array.layout().is_row_major() {
             true => queue.command().copy(&staged, array.memory()),

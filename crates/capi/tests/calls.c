@@ -60,7 +60,7 @@ static void each_element_type_is_the_one_that_c_means(void) {
 }
 
 static void each_kind_of_memory_starts_as_zeros_and_passes_to_results(void) {
-    QuernelUsmKind kinds[] = {QUERNEL_USM_HOST, QUERNEL_USM_SHARED, QUERNEL_USM_DEVICE};
+    QuernelUsmType kinds[] = {QUERNEL_USM_HOST, QUERNEL_USM_SHARED, QUERNEL_USM_DEVICE};
     for (size_t i = 0; i < COUNT(kinds); i++) {
         QuernelArray *x, *result;
         QuernelArrayInfo info;
@@ -71,7 +71,7 @@ static void each_kind_of_memory_starts_as_zeros_and_passes_to_results(void) {
             "var", ARGS(quernel_arg_array("a", x), quernel_arg_integers("axis", (int64_t[]){0, -1}, 2)));
         OK(quernel_event_result(event, 0, &result));
         OK(quernel_array_info(result, &info));
-        CHECK(info.kind == kinds[i] && info.ndim == 0 && info.len == 1);
+        CHECK(info.usm_type == kinds[i] && info.ndim == 0 && info.len == 1);
         HOLDS(result, double, 1.25);
         OK(quernel_array_release(result));
         OK(quernel_event_release(event));

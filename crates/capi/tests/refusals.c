@@ -139,7 +139,7 @@ static void count_release(void *count) {
 static void bad_arrays(void) {
     size_t huge[] = {SIZE_MAX / 4, 8};
     FAILS(quernel_array_new(queue, 99, 1, &two, QUERNEL_USM_SHARED, &array), VALUE, "dtype");
-    FAILS(quernel_array_new(queue, F64, 1, &two, 99, &array), VALUE, "kind");
+    FAILS(quernel_array_new(queue, F64, 1, &two, 99, &array), VALUE, "usm_type");
     FAILS(quernel_array_new(queue, F64, SIZE_MAX, &two, QUERNEL_USM_SHARED, &array), SHAPE, "ndim");
     FAILS(quernel_array_new(queue, F64, 2, huge, QUERNEL_USM_SHARED, &array), SHAPE, "shape");
     FAILS(quernel_array_new(queue, F64, 1, huge, QUERNEL_USM_SHARED, &array), OUT_OF_MEMORY, "bytes");

@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use quernel::{Array, Event, Number, Queue, Slice, Submitted, UsmKind};
+use quernel::{Array, Event, Number, Queue, Slice, Submitted, UsmType};
 use quernel_queue::backend;
 
 use crate::errors::OrRaise;
@@ -66,7 +66,7 @@ impl ArrayBase {
     /// A NumPy view. One that cannot be written need not wait for pending readers.
     pub fn to_numpy<'py>(&self, py: Python<'py>, writable: bool) -> PyResult<Bound<'py, PyAny>> {
         let array = self.array(py)?;
-        if array.usm_kind() == UsmKind::Device {
+        if array.usm_type() == UsmType::Device {
             return Err(PyValueError::new_err(
                 "array: device memory has no host view; asnumpy copies it",
             ));
@@ -142,7 +142,7 @@ impl ArrayBase {
     /// "host", "shared" or "device".
     #[getter]
     fn usm_type(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(self.array(py)?.usm_kind().to_string())
+        Ok(self.array(py)?.usm_type().to_string())
     }
 
     /// Whether elements can be assigned to.
@@ -280,7 +280,7 @@ fn basic_index(item: &Bound<'_, PyAny>) -> PyResult<Option<Slice>> {
 }
 
 /// The `queue` and `usm_type` arguments of a function that makes an array.
-fn placement(queue: Option<&Bound<'_, PyAny>>, usm_type: &str) -> PyResult<(Queue, UsmKind)> {
+fn placement(queue: Option<&Bound<'_, PyAny>>, usm_type: &str) -> PyResult<(Queue, UsmType)> {
     let queue =
         queue.map_or_else(|| Queue::global().cloned().or_raise(), PyQueue::from_argument)?;
     Ok((queue, usm_type.parse().or_raise()?))
@@ -299,7 +299,7 @@ pub fn borrow<'py>(
     usm_type: &str,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let (queue, kind) = placement(queue, usm_type)?;
-    let stays = kind == UsmKind::Host || kind == UsmKind::Shared && !queue.is_gpu();
+    let stays = kind == UsmType::Host || kind == UsmType::Shared && !queue.is_gpu();
     let plain = Plain::new(array).filter(|_| stays);
     plain.map(|plain| wrap(array.py(), Ok(plain.adopt(&queue, kind)?))).transpose()
 }

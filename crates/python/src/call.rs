@@ -10,7 +10,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use quernel::registry::{self, Name, Signature};
 use quernel::{
     Array, Event, HostResults, Invocation, Number, Operand, Out, Params, Queue, SparseSlots,
-    Status, UsmKind,
+    Status, UsmType,
 };
 use quernel_queue::backend;
 use smallvec::SmallVec;
@@ -61,7 +61,7 @@ pub struct Arguments<'py> {
     out: Option<Bound<'py, PyAny>>,
     queue: Option<Queue>,
     depends: Vec<Event>,
-    kind: Option<UsmKind>,
+    kind: Option<UsmType>,
 }
 
 impl<'py> Arguments<'py> {
@@ -217,7 +217,7 @@ impl<'py> Arguments<'py> {
             .map_or_else(|| Queue::global(), Ok)
             .or_raise()?;
         // Borrowed memory yields to the kind of any quernel array beside it.
-        let borrowed_kind = if arrays.is_empty() { UsmKind::Shared } else { UsmKind::Host };
+        let borrowed_kind = if arrays.is_empty() { UsmType::Shared } else { UsmType::Host };
         let (mut exposed, mut elements) = (false, 0usize);
         let mut operand = |held: &Held<'py>, is_input: bool| -> PyResult<Operand<'static>> {
             let is_private = matches!(held, Held::NumPy(plain) if plain.is_private());

@@ -41,7 +41,7 @@ pub use event::{Event, Progress, Status};
 pub use graph::Graph;
 pub use memory::{
     Atomic, AtomicElement, AtomicF32, AtomicF64, HostRead, HostWrite, MemoryStats, Scratch, Usm,
-    UsmKind,
+    UsmType,
 };
 pub use queue::{Priority, Queue, QueueBuilder};
 pub use simd::{SimdLevel, baseline_simd};

@@ -1,6 +1,6 @@
 use std::sync::mpsc;
 
-use quernel::{Array, DType, Error, Event, Fault, Queue, Slice, UsmKind, astype, s};
+use quernel::{Array, DType, Error, Event, Fault, Queue, Slice, UsmType, astype, s};
 use quernel_tests::device_with_threads;
 use rayon::prelude::*;
 
@@ -57,12 +57,12 @@ fn a_cancelled_call_leaves_no_stale_result() {
 #[test]
 fn results_go_to_the_first_arrays_queue_in_the_inputs_kind_of_memory() {
     let other = Queue::new(&device_with_threads(1));
-    for kind in [UsmKind::Host, UsmKind::Shared, UsmKind::Device] {
+    for kind in [UsmType::Host, UsmType::Shared, UsmType::Device] {
         let input = Array::ones((&other, kind), &[100], DType::U8).unwrap();
         for result in [astype(&input, DType::F32).run(), astype(&input, DType::F32).submit()]
             .map(Result::unwrap)
         {
-            assert_eq!((result.queue(), result.usm_kind()), (&other, kind));
+            assert_eq!((result.queue(), result.usm_type()), (&other, kind));
         }
         assert_eq!(input.to_queue(queue()).unwrap().copy().unwrap().queue(), queue());
     }

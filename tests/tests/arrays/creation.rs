@@ -1,20 +1,20 @@
-use quernel::{Array, Complex, DType, Error, Fault, UsmKind, f16};
+use quernel::{Array, Complex, DType, Error, Fault, UsmType, f16};
 
 use crate::{blame, counting, queue};
 
 #[test]
 fn every_dtype_and_kind_of_memory_is_filled_and_read_back() {
     for (&dtype, kind) in
-        DType::ALL.iter().zip([UsmKind::Host, UsmKind::Shared, UsmKind::Device].into_iter().cycle())
+        DType::ALL.iter().zip([UsmType::Host, UsmType::Shared, UsmType::Device].into_iter().cycle())
     {
         let (zeros, ones) = (
             Array::zeros((queue(), kind), &[3, 5], dtype).unwrap(),
             Array::ones((queue(), kind), &[7], dtype).unwrap(),
         );
-        assert_eq!((ones.dtype(), ones.usm_kind(), zeros.usm_kind()), (dtype, kind, kind));
+        assert_eq!((ones.dtype(), ones.usm_type(), zeros.usm_type()), (dtype, kind, kind));
         assert_eq!(zeros.to_vec::<Complex<f64>>().unwrap(), [Complex::ZERO; 15]);
         assert_eq!(ones.to_vec::<Complex<f64>>().unwrap(), [Complex::ONE; 7]);
-        assert_eq!(matches!(ones.host_view(), Err(Error::DeviceMemory)), kind == UsmKind::Device);
+        assert_eq!(matches!(ones.host_view(), Err(Error::DeviceMemory)), kind == UsmType::Device);
     }
 }
 

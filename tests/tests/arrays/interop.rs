@@ -2,7 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use ndarray::{Array2, ShapeBuilder};
-use quernel::{Array, Complex, DType, Error, Fault, HostArray, Slice, UsmKind, s};
+use quernel::{Array, Complex, DType, Error, Fault, HostArray, Slice, UsmType, s};
 
 use crate::{blame, counting, queue};
 
@@ -67,7 +67,7 @@ fn read_bytes(name: &str, header: &str, data: &[u8]) -> quernel::Result<Array> {
 fn npy_files_round_trip_every_dtype_and_layout() {
     for &dtype in DType::ALL {
         let table = counting(&[3, 4]).astype(dtype).unwrap();
-        let on_device = Array::copy_of((queue(), UsmKind::Device), &table).unwrap();
+        let on_device = Array::copy_of((queue(), UsmType::Device), &table).unwrap();
         let part = |slices: &[Slice]| table.slice(slices).unwrap();
         for array in [
             table.transpose(),

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use quernel::{Array, DType, Error, Fault, Format, Layout, Matrix, Queue, Result, Usm, UsmKind};
+use quernel::{Array, DType, Error, Fault, Format, Layout, Matrix, Queue, Result, Usm, UsmType};
 use quernel_tests::{config, gpu};
 
-const KINDS: [UsmKind; 3] = [UsmKind::Host, UsmKind::Shared, UsmKind::Device];
+const KINDS: [UsmType; 3] = [UsmType::Host, UsmType::Shared, UsmType::Device];
 
 #[test]
 fn arrays_go_there_and_back() -> Result<()> {
@@ -15,7 +15,7 @@ fn arrays_go_there_and_back() -> Result<()> {
         let values = Vec::from_iter((0..rows * 5).map(|i| i as f32));
         let here = Array::from_vec(Queue::global()?, values.clone(), &[rows, 5])?.transpose();
         let there = Array::copy_of((&gpu, kind), &here)?;
-        assert_eq!((there.queue(), there.usm_kind()), (&gpu, kind));
+        assert_eq!((there.queue(), there.usm_type()), (&gpu, kind));
         assert_eq!(there.to_vec::<f64>()?, here.to_vec::<f64>()?);
         assert_eq!(Array::copy_of(here.queue(), there.transpose())?.to_vec::<f32>()?, values);
         assert_eq!(Array::copy_of((&gpu, kind), &values)?.copy()?.to_vec::<f32>()?, values);
@@ -29,7 +29,7 @@ fn matrices_go_there_and_back() -> Result<()> {
     let (cpu, values) = (Queue::global()?, vec![1.0f32, 2.0, 3.0]);
     let sparse = Matrix::sparse(cpu, Format::Csr, [2, 3], values, vec![2, 0, 2], vec![0, 3, 3])?;
     for here in [sparse.to_dense()?, sparse] {
-        let there = Matrix::copy_of((&gpu, UsmKind::Device), &here)?;
+        let there = Matrix::copy_of((&gpu, UsmType::Device), &here)?;
         assert_eq!(there.get::<f32>(0, 2)?, 4.0);
         there.set(0, 0, 7)?;
         assert_eq!(there.to_vec::<f32>()?, [7.0, 0.0, 4.0, 0.0, 0.0, 0.0]);
@@ -54,7 +54,7 @@ fn a_call_never_moves_an_array_between_devices() -> Result<()> {
 #[test]
 fn device_memory_is_kept_from_the_hosts_code() -> Result<()> {
     let Some(gpu) = gpu() else { return Ok(()) };
-    let memory = Usm::from_slice(gpu.device(), &[1u32, 2], UsmKind::Device)?;
+    let memory = Usm::from_slice(gpu.device(), &[1u32, 2], UsmType::Device)?;
     assert!(matches!(memory.host_read(), Err(Error::DeviceMemory)));
     let frozen = memory.freeze()?;
     let read = Queue::global()?.run().kernel(frozen.read(), |_, _| Ok(()));
@@ -66,7 +66,7 @@ fn device_memory_is_kept_from_the_hosts_code() -> Result<()> {
 #[test]
 fn a_misaligned_view_is_refused() -> Result<()> {
     let Some(gpu) = gpu() else { return Ok(()) };
-    let bytes = Usm::<u8>::zeroed(gpu.device(), 16, UsmKind::Device)?.slice(2..10)?;
+    let bytes = Usm::<u8>::zeroed(gpu.device(), 16, UsmType::Device)?.slice(2..10)?;
     let view = Array::from_bytes(&gpu, &bytes, DType::F32, &Layout::row_major(&[2])?);
     assert!(view.unwrap_err().to_string().contains("not aligned"));
     Ok(())
@@ -97,7 +97,7 @@ fn apply(step: Step, gpu: &Queue, memory: &[Usm<u8>], model: &mut [Vec<u8>]) -> 
         (memory[source].slice(from..from + len)?, memory[dest].slice(to..to + len)?);
     let queue = if value % 2 == 0 { gpu } else { Queue::global()? };
     let (values, on_host) =
-        (model[source][from..from + len].to_vec(), written.kind() != UsmKind::Device);
+        (model[source][from..from + len].to_vec(), written.usm_type() != UsmType::Device);
     let expected = &mut model[dest][to..to + len];
     match action {
         0 if !read.overlaps(&written) => {
@@ -143,7 +143,7 @@ proptest! {
         let counted = Vec::from_iter(0..LEN as u8);
         let mut model = vec![vec![0; LEN]; 3];
         let mut memory = KINDS.map(|kind| Usm::zeroed(gpu.device(), LEN, kind).unwrap()).to_vec();
-        memory.push(Usm::from_slice(gpu.device(), &counted, UsmKind::Device)?);
+        memory.push(Usm::from_slice(gpu.device(), &counted, UsmType::Device)?);
         memory.push(Usm::from_vec(counted.clone()));
         model.extend([counted.clone(), counted]);
         for step in steps {

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use quernel::gpu::{self, Session, cubecl, with_client};
 use quernel::registry::{self, Entry, Signature};
 use quernel::{
-    Arrays, Backend, DType, Device, Error, Event, Fault, Params, Queue, Result, UsmKind,
+    Arrays, Backend, DType, Device, Error, Event, Fault, Params, Queue, Result, UsmType,
 };
 use quernel_tests::gpu;
 
@@ -102,7 +102,7 @@ fn events_order_work_across_devices_without_blocking() -> Result<()> {
     let Some(queue) = gpu() else { return Ok(()) };
     let (cpu, (open, gate)) = (Queue::global()?, mpsc::channel::<()>());
     let shared = Values::zeros(&queue, &[1000], DType::F32)?;
-    let resident = Values::zeros((&queue, UsmKind::Device), &[1000], DType::F32)?;
+    let resident = Values::zeros((&queue, UsmType::Device), &[1000], DType::F32)?;
     let gated = cpu.command().host_task((), move |_, ()| gate.recv().map_err(Error::custom))?;
     let values = shared.usm::<f32>()?;
     cpu.command()

@@ -1,7 +1,7 @@
 //! The Matrix type: its forms, elements and conversions.
 
 use proptest::prelude::*;
-use quernel::{Complex, DType, Fault, Format, Matrix, UsmKind};
+use quernel::{Complex, DType, Fault, Format, Matrix, UsmType};
 use quernel_tests::config;
 
 use crate::calls::values;
@@ -87,14 +87,14 @@ fn a_dense_matrix_is_shared_and_addressed_by_row_then_column() {
 
 #[test]
 fn device_memory_is_copied_out() {
-    let place = (queue(), UsmKind::Device);
+    let place = (queue(), UsmType::Device);
     let matrix = Matrix::zeros(place, [1, 2], DType::F32).unwrap();
     matrix.set(0, 1, 2.5).unwrap();
     assert!(matrix.data().unwrap().host_view().is_err());
     assert_eq!(matrix.data().unwrap().to_vec::<f32>().unwrap(), [0.0, 2.5]);
     let sparse = Matrix::copy_of(place, messy()).unwrap();
     assert_eq!(sparse.row_entries::<i32>(0).unwrap(), [(0, 2), (2, 4)]);
-    assert_eq!(quernel::pdist(&sparse).run().unwrap().usm_kind(), UsmKind::Device);
+    assert_eq!(quernel::pdist(&sparse).run().unwrap().usm_type(), UsmType::Device);
 }
 
 #[test]

@@ -7,24 +7,24 @@ use super::Array;
 use crate::host_array::{byte_len, exact_layout};
 use crate::{
     Call, DType, Event, Fault, Function, HostArray, IntoOperand, Number, Operand, Queue, Result,
-    Scalar, Usm, UsmKind,
+    Scalar, Usm, UsmType,
 };
 
 /// Where a new array goes: `&queue` for shared memory, or `(&queue, kind)`.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement<'a> {
     queue: &'a Queue,
-    kind: UsmKind,
+    kind: UsmType,
 }
 
 impl<'a> From<&'a Queue> for Placement<'a> {
     fn from(queue: &'a Queue) -> Self {
-        Self { queue, kind: UsmKind::Shared }
+        Self { queue, kind: UsmType::Shared }
     }
 }
 
-impl<'a> From<(&'a Queue, UsmKind)> for Placement<'a> {
-    fn from((queue, kind): (&'a Queue, UsmKind)) -> Self {
+impl<'a> From<(&'a Queue, UsmType)> for Placement<'a> {
+    fn from((queue, kind): (&'a Queue, UsmType)) -> Self {
         Self { queue, kind }
     }
 }
@@ -32,7 +32,7 @@ impl<'a> From<(&'a Queue, UsmKind)> for Placement<'a> {
 impl<'a> Placement<'a> {
     /// Has `call` put its result here.
     pub(crate) fn of(self, call: Call<'a>) -> Call<'a> {
-        call.on(self.queue).usm_kind(self.kind)
+        call.on(self.queue).usm_type(self.kind)
     }
 
     fn submit(self, call: Call<'a>) -> Result<Array> {
@@ -210,7 +210,7 @@ impl Array {
     /// A row-major array whose memory is taken, unzeroed, when the command that fills it starts.
     pub(crate) fn deferred(
         queue: &Queue,
-        kind: UsmKind,
+        kind: UsmType,
         dtype: DType,
         layout: Layout,
     ) -> Result<Self> {
@@ -219,7 +219,7 @@ impl Array {
     }
 
     /// Starts tracking a blocking call's result.
-    pub(crate) fn from_host(queue: &Queue, kind: UsmKind, mut host: HostArray<'_>) -> Result<Self> {
+    pub(crate) fn from_host(queue: &Queue, kind: UsmType, mut host: HostArray<'_>) -> Result<Self> {
         Ok(Self::of_result(queue, host.take_tracked(queue, kind)?, &host))
     }
 
@@ -231,7 +231,7 @@ impl Array {
     }
 
     /// Copies borrowed memory now, whatever the queue is waiting for.
-    pub(crate) fn copy_host(queue: &Queue, kind: UsmKind, host: &HostArray<'_>) -> Result<Self> {
+    pub(crate) fn copy_host(queue: &Queue, kind: UsmType, host: &HostArray<'_>) -> Result<Self> {
         if queue.is_gpu() && host.layout.is_row_major() && !host.layout.is_empty() {
             let (span, size) = (host.layout.span(), host.dtype.size());
             let bytes = &host.bytes()[span.start * size..span.end * size];
@@ -243,7 +243,7 @@ impl Array {
 
     /// A queued copy of [`memory`](Self::memory), for a command that overwrites the original.
     pub(crate) fn snapshot(&self, queue: &Queue, depends: &[Event]) -> Result<Usm<u8>> {
-        let copy = backend::lazy(queue.device(), self.memory.len(), self.usm_kind())?;
+        let copy = backend::lazy(queue.device(), self.memory.len(), self.usm_type())?;
         queue.command().after(depends).copy(&self.memory, &copy)?;
         Ok(copy)
     }

@@ -10,7 +10,7 @@ pub use read::HostView;
 
 use crate::dtype::with_dtype;
 use crate::host_array::{check_dense, check_memory};
-use crate::{DType, Event, Fault, Queue, Result, Scalar, Usm, UsmKind};
+use crate::{DType, Event, Fault, Queue, Result, Scalar, Usm, UsmType};
 
 /// An N-d array with a run-time element type and any strides, in memory that queues track.
 ///
@@ -101,8 +101,8 @@ impl Array {
 
     /// The kind of its memory.
     #[inline]
-    pub fn usm_kind(&self) -> UsmKind {
-        self.memory.kind()
+    pub fn usm_type(&self) -> UsmType {
+        self.memory.usm_type()
     }
 
     /// The same memory on another queue of the same root device.

@@ -9,7 +9,7 @@ use quernel_queue::backend;
 use super::Array;
 use crate::call::Input;
 use crate::host_array::{Memory, check_dense, check_fits, check_item};
-use crate::{Cx, DType, Error, HostArray, HostRead, Result, Scalar, UsmKind};
+use crate::{Cx, DType, Error, HostArray, HostRead, Result, Scalar, UsmType};
 
 /// An array's memory, held for reading on the host. Commands that would write it are refused meanwhile.
 pub struct HostView {
@@ -77,8 +77,8 @@ impl Array {
         let mut result = None;
         let unordered = crate::Queue::new(self.queue.device().host()?);
         let mut memory = self.memory.clone();
-        if self.queue.is_gpu() && self.usm_kind() == UsmKind::Device {
-            memory = backend::lazy(unordered.device(), memory.len(), UsmKind::Host)?;
+        if self.queue.is_gpu() && self.usm_type() == UsmType::Device {
+            memory = backend::lazy(unordered.device(), memory.len(), UsmType::Host)?;
             unordered.run().copy(&self.memory, &memory)?;
         }
         unordered.run().builtin_once(memory.read(), |cx, bytes| {

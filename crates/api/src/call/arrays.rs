@@ -10,7 +10,7 @@ use super::Results;
 use super::invocation::{check_device, common_kind};
 use super::out::check_out;
 use crate::registry::{self, Entry, Signature};
-use crate::{Array, DType, Event, Fault, Params, Queue, Result, Status, UsmKind};
+use crate::{Array, DType, Event, Fault, Params, Queue, Result, Status, UsmType};
 
 /// The arrays of one call, as an entry's function pointer sees them.
 pub struct Arrays {
@@ -23,7 +23,7 @@ pub struct Arrays {
 /// Allocates a call's results, in order.
 pub(super) struct Outputs {
     pub queue: Queue,
-    pub kind: UsmKind,
+    pub kind: UsmType,
     pub out: Option<Array>,
     /// Whether `out` is dense and shares no memory with an input.
     out_is_clear: bool,
@@ -77,7 +77,7 @@ impl Arrays {
 
     /// Allocates the results in this kind of memory.
     #[must_use]
-    pub fn with_kind(mut self, kind: UsmKind) -> Self {
+    pub fn with_kind(mut self, kind: UsmType) -> Self {
         self.outputs.kind = kind;
         self
     }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{IntoOperand, Invocation, Submitted};
 use crate::registry::{self, Name, Signature, Value};
-use crate::{Array, Error, Event, Queue, Result, Scalar, UsmKind};
+use crate::{Array, Error, Event, Queue, Result, Scalar, UsmType};
 
 /// A call that has not been made yet. Set its options, then [`run`](Self::run) or
 /// [`submit`](Self::submit) it.
@@ -96,7 +96,7 @@ impl<'a, F, R> Call<'a, F, R> {
 
     /// Allocates the results in this kind of memory, and not in the inputs' common kind.
     #[inline]
-    pub fn usm_kind(mut self, kind: UsmKind) -> Self {
+    pub fn usm_type(mut self, kind: UsmType) -> Self {
         self.invocation.kind = Some(kind);
         self
     }

@@ -11,7 +11,7 @@ use crate::dtype::listed;
 use crate::registry::{self, Entry, Name, Params, Signature, Value};
 use crate::{
     Array, Backend, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar,
-    UsmKind,
+    UsmType,
 };
 
 /// What a blocking call gives before it is wrapped for a language.
@@ -33,7 +33,7 @@ pub struct Invocation<'a> {
     /// Where the first result goes.
     pub out: Option<&'a Array>,
     /// The results' kind of memory, if not the inputs' common kind.
-    pub kind: Option<UsmKind>,
+    pub kind: Option<UsmType>,
 }
 
 /// The empty place of an array argument.
@@ -302,7 +302,7 @@ impl<'a> Invocation<'a> {
     }
 
     #[inline]
-    fn result_kind(&self) -> UsmKind {
+    fn result_kind(&self) -> UsmType {
         self.kind.unwrap_or_else(|| common_kind(self.arrays()))
     }
 }
@@ -313,11 +313,11 @@ fn not_taken(signature: &Signature, group: &'static str, names: &[&str], name: &
 }
 
 /// Device over shared over host.
-pub(super) fn common_kind<'a>(arrays: impl Iterator<Item = &'a Array>) -> UsmKind {
-    let rank = |kind: &UsmKind| {
-        [UsmKind::Host, UsmKind::Shared, UsmKind::Device].iter().position(|known| known == kind)
+pub(super) fn common_kind<'a>(arrays: impl Iterator<Item = &'a Array>) -> UsmType {
+    let rank = |kind: &UsmType| {
+        [UsmType::Host, UsmType::Shared, UsmType::Device].iter().position(|known| known == kind)
     };
-    arrays.map(Array::usm_kind).max_by_key(rank).unwrap_or(UsmKind::Shared)
+    arrays.map(Array::usm_type).max_by_key(rank).unwrap_or(UsmType::Shared)
 }
 
 /// Calls run where their data is, and never move it silently.

@@ -142,7 +142,7 @@ impl Matrix {
         indices: impl IntoOperand<'a>,
         indptr: impl IntoOperand<'a>,
     ) -> Result<()> {
-        let (queue, kind) = (self.queue(), self.first_array().usm_kind());
+        let (queue, kind) = (self.queue(), self.first_array().usm_type());
         let values = Array::copy_of((&queue, kind), values.into_operand()?)?;
         let values =
             if values.dtype() == self.dtype() { values } else { values.astype(self.dtype())? };
@@ -165,7 +165,7 @@ impl Matrix {
         indptr: impl IntoOperand<'a>,
     ) -> Result<()> {
         let (format, old) = self.sparse_storage().ok_or_else(not_sparse)?;
-        let place = (old.indices.queue(), old.indices.usm_kind());
+        let place = (old.indices.queue(), old.indices.usm_type());
         let indptr = Array::copy_of(place, indptr.into_operand()?)?;
         let indices = Array::copy_of(place, indices.into_operand()?)?;
         self.replace_entries(&Self::from_parts(

@@ -55,7 +55,7 @@ impl SparseParts {
     /// The values, or for a pattern a view that is true at every entry.
     #[doc(hidden)]
     pub fn values_or_true(&self) -> Result<Array> {
-        let place = (self.indices.queue(), self.indices.usm_kind());
+        let place = (self.indices.queue(), self.indices.usm_type());
         let truths = || Array::copy_of(place, &[true])?.broadcast_to(&[self.indices.len()]);
         self.values.clone().map_or_else(truths, Ok)
     }

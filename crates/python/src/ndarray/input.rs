@@ -7,7 +7,7 @@ use numpy::prelude::*;
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use quernel::{Array, DType, HostArray, Invocation, Layout, Operand, Out, Queue, Usm, UsmKind};
+use quernel::{Array, DType, HostArray, Invocation, Layout, Operand, Out, Queue, Usm, UsmType};
 use smallvec::SmallVec;
 
 use super::{descriptors, dtype_of};
@@ -203,7 +203,7 @@ impl<'py> Plain<'py> {
     }
 
     /// Tracks the memory as an array that keeps it alive. Such memory always counts as exposed.
-    pub fn adopt(&self, queue: &Queue, kind: UsmKind) -> PyResult<Array> {
+    pub fn adopt(&self, queue: &Queue, kind: UsmType) -> PyResult<Array> {
         let layout = self.layout()?;
         let (start, len) = self.extent(&layout);
         let read_only = self.fields().flags & NPY_ARRAY_WRITEABLE == 0;

@@ -16,7 +16,7 @@ use super::range_map::RangeMap;
 use crate::failure::Failure;
 use crate::protocol::{BriefGuard, BriefLock};
 use crate::scheduler::Node;
-use crate::{Device, Error, Result, UsmKind, fork};
+use crate::{Device, Error, Result, UsmType, fork};
 
 /// What keeps an allocation's memory alive.
 #[derive(Default)]
@@ -84,7 +84,7 @@ pub struct Allocation {
     /// Null while a lazy allocation has no memory.
     base: AtomicPtr<u8>,
     pub(super) bytes: usize,
-    pub(super) kind: UsmKind,
+    pub(super) kind: UsmType,
     pub(super) read_only: bool,
     /// Read-only and idle for good, so that readers need no tracking.
     pub(super) frozen: bool,
@@ -102,7 +102,7 @@ pub struct Allocation {
 
 impl Allocation {
     #[inline(always)]
-    pub(super) fn new(base: *mut u8, bytes: usize, kind: UsmKind, storage: Storage) -> Self {
+    pub(super) fn new(base: *mut u8, bytes: usize, kind: UsmType, storage: Storage) -> Self {
         Self {
             base: base.into(),
             bytes,
@@ -132,7 +132,7 @@ impl Allocation {
     /// Whether it is an accelerator's device memory, which the host's code may not use.
     #[inline]
     pub(crate) fn is_remote(&self) -> bool {
-        self.mirror.is_some() && self.kind == UsmKind::Device
+        self.mirror.is_some() && self.kind == UsmType::Device
     }
 
     /// Locks the ledger, unless a fork caught the allocation being written.

@@ -11,13 +11,13 @@ pub use super::scratch::Room;
 use super::scratch::element_size;
 use super::{Allocation, Fill, Intent};
 use crate::device::accelerator::Resident;
-use crate::{Device, Error, Result, Scratch, Usm, UsmKind, Write};
+use crate::{Device, Error, Result, Scratch, Usm, UsmType, Write};
 
 /// An allocation whose memory is taken when its first command starts, so that a long queue of
 /// results takes only the memory of those that have been computed and are still held.
 ///
 /// It reads as zeros unless that command [`produce`]s all of it.
-pub fn lazy<T: Pod + Send + Sync>(device: &Device, len: usize, kind: UsmKind) -> Result<Usm<T>> {
+pub fn lazy<T: Pod + Send + Sync>(device: &Device, len: usize, kind: UsmType) -> Result<Usm<T>> {
     let bytes = len.saturating_mul(element_size::<T>());
     match device.accelerator() {
         None => device.runtime()?.memory.check_size(bytes)?,
@@ -28,14 +28,14 @@ pub fn lazy<T: Pod + Send + Sync>(device: &Device, len: usize, kind: UsmKind) ->
 }
 
 /// Starts tracking the first `bytes` bytes of a buffer of the accelerator of `device`.
-pub fn from_resident(device: &Device, resident: Resident, bytes: usize, kind: UsmKind) -> Usm<u8> {
+pub fn from_resident(device: &Device, resident: Resident, bytes: usize, kind: UsmType) -> Usm<u8> {
     Usm::whole(unbacked(device, bytes, kind, Some(resident)))
 }
 
 fn unbacked(
     device: &Device,
     bytes: usize,
-    kind: UsmKind,
+    kind: UsmType,
     resident: Option<Resident>,
 ) -> Allocation {
     let mut allocation = Allocation::new(std::ptr::null_mut(), bytes, kind, Storage::None);
@@ -53,7 +53,7 @@ pub fn produce<T: Pod + Send + Sync>(usm: &Usm<T>) -> Write<T> {
 
 /// Starts tracking scratch memory, without a copy.
 #[inline]
-pub fn from_scratch<T: Pod + Send + Sync>(scratch: Scratch<T>, kind: UsmKind) -> Usm<T> {
+pub fn from_scratch<T: Pod + Send + Sync>(scratch: Scratch<T>, kind: UsmType) -> Usm<T> {
     let (base, bytes) = (scratch.block.start(), size_of_val(&*scratch));
     Usm::whole(Allocation::new(base, bytes, kind, Storage::Block(scratch.block)))
 }

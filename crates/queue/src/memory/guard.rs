@@ -15,7 +15,7 @@ use bytemuck::Pod;
 use super::allocation::Reserved;
 use super::backend;
 use crate::scheduler::{Node, forbid_in_body};
-use crate::{Error, Event, Fault, Result, Usm, UsmKind};
+use crate::{Error, Event, Fault, Result, Usm, UsmType};
 
 /// A reserved range, which is released on drop.
 struct Hold<T> {
@@ -188,7 +188,11 @@ impl<T: Pod + Send + Sync> Usm<T> {
     }
 
     fn reserve_view(&self, writes: bool) -> Result<Reservation<T>> {
-        if self.kind() == UsmKind::Device { Err(Error::DeviceMemory) } else { self.reserve(writes) }
+        if self.usm_type() == UsmType::Device {
+            Err(Error::DeviceMemory)
+        } else {
+            self.reserve(writes)
+        }
     }
 
     pub(super) fn reserve(&self, writes: bool) -> Result<Reservation<T>> {

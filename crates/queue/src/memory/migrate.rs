@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::mirror::{Holder, Mirror};
 use super::{Allocation, Fill, Intent};
 use crate::device::accelerator::{Accelerator, Resident};
-use crate::{Error, Result, Usm, UsmKind};
+use crate::{Error, Result, Usm, UsmType};
 
 /// Where a range lies on an accelerator while a command runs.
 #[derive(Clone)]
@@ -80,9 +80,9 @@ impl Allocation {
     /// The mirror, if contents may rest there: the host's untracked viewers would miss them.
     fn resting_mirror(&self) -> Option<&Mirror> {
         self.mirror.as_deref().filter(|_| match self.kind {
-            UsmKind::Host => false,
-            UsmKind::Shared => self.viewers.load(SeqCst) == 0,
-            UsmKind::Device => true,
+            UsmType::Host => false,
+            UsmType::Shared => self.viewers.load(SeqCst) == 0,
+            UsmType::Device => true,
         })
     }
 }
@@ -131,7 +131,7 @@ impl Usm<u8> {
             }
         }
         // Device memory has no host views, so its host copy served only to bring it here.
-        if self.kind() == UsmKind::Device
+        if self.usm_type() == UsmType::Device
             && self.len() == allocation.bytes
             && allocation.has_memory()
         {

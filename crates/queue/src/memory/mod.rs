@@ -25,4 +25,4 @@ pub use migrate::Placed;
 pub use pool::MemoryStats;
 pub(crate) use pool::{Fill, Pool};
 pub use scratch::Scratch;
-pub use usm::{Usm, UsmKind};
+pub use usm::{Usm, UsmType};

@@ -22,7 +22,7 @@ const EAGER_UPLOAD_BYTES: usize = 256 << 10;
 
 /// Who may look at an allocation, as in SYCL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum UsmKind {
+pub enum UsmType {
     /// The host's memory, which commands can reach.
     Host,
     /// Memory for both the host and commands.
@@ -32,7 +32,7 @@ pub enum UsmKind {
     Device,
 }
 
-impl fmt::Display for UsmKind {
+impl fmt::Display for UsmType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Host => "host",
@@ -42,7 +42,7 @@ impl fmt::Display for UsmKind {
     }
 }
 
-impl FromStr for UsmKind {
+impl FromStr for UsmType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
@@ -73,7 +73,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     }
 
     /// `len` zeroed elements, aligned to 64 bytes.
-    pub fn zeroed(device: &Device, len: usize, kind: UsmKind) -> Result<Self> {
+    pub fn zeroed(device: &Device, len: usize, kind: UsmType) -> Result<Self> {
         match device.accelerator() {
             Some(_) => backend::lazy(device, len, kind),
             None => Self::allocate(device, len, kind, Fill::Zeros),
@@ -81,7 +81,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     }
 
     /// A copy of `values`, aligned to 64 bytes.
-    pub fn from_slice(device: &Device, values: &[T], kind: UsmKind) -> Result<Self> {
+    pub fn from_slice(device: &Device, values: &[T], kind: UsmType) -> Result<Self> {
         if let Some(accelerator) = device.accelerator() {
             // The caller never waits behind a kernel: the values then move with their first command.
             let eager = size_of_val(values) >= EAGER_UPLOAD_BYTES && accelerator.is_idle();
@@ -95,7 +95,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     }
 
     #[inline]
-    fn allocate(device: &Device, len: usize, kind: UsmKind, fill: Fill) -> Result<Self> {
+    fn allocate(device: &Device, len: usize, kind: UsmType, fill: Fill) -> Result<Self> {
         let usm = backend::from_scratch(Scratch::new(&device.runtime()?.memory, len, fill)?, kind);
         // A page goes to the NUMA node of the thread that first touches it.
         if device.is_pinned() && !crate::scheduler::in_body() {
@@ -107,7 +107,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     /// Adopts a vector as shared memory, without copying it.
     pub fn from_vec(mut values: Vec<T>) -> Self {
         let (base, bytes) = (values.as_mut_ptr().cast(), size_of_val(&*values));
-        Self::whole(Allocation::new(base, bytes, UsmKind::Shared, Storage::Owner(Box::new(values))))
+        Self::whole(Allocation::new(base, bytes, UsmType::Shared, Storage::Owner(Box::new(values))))
     }
 
     /// Tracks memory that a scope has borrowed.
@@ -118,7 +118,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     /// be valid and unwritten by others; unless `read_only`, also writable and unread by others.
     pub(crate) unsafe fn borrowed(values: *mut [T], read_only: bool) -> Self {
         let bytes = values.len() * size_of::<T>();
-        let mut allocation = Allocation::new(values.cast(), bytes, UsmKind::Host, Storage::None);
+        let mut allocation = Allocation::new(values.cast(), bytes, UsmType::Host, Storage::None);
         (allocation.read_only, allocation.borrowed) = (read_only, true);
         Self::whole(allocation)
     }
@@ -137,7 +137,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
 
     /// The allocation's kind.
     #[inline]
-    pub fn kind(&self) -> UsmKind {
+    pub fn usm_type(&self) -> UsmType {
         self.allocation.kind
     }
 
@@ -261,7 +261,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     pub fn freeze(mut self) -> Result<Self> {
         // Commands on an empty range are not tracked, so there would be no waiting for their handles.
         if self.is_empty() {
-            self = Self::whole(Allocation::new(ptr::null_mut(), 0, self.kind(), Storage::None));
+            self = Self::whole(Allocation::new(ptr::null_mut(), 0, self.usm_type(), Storage::None));
         }
         if !self.is_frozen() {
             drop(self.reserve(false)?.wait()?);
@@ -278,7 +278,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     #[inline]
     pub fn as_frozen(&self) -> Option<&[T]> {
         // SAFETY: a frozen allocation has memory, and nothing writes to it again.
-        (self.is_frozen() && self.kind() != UsmKind::Device).then(|| unsafe { &*self.raw() })
+        (self.is_frozen() && self.usm_type() != UsmType::Device).then(|| unsafe { &*self.raw() })
     }
 
     /// Gives back the vector that was adopted, if this is the only handle, covers all of it, and
@@ -327,7 +327,7 @@ impl Usm<u8> {
         start: *mut u8,
         bytes: usize,
         read_only: bool,
-        kind: UsmKind,
+        kind: UsmType,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Self {
         let mut allocation = Allocation::new(start, bytes, kind, Storage::Owner(owner));

@@ -24,7 +24,7 @@ use crate::memory::{Claims, Tracked};
 use crate::protocol::BriefLock;
 use crate::scheduler::{self, Kind, Node, forbid_in_body};
 use crate::trace::{Record, Tracer};
-use crate::{Cx, Device, Error, Event, Fault, Result, Usm, UsmKind};
+use crate::{Cx, Device, Error, Event, Fault, Result, Usm, UsmType};
 
 /// Takes commands for a device. Clones are handles to the same queue, and any thread may use one.
 ///
@@ -145,12 +145,12 @@ impl Queue {
 
     /// `len` zeroed elements of shared memory.
     pub fn zeros<T: Pod + Send + Sync>(&self, len: usize) -> Result<Usm<T>> {
-        Usm::zeroed(self.device(), len, UsmKind::Shared)
+        Usm::zeroed(self.device(), len, UsmType::Shared)
     }
 
     /// A copy of `values` in shared memory.
     pub fn upload<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Usm<T>> {
-        Usm::from_slice(self.device(), values, UsmKind::Shared)
+        Usm::from_slice(self.device(), values, UsmType::Shared)
     }
 
     /// Starts the record of a command, if the queue keeps any.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quernel_queue::wide::f32x8;
-use quernel_queue::{Device, Error, Queue, Usm, UsmKind, backend};
+use quernel_queue::{Device, Error, Queue, Usm, UsmType, backend};
 
 use crate::support::*;
 
@@ -29,7 +29,7 @@ fn copies_fills_and_prefetches_cover_every_byte() {
     on_each_size(|queue| {
         for len in SIZES {
             let (x, y) =
-                (queue.zeros::<[u8; 3]>(len)?, Usm::zeroed(queue.device(), len, UsmKind::Device)?);
+                (queue.zeros::<[u8; 3]>(len)?, Usm::zeroed(queue.device(), len, UsmType::Device)?);
             queue.fill(&x, [1, 2, 3])?;
             queue.memset(&x.slice(len - 1..)?, 9)?;
             queue.prefetch(&x.slice(1..)?)?;
@@ -121,7 +121,7 @@ fn foreign_memory_keeps_its_owner_until_the_last_command() {
         let start = owner.as_ptr().cast_mut();
         // SAFETY: the owner keeps the bytes alive, and nothing writes them.
         let x =
-            unsafe { Usm::from_foreign(start, 4, true, UsmKind::Host, Box::new(owner.clone())) };
+            unsafe { Usm::from_foreign(start, 4, true, UsmType::Host, Box::new(owner.clone())) };
         assert_fails!(queue.fill(&x, 0), Error::ReadOnly);
         assert!(backend::is_exposed(&x) && !backend::is_exposed(&out));
         queue.after([&gate.event]).copy(&x, &out)?;
@@ -140,7 +140,7 @@ fn no_road_shows_another_requests_bytes() {
         for len in SIZES {
             let after_a_secret = || {
                 backend::recycled::<u8>(queue.device(), len)?.fill(0x5e);
-                backend::lazy::<u8>(queue.device(), len, UsmKind::Shared)
+                backend::lazy::<u8>(queue.device(), len, UsmType::Shared)
             };
             drop(after_a_secret()?);
             assert!(is_zero(&queue.zeros(len)?.host_read()?));
@@ -171,7 +171,7 @@ fn results_that_nobody_holds_take_memory_only_while_they_run() {
     on_each_size(|queue| {
         let gate = Gate::new(queue);
         for _ in 0..10_000 {
-            let result = backend::lazy::<u8>(queue.device(), BYTES, UsmKind::Shared)?;
+            let result = backend::lazy::<u8>(queue.device(), BYTES, UsmType::Shared)?;
             queue.after([&gate.event]).builtin(backend::produce(&result), |_, _| Ok(()))?;
         }
         assert_eq!(queue.device().memory_stats().peak, 0);
@@ -217,7 +217,7 @@ fn impossible_sizes_are_errors() {
     for device in [Device::global().unwrap(), &uncapped] {
         for len in [1 << 55, usize::MAX / 8, usize::MAX] {
             assert_fails!(
-                Usm::<f64>::zeroed(device, len, UsmKind::Host),
+                Usm::<f64>::zeroed(device, len, UsmType::Host),
                 Error::OutOfMemory { .. }
             );
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Body, Declared, Request, Road};
 use crate::call::arrays::{Made, no_out};
 use crate::call::{Input, Inputs, Operand, Output};
-use crate::{Array, Command, Cx, DType, Event, Fault, HostArray, Queue, Result, UsmKind};
+use crate::{Array, Command, Cx, DType, Event, Fault, HostArray, Queue, Result, UsmType};
 use quernel_queue::access::{Read, Write};
 
 /// The memory that a command names, and what it holds.
@@ -106,12 +106,12 @@ impl Request<'_> {
 /// Where a queued command puts one result.
 pub(super) enum Place {
     Tracked(DType, Layout),
-    Later { dtype: DType, slot: Arc<OnceLock<Array>>, queue: Queue, kind: UsmKind },
+    Later { dtype: DType, slot: Arc<OnceLock<Array>>, queue: Queue, kind: UsmType },
 }
 
 impl Place {
     /// Hands over a result whose shape has been found.
-    pub fn deliver(&self, make: impl FnOnce(&Queue, UsmKind) -> Result<Array>) -> Result<()> {
+    pub fn deliver(&self, make: impl FnOnce(&Queue, UsmType) -> Result<Array>) -> Result<()> {
         let Self::Later { slot, queue, kind, .. } = self else { return Ok(()) };
         slot.set(make(queue, *kind)?).map_err(|_| {
             Fault::Unsupported
