@@ -163,7 +163,8 @@ impl Bound {
         // SAFETY: the caller's promise.
         let repeated = unsafe {
             match (place(signature.inputs), place(signature.params)) {
-                (Some(at), _) => {
+                // Some names, such as `bins` and `q`, take an array or a number.
+                (Some(at), param) if param.is_none() || arg.kind == ARRAY => {
                     self.inputs[at].replace(arg.array(signature.inputs[at])?).is_some()
                 }
                 (_, Some(at)) => {
