@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from quernel._array import Array
-from quernel._binding import Depends, OnQueue, Operand, Result, kernel
+from quernel._binding import Depends, OnQueue, Operand, Result, kernel, shortcut
 from quernel._native import call
 
 __all__ = ["Covariance", "corrcoef", "cov"]
@@ -18,6 +18,7 @@ class WeightsShapeError(ValueError, RuntimeError):
     """Weights that are not one an observation. NumPy's `cov` raises `RuntimeError` for them."""
 
 
+@shortcut("fweights", "aweights")
 def cov(
     m: Operand,
     y: Operand | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from quernel._array import Array
-from quernel._binding import Depends, OnQueue, Operand, Result
+from quernel._binding import Depends, OnQueue, Operand, Result, shortcut
 from quernel._native import call
 
 __all__ = ["kde", "kde_bandwidth", "kde_scores"]
@@ -33,6 +33,7 @@ def walls(bounds: Any) -> Any:
     ]
 
 
+@shortcut()
 def kde(
     x: Operand | None,
     data: Operand,
