@@ -99,7 +99,8 @@ impl<'a, W: Float> Sums<'a, W> {
         let span = self.span(true, count);
         let blocks = Blocks::cheapest(count, span);
         let cost = blocks.cost(count, span) * self.taps.len.div_ceil(span) as f64;
-        if handicap * cost < direct { Way::Transform(blocks) } else { Way::Direct }
+        // Checking its results makes a transform dearer.
+        if 1.4 * handicap * cost < direct { Way::Transform(blocks) } else { Way::Direct }
     }
 
     /// How many taps one way takes at a time.
