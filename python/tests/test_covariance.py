@@ -70,3 +70,14 @@ def test_pickled_accumulators_merge(data):
     np.testing.assert_allclose(whole.cov(), np.cov(data, aweights=TRUST), atol=1e-13, strict=True)
     np.testing.assert_allclose(whole.mean(), np.average(data, 1, TRUST), rtol=1e-14, strict=True)
     assert whole.count() == pytest.approx(TRUST.sum())
+
+
+@pytest.mark.parametrize("first", [0, 2**50, 2**52 - 1])
+def test_large_integers_keep_their_digits_when_the_first_is_an_outlier(first):
+    n = 4_000_000
+    y = np.arange(n) % 2
+    x = 2**53 + 1 + 2 * y
+    x[0] = first
+    exact = (n + 2**53 + 1 - first) / (2 * (n - 1))
+    found = quernel.cov(x, y)
+    assert abs(found[0, 1] - exact) < 1e-13 * np.sqrt(found[0, 0] * found[1, 1])

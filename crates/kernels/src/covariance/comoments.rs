@@ -43,8 +43,35 @@ pub struct Comoments {
 impl Comoments {
     /// Reads the variables once, or again if that was not accurate.
     pub fn new(cx: &Cx<'_>, variables: &mut Variables<'_>, weights: &Weights<'_>) -> Result<Self> {
-        let (len, complex) = (variables.len, variables.complex);
         let weighing = Weighing::new(cx, *weights, variables.observations)?;
+        if !weighing.mass.total.is_zero() {
+            variables.anchor_at(weighing.heaviest);
+        }
+        let found = Self::read(cx, variables, &weighing);
+        // Integers far from their origin, beside their spread, have been rounded too coarsely.
+        let centre = |found: &Self, variables: &Variables<'_>, i: usize| {
+            let (mean, unit) = (found.mean(i), found.unit(i));
+            let offset = (mean + -variables.origin(i)).to_f64() / unit;
+            if offset * offset > 64.0 * found.variance(i) {
+                mean.to_f64() as i128
+            } else {
+                variables.whole_origin(i)
+            }
+        };
+        match &found {
+            Ok(first)
+                if !first.is_weightless()
+                    && variables.move_origins(|variables, i| centre(first, variables, i)) =>
+            {
+                drop(found);
+                Self::read(cx, variables, &weighing)
+            }
+            _ => found,
+        }
+    }
+
+    fn read(cx: &Cx<'_>, variables: &Variables<'_>, weighing: &Weighing) -> Result<Self> {
+        let (len, complex) = (variables.len, variables.complex);
         let (mass, share, mut origins) = (weighing.mass, 1.0 / weighing.total, None);
         let mut centres = cx.recycled::<Centres>(len.div_ceil(LINE))?;
         centres.fill(Centres::PLAIN);
@@ -52,7 +79,7 @@ impl Comoments {
             let products = Products::Stored(Triangle::from_fn(cx, len, &|_, _| 0.0)?);
             return Ok(Self { len, complex, mass, origins, centres, products, share: 1.0 });
         }
-        if variables.anchor_at(weighing.heaviest) {
+        if variables.has_origins() {
             let origins = origins.insert(cx.recycled(len)?).iter_mut();
             origins.enumerate().for_each(|(i, origin)| *origin = variables.origin(i));
         }

@@ -11,8 +11,8 @@ use crate::reduce::Extended;
 use crate::simd::{Level, dispatch};
 use crate::{Source, View};
 
-/// Measured from an integer under this, no other loses more to `f64` than its difference would.
-const NEAR: u64 = 1 << 52;
+/// Integers whose mean is this near their origin lose to `f64` only a rounding of their deviations.
+const NEAR: u64 = 1 << 51;
 
 /// A 2-D input whose rows are variables and whose columns are observations.
 #[derive(Clone, Copy)]
@@ -70,8 +70,10 @@ pub struct Variables<'a> {
     pub(super) len: usize,
     pub(super) observations: usize,
     pub(super) complex: bool,
-    /// The observation that shifts and 64-bit integers are measured from.
+    /// The observation that shifts are measured from.
     pub(super) anchor: usize,
+    /// What each variable of 64-bit integers is measured from. If there are none, that is zero.
+    origins: Vec<i128>,
 }
 
 impl<'a> Variables<'a> {
@@ -80,8 +82,15 @@ impl<'a> Variables<'a> {
     pub fn new(first: Samples<'a>, second: Option<Samples<'a>>) -> Self {
         let (part, complex) = first.part();
         let [len, observations] = part.matrix.shape;
-        let mut variables =
-            Self { first: part, others: Vec::new(), len, observations, complex, anchor: 0 };
+        let mut variables = Self {
+            first: part,
+            others: Vec::new(),
+            len,
+            observations,
+            complex,
+            anchor: 0,
+            origins: Vec::new(),
+        };
         if complex || second.is_some() {
             variables.add_parts(second);
         }
@@ -106,18 +115,43 @@ impl<'a> Variables<'a> {
         self.len = self.parts().map(|part| part.matrix.shape[0]).sum();
     }
 
-    /// Sets the anchor. Says whether any integers are so large that they must be measured from it.
+    /// Sets the anchor, and measures integers from it if they are large there.
     #[inline]
-    pub(super) fn anchor_at(&mut self, anchor: usize) -> bool {
+    pub(super) fn anchor_at(&mut self, anchor: usize) {
         self.anchor = anchor;
-        for Part { matrix, integers } in once(&mut self.first).chain(&mut self.others) {
-            integers.take_if(|&mut (bits, flip)| {
-                let is_near =
-                    |row| (bits[matrix.position(row, anchor)] ^ flip).abs_diff(flip) < NEAR;
-                (0..matrix.shape[0]).all(is_near)
-            });
+        self.move_origins(|variables, i| {
+            let (Part { matrix, integers }, row) = variables.find(i);
+            integers.map_or(0, |(bits, flip)| {
+                i128::from(bits[matrix.position(row, anchor)] ^ flip) - i128::from(flip)
+            })
+        });
+    }
+
+    /// Measures each variable of 64-bit integers from its `centre`, if that is far from its origin.
+    /// Says whether one was.
+    #[inline]
+    pub(super) fn move_origins(&mut self, centre: impl Fn(&Self, usize) -> i128) -> bool {
+        let mut moved = false;
+        for i in 0..if self.parts().any(|part| part.integers.is_some()) { self.len } else { 0 } {
+            let Some((_, flip)) = self.find(i).0.integers else { continue };
+            let centre = centre(self, i).clamp(-i128::from(flip), i128::from(u64::MAX - flip));
+            if centre.abs_diff(self.whole_origin(i)) >= NEAR.into() {
+                self.origins.resize(self.len, 0);
+                (self.origins[i], moved) = (centre, true);
+            }
         }
-        self.parts().any(|part| part.integers.is_some())
+        moved
+    }
+
+    /// Whether any variable is measured from an origin.
+    #[inline]
+    pub(super) fn has_origins(&self) -> bool {
+        !self.origins.is_empty()
+    }
+
+    /// What is subtracted from a variable as it is read.
+    pub(super) fn whole_origin(&self, variable: usize) -> i128 {
+        self.origins.get(variable).copied().unwrap_or(0)
     }
 
     #[inline]
@@ -142,28 +176,22 @@ impl<'a> Variables<'a> {
         self.find(variable).0.matrix.source.native().is_none()
     }
 
-    /// What is subtracted from a variable as it is read.
+    /// [`whole_origin`](Self::whole_origin), as a float with no rounding.
     pub(super) fn origin(&self, variable: usize) -> Extended {
-        let (part, row) = self.find(variable);
-        let Some((bits, flip)) = part.integers else { return Extended::default() };
-        let value =
-            i128::from(bits[part.matrix.position(row, self.anchor)] ^ flip) - i128::from(flip);
+        let value = self.whole_origin(variable);
         Extended::sum_of(value as f64, (value - value as f64 as i128) as f64)
     }
 
     /// Whether each observation's values lie together.
     #[inline]
     pub(super) fn is_columnar(&self) -> bool {
-        self.others.is_empty() && self.first.integers.is_none() && self.first.matrix.is_columnar
+        self.others.is_empty() && !self.has_origins() && self.first.matrix.is_columnar
     }
 
     /// How much staging [`grid`](Self::grid) needs for a block of consecutive observations of this size.
     #[inline]
     pub(super) fn staging(&self, size: usize) -> usize {
-        if self.others.is_empty()
-            && self.first.integers.is_none()
-            && self.first.matrix.is_in_place()
-        {
+        if self.others.is_empty() && !self.has_origins() && self.first.matrix.is_in_place() {
             0
         } else {
             size
@@ -180,7 +208,9 @@ impl<'a> Variables<'a> {
         staging: &'b mut [f64],
     ) -> Grid<'b, f64> {
         let (part, top) = self.find(rows.start);
-        if top + rows.len() <= part.matrix.shape[0] && part.integers.is_none() {
+        if top + rows.len() <= part.matrix.shape[0]
+            && (part.integers.is_none() || !self.has_origins())
+        {
             return part.block(top..top + rows.len(), columns).grid(level, staging);
         }
         let shape = [rows.len(), columns.len];
@@ -201,12 +231,14 @@ impl<'a> Variables<'a> {
             let count = rows.len().min(part.matrix.shape[0] - top);
             let (block, lines) =
                 (part.block(top..top + count, columns), out.split_at_mut(count * columns.len));
-            if let Some((data, flip)) = part.integers {
+            if let Some((data, flip)) = part.integers.filter(|_| self.has_origins()) {
                 let bits = Source::<u64>::new(View { data, layout: block.source.layout() });
                 Matrix::at(bits, block.start, block.shape, block.strides)
                     .read(level, cast_slice_mut(lines.0));
-                for (row, line) in (top..).zip(lines.0.chunks_exact_mut(columns.len)) {
-                    let origin = data[part.matrix.position(row, self.anchor)] ^ flip;
+                for (origin, line) in
+                    self.origins[rows.start..].iter().zip(lines.0.chunks_exact_mut(columns.len))
+                {
+                    let origin = (origin + i128::from(flip)) as u64;
                     dispatch!(level, _ => measure_from(origin, flip, line));
                 }
             } else {
