@@ -187,3 +187,11 @@ def test_bad_arguments_are_named():
 def test_the_divergence_of_opposite_signs_is_nan_even_beside_infinity():
     for x, y in [(-1.0, np.inf), (1.0, -np.inf)]:
         assert np.isnan(quernel.cdist([[x, 0]], [[y, 0]], "kldivergence")).all()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_opposite_rows_are_at_most_two_apart(metric, dtype):
+    for rows, width in (1, 3), (4, 7), (200, 15), (5, 40), (200, 40):
+        x = np.random.default_rng(width).normal(size=(rows, width)).astype(dtype)
+        assert 2 - 1e-5 < quernel.cdist(x, -x, metric).max() <= 2

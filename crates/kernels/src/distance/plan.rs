@@ -153,8 +153,14 @@ impl<T: Float> Plan<T> {
                 let root = metric != M::SqEuclidean && !squared;
                 let (scale, floor) = (1.0, if root { floor.sqrt() } else { floor });
                 match weights {
-                    None => (1, kernel(Squares::<false> { scale, root, floor }, None)),
-                    some => (2, kernel(Squares::<true> { scale, root, floor }, some)),
+                    None => (
+                        1,
+                        kernel(Squares::<false> { scale, most: f64::INFINITY, root, floor }, None),
+                    ),
+                    some => (
+                        2,
+                        kernel(Squares::<true> { scale, most: f64::INFINITY, root, floor }, some),
+                    ),
                 }
             }
             M::Cityblock => (2, kernel(Absolute { floor }, weights)),
@@ -180,7 +186,10 @@ impl<T: Float> Plan<T> {
                 let absolute = 2048.0 * epsilon * epsilon + 1e6 * f64::EPSILON * f64::EPSILON;
                 slack = Some(Slack { relative, root: 16.0 * epsilon, absolute });
                 // Half the squared chord is the same distance, and keeps its digits near zero.
-                let chords = kernel(Squares::<false> { scale: 0.5, root: false, floor: 0.0 }, None);
+                let chords = kernel(
+                    Squares::<false> { scale: 0.5, most: 2.0, root: false, floor: 0.0 },
+                    None,
+                );
                 doubt = Doubt::Retry(chords.clone());
                 let products = Products { cosine: true, floor: least_cosine::<T>() };
                 (1, if by_products { kernel(products, None) } else { chords })
@@ -188,7 +197,10 @@ impl<T: Float> Plan<T> {
             M::Hellinger | M::JensenShannon => {
                 prepare = Some(Box::new(Widened::Normalised(formula.clone())));
                 slack = Some(Slack { relative, root: 0.0, absolute: 32.0 * epsilon });
-                let chords = kernel(Squares::<false> { scale: 0.5, root: true, floor: 0.0 }, None);
+                let chords = kernel(
+                    Squares::<false> { scale: 0.5, most: f64::INFINITY, root: true, floor: 0.0 },
+                    None,
+                );
                 doubt = Doubt::Retry(chords.clone());
                 if metric == M::Hellinger { (1, chords) } else { (32, kernel(JensenShannon, None)) }
             }

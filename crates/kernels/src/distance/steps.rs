@@ -59,9 +59,10 @@ pub(super) fn unless_unsure<S: Simd, V: Floats<S>>(sure: V::Mask, value: V) -> V
     sure.select(value, value.constant(f64::NAN))
 }
 
-/// `scale Σ (x - y)²`, or with `root` its square root.
+/// `scale Σ (x - y)²`, up to `most`, or with `root` its square root.
 pub(super) struct Squares<const WEIGHTED: bool> {
     pub(super) scale: f64,
+    pub(super) most: f64,
     pub(super) root: bool,
     pub(super) floor: f64,
 }
@@ -70,7 +71,7 @@ impl<const WEIGHTED: bool> Squares<WEIGHTED> {
     #[inline(always)]
     fn value<S: Simd, V: Floats<S>>(&self, sum: V) -> V {
         let scaled = sum * sum.constant(self.scale);
-        if self.root { scaled.sqrt() } else { scaled }
+        if self.root { scaled.sqrt() } else { scaled.at_most(sum.constant(self.most)) }
     }
 }
 

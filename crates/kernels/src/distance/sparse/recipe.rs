@@ -105,7 +105,7 @@ impl Recipe {
         }
         let (floor, mut roundings) = (range.floor(), ROUNDINGS);
         let mut allowance = tolerance / (f64::EPSILON / 2.0);
-        let squares = |root| Squares::<true> { scale: 1.0, root, floor };
+        let squares = |root| Squares::<true> { scale: 1.0, most: f64::INFINITY, root, floor };
         let (kind, folds, finish): Parts = match metric {
             M::Euclidean | M::SEuclidean | M::SqEuclidean => {
                 let step = squares(metric != M::SqEuclidean);
