@@ -215,3 +215,12 @@ def test_column_major_inputs_give_column_major_results(shape, hold):
     ]:
         got, expected = np.asarray(compute(quernel, hold(by_columns))), compute(np, by_columns)
         assert (got.tolist(), got.strides) == (expected.tolist(), expected.strides)
+
+
+def test_a_view_with_long_rows_is_changed_in_place():
+    expected = np.arange(2_000.0).reshape(10, 200)
+    table = quernel.asarray(expected.copy())
+    for module, view in (np, expected[:, :100]), (quernel, table[:, :100]):
+        view **= 2
+        module.negative(view, out=view)
+    assert np.array_equal(table.asnumpy(), expected)

@@ -250,7 +250,7 @@ impl Map<'_> {
                 }
                 let out =
                     &mut window.bytes[(start - window.start) * self.size..][..columns * self.size];
-                match (self.body, self.inputs[0].convert) {
+                match (self.body, self.inputs.first().and_then(|input| input.convert)) {
                     (Some(body), _) => (body.compute)(Tile { level, inputs, out })?,
                     (None, Some(convert)) => convert(level, inputs[0], out),
                     (None, None) => out.copy_from_slice(inputs[0]),
