@@ -24,6 +24,8 @@ def reference(x: Any, y: Any, metric: str = "euclidean", **params: Any) -> Expec
     at = sample(x.shape[0] * y.shape[0], 256)
     pairs = zip(*np.divmod(at, y.shape[0]), strict=True)
     values = np.array([cdist(row(x, i), row(y, j), metric, **params).item() for i, j in pairs])
+    if metric == "jensenshannon":  # For equal rows SciPy may take the root of a negative rounding.
+        values = np.nan_to_num(values)
     scale = 1 if metric in ABSOLUTE_ERROR else values
     return Expected(values, tolerance(x.dtype, 1e-5, 1e-12) * scale, at)
 
