@@ -100,7 +100,7 @@ impl<'a, W: Float> Sums<'a, W> {
         let blocks = Blocks::cheapest(count, span);
         let cost = blocks.cost(count, span) * self.taps.len.div_ceil(span) as f64;
         // Checking its results makes a transform dearer.
-        if 1.4 * handicap * cost < direct { Way::Transform(blocks) } else { Way::Direct }
+        if 1.15 * handicap * cost < direct { Way::Transform(blocks) } else { Way::Direct }
     }
 
     /// How many taps one way takes at a time.

@@ -172,18 +172,21 @@ impl<'a> Whole<'a> {
         }
     }
 
-    /// Whether one result's values, which are floats of 4 or 8 bytes, hold a NaN.
-    pub fn has_nan(self, result: usize, size: usize) -> bool {
-        let is_nan = |bytes: &[u8]| match size {
-            4 => bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).is_nan(),
-            _ => bytemuck::pod_read_unaligned::<f64>(&bytes[..8]).is_nan(),
+    /// Whether one result's values, which are floats of 4 or 8 bytes, hold a `nan`, or else a number.
+    #[inline]
+    pub fn has(self, result: usize, size: usize, nan: bool) -> bool {
+        let is_sought = |bytes: &[u8]| {
+            nan == match size {
+                4 => bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).is_nan(),
+                _ => bytemuck::pod_read_unaligned::<f64>(&bytes[..8]).is_nan(),
+            }
         };
         match self {
             Self::Columns(tile) => {
                 let at = tile.values.place(result, size);
-                tile.values.rows.iter().any(|row| is_nan(&tile.values.bytes[row + at..]))
+                tile.values.rows.iter().any(|row| is_sought(&tile.values.bytes[row + at..]))
             }
-            Self::Runs(runs) => runs.get(result).values.chunks_exact(size).any(is_nan),
+            Self::Runs(runs) => runs.get(result).values.chunks_exact(size).any(is_sought),
         }
     }
 

@@ -51,9 +51,10 @@ impl<T: Lane> Extremum<T> {
     /// Fills `keys` with the best of each result.
     fn of_each(&self, level: Level, whole: Whole<'_>, keys: &mut [T]) {
         if greatest_keys(level, whole, self, keys) {
-            let mut room = Vec::new();
             for (result, key) in keys.iter_mut().enumerate().filter(|(_, key)| **key == T::LOWEST) {
-                *key = self.of_run(level, whole.run(result, size_of::<T>(), &mut room));
+                if !whole.has(result, size_of::<T>(), false) {
+                    *key = T::with_bits(NAN_BITS);
+                }
             }
         }
     }

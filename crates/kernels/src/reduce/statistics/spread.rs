@@ -85,7 +85,7 @@ impl Samples {
 
     /// One result whose fast moments were in doubt.
     fn redo(&self, level: Level, whole: Whole<'_>, result: usize, room: &mut Vec<u64>) -> Moments {
-        if self.is_float && self.counting == Counting::Every && whole.has_nan(result, self.size) {
+        if self.is_float && self.counting == Counting::Every && whole.has(result, self.size, true) {
             let (weight, nan) = ((whole.depth(self.size) as f64).into(), f64::NAN.into());
             return Moments { weight, mean: nan, squares: nan };
         }

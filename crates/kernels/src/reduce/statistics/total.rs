@@ -44,7 +44,7 @@ impl Terms {
 
     /// One result whose fast sum was not finite.
     fn redo(&self, whole: Whole<'_>, result: usize, room: &mut Vec<u64>) -> Sum {
-        if self.counting == Counting::Every && whole.has_nan(result, self.size) {
+        if self.counting == Counting::Every && whole.has(result, self.size, true) {
             return Sum::new(f64::NAN, whole.depth(self.size) as f64);
         }
         careful(self.counting, self.size, whole.run(result, self.size, room))
