@@ -87,6 +87,18 @@ fn narrow_tables_of_every_width_are_right() {
 }
 
 #[test]
+fn long_rows_with_gaps_are_right() {
+    let random = &mut Random::new(4);
+    for (function, dtype) in [("sum", DType::I32), ("var", DType::F32), ("argmax", DType::F64)] {
+        for (step, width) in [(2, 257), (-3, 600)] {
+            let layout = Layout::from_strides(&[2, 150, width], &[400_000, 2_000, step]).unwrap();
+            let values = Sample::hostile(random, dtype, layout);
+            Case::plain(function, values, &[false, true, false]).check(device_per_level());
+        }
+    }
+}
+
+#[test]
 fn every_tail_length_is_right() {
     let random = &mut Random::new(2);
     for function in ["sum", "nanvar", "min", "argmax"] {

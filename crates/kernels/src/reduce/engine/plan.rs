@@ -22,6 +22,8 @@ const BARE_RUN: [usize; 2] = [512, 16 << 10];
 const TALL: usize = 512;
 /// The bytes of a staged tile that stays in the first-level cache, and in the second-level.
 const STAGED: [usize; 2] = [32 << 10, 256 << 10];
+/// Results up to this many elements apart are read much as if they lay end to end.
+const NEAR: isize = 4;
 /// The most bytes of a staged run.
 const STAGED_RUN: usize = 16 << 10;
 
@@ -150,6 +152,12 @@ impl Plan {
         } else if dense_results && line >= VECTOR / size && line * values >= 256 {
             let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 4 } else { WIDE };
             (even_share(line, widest / size, VECTOR / size), true, !costs.staged)
+        } else if results_closer
+            && (2..=NEAR).contains(&kept.line_stride(0).abs())
+            && line * size >= WIDE / 2
+        {
+            // Memory is fetched far faster in long stretches of a row.
+            (even_share(line, WIDE / size, VECTOR / size), true, false)
         } else {
             let whole_lines = dense_results && line * size <= FOLDED;
             let least = if results_closer && !whole_lines { FOLDED } else { VECTOR };
