@@ -272,3 +272,14 @@ fn bad_arguments_are_named() {
     );
     assert!(KernelDensity::of(&[0.0, f64::NAN], 1.0).fit().is_err());
 }
+
+#[test]
+fn rtol_bounds_the_relative_error_far_into_the_tails_of_a_wide_kernel() {
+    for (width, step) in [8, 32, 64].into_iter().flat_map(|w| (1..=60).map(move |step| (w, step))) {
+        let (gap, h) = (0.4 * (2.5 * step as f32 / width as f32).sqrt(), 0.4_f64);
+        let (x, data) = (vec![gap; width], vec![0.0_f32; width]);
+        let [x, data] = [&x, &data].map(|row| HostArray::new(row, &[1, width]));
+        let axis = (-0.5 * (f64::from(gap) / h).powi(2)).exp() / (h * std::f64::consts::TAU.sqrt());
+        close(values(kde(x, data, h).rtol(2e-5))[0] / axis.powi(width as i32), 1.0, 2e-5);
+    }
+}

@@ -1,5 +1,7 @@
 //! How the error that a result may have is shared out.
 
+use std::ops::Range;
+
 use super::rounding::Rounding;
 
 /// Larger tolerances would gain nothing.
@@ -37,12 +39,15 @@ impl Budget {
         if self.grows { deepest.min(level.max(0.0) + 1.0) } else { deepest }
     }
 
-    /// The magnitude of the log densities under which `rounding` is too much, if there is one. The
-    /// log density is 0 at the depth `level`, and the tolerance grows.
+    /// The log densities for which `rounding` is too much, if any. They are 0 at the depth `level`.
     #[inline]
-    pub fn doubt(&self, rounding: &Rounding, level: f64) -> Option<f64> {
-        let nats = rounding.at(0.0, level) / (self.rounding - rounding.per_nat());
-        (nats > 1.0).then_some(nats)
+    pub fn doubt(&self, rounding: &Rounding, level: f64) -> Option<Range<f64>> {
+        let at_level = rounding.at(0.0, level);
+        if !self.grows {
+            return Some(f64::NEG_INFINITY..(at_level - self.rounding) / rounding.per_nat());
+        }
+        let nats = at_level / (self.rounding - rounding.per_nat());
+        (nats > 1.0).then_some(-nats..nats)
     }
 
     /// How far, in bandwidths, a query may be moved unnoticed.

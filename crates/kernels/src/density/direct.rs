@@ -73,7 +73,7 @@ impl<T: Float> Direct<T> {
 
     /// For rows of `width` and a bandwidth of `size`, unless either is extreme.
     #[inline]
-    pub fn new(level: Level, size: f64, width: usize, log: bool) -> Option<Self> {
+    pub fn new(level: Level, size: f64, width: usize, rtol: f64, log: bool) -> Option<Self> {
         if width > CHAIN || !Rung::suits(size, Self::SINGLE) {
             return None;
         }
@@ -93,8 +93,10 @@ impl<T: Float> Direct<T> {
         let rounding = Rounding::unmapped(rung, Kernel::Gaussian, width);
         // The exponent alone bounds the logarithm.
         let depth = f64::from(1023 - (volume.to_bits() >> 52) as i32) * LN_2;
-        let doubt = Budget::new(0.0, Self::SINGLE, false).doubt(&rounding, depth);
-        let [low, high] = doubt.map_or([0.0; 2], |nats| [-nats, nats].map(|at| at.exp() / factor));
+        let doubt = Budget::new(rtol, Self::SINGLE, false).doubt(&rounding, depth);
+        // Dividing afterwards could lose a bound whose density underflows.
+        let term = |log: f64| (log - factor.ln()).exp();
+        let [low, high] = doubt.map_or([0.0; 2], |logs| [term(logs.start), term(logs.end)]);
         let slope = (0.5 * LOG2_E / (size * size)).cast::<T>();
         Some(Self {
             level,
@@ -114,7 +116,9 @@ impl<T: Float> Direct<T> {
         x: &Matrix<'_, T>,
         data: &Matrix<'_, T>,
     ) -> Result<bool> {
-        if self.unsure[0].is_empty() || x.shape[0].min(data.shape[0]) < 16 * SAMPLE {
+        if self.unsure.iter().all(|terms| terms.is_empty() || terms.start > T::zero())
+            || x.shape[0].min(data.shape[0]) < 16 * SAMPLE
+        {
             return Ok(false);
         }
         let (mut out, step) = ([T::zero(); SAMPLE], (x.shape[0] / SAMPLE) as isize);

@@ -96,13 +96,13 @@ impl Task<'_, '_> {
         (queries, data): (Source<'_, T>, Source<'_, T>),
         out: &mut [T],
     ) -> Result<Outcome> {
-        if let Settings { bandwidth: Bandwidth::Scalar(size), kernel, bounds, .. } = self.settings
+        if let Settings { bandwidth: Bandwidth::Scalar(size), kernel, bounds, rtol } = self.settings
             && *kernel == Kernel::Gaussian
             && bounds.iter().flatten().flatten().all(|wall| wall.is_infinite())
             && self.weights.is_none()
             && x.rests.or(self.data.rests).is_none()
             && is_direct::<T>(x.len(), self.data.len(), x.width())
-            && let Some(direct) = Direct::new(self.cx.simd(), *size, x.width(), self.log)
+            && let Some(direct) = Direct::new(self.cx.simd(), *size, x.width(), *rtol, self.log)
         {
             let (queries, data) = (Matrix::new(queries), Matrix::new(data));
             if !direct.is_too_faint(self.cx, &queries, &data)? {
