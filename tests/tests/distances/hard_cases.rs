@@ -210,3 +210,20 @@ fn no_rows_give_empty_results() {
         );
     }
 }
+
+#[test]
+fn weights_lose_no_subnormal_gaps_beside_an_ordinary_coordinate() {
+    let least = f64::from_bits(1);
+    let row = |rest: f64| Cloud::flat([vec![1.0], vec![rest; 100]].concat(), 1, false);
+    for (name, gap, weight, steps) in [
+        ("cityblock", least, 0.3, 30.0),
+        ("euclidean", least, 0.16, 4.0),
+        ("braycurtis", least, 0.3, 50.0),
+        ("cityblock", 0.3, least, 30.0),
+    ] {
+        let spec = Spec { w: Some(vec![weight; 101]), ..named(name) };
+        for device in device_per_level() {
+            assert_eq!(cdist(device, &row(gap), &row(0.0), &spec), [steps * least], "{name}");
+        }
+    }
+}

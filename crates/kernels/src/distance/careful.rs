@@ -10,11 +10,14 @@ pub(super) const SAFE: std::ops::Range<f64> = 1e-250..1e250;
 /// The distance between two [normalised](normalise) rows, and whether it left them intact.
 pub(super) fn measure(formula: &Formula, rooms: [&mut [f64]; 6], rounds: bool) -> (f64, bool) {
     let [x, x_rest, y, y_rest, gaps, work] = rooms;
-    fill(gaps, x, y, |x, y| x - y);
-    if rounds && !is_normalised(formula.metric) {
-        fill(work, x_rest, y_rest, |x, y| x - y);
-        update(gaps, work, |gap, rest| gap + rest);
-    }
+    let differences = |gaps: &mut [f64], work: &mut [f64]| {
+        fill(gaps, x, y, |x, y| x - y);
+        if rounds && !is_normalised(formula.metric) {
+            fill(work, x_rest, y_rest, |x, y| x - y);
+            update(gaps, work, |gap, rest| gap + rest);
+        }
+    };
+    differences(gaps, work);
     let distance = between(formula, x, y, gaps, work);
     let is_weighted = formula.weights.is_some() || formula.deviations.is_some();
     let Some(degree) = degree(formula.metric).filter(|_| is_weighted || !distance.is_finite())
@@ -25,6 +28,16 @@ pub(super) fn measure(formula: &Formula, rooms: [&mut [f64]; 6], rounds: bool) -
     let shift = match largest(x).max(largest(y)) {
         size if size >= SAFE.end && !distance.is_finite() => -64,
         size if size < SAFE.start => 200,
+        _ if distance < SAFE.start && formula.metric != Metric::KlDivergence => {
+            // Small gaps between larger values were rounded as subnormals when they were weighed.
+            differences(gaps, work);
+            let widest = largest(gaps);
+            if widest == 0.0 || widest >= SAFE.end * two_to(-200) {
+                return (distance, true);
+            }
+            gaps.iter_mut().for_each(|gap| *gap *= two_to(200));
+            return (between(formula, x, y, gaps, work) * two_to(-200 * degree.max(1)), true);
+        }
         _ => return (distance, true),
     };
     x.iter_mut().chain(y.iter_mut()).for_each(|value| *value *= two_to(shift));
@@ -36,7 +49,7 @@ pub(super) fn measure(formula: &Formula, rooms: [&mut [f64]; 6], rounds: bool) -
 fn degree(metric: Metric) -> Option<i32> {
     use Metric::*;
     match metric {
-        BrayCurtis => Some(0),
+        BrayCurtis | Canberra => Some(0),
         Euclidean | SEuclidean | NanEuclidean | Cityblock | Minkowski | Mahalanobis
         | KlDivergence => Some(1),
         SqEuclidean => Some(2),
