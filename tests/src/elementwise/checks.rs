@@ -1,9 +1,9 @@
 //! The check of any elementwise function against the reference.
 
 use proptest::prelude::*;
-use quernel::{Array, DType, Device, Layout, Queue, call, registry};
+use quernel::{Array, DType, Device, Layout, Queue, Result, call, registry};
 
-use super::samples::{Sample, same, values};
+use super::samples::{Sample, mix, same, values};
 use super::{Value, evaluate};
 use crate::layouts::layouts;
 
@@ -97,4 +97,19 @@ pub fn broadcasting(shape: &[usize]) -> impl Strategy<Value = Layout> + use<> {
             layouts(&cut.skip(dropped.saturating_sub(3 * shape.len())).collect::<Vec<_>>(), true)
         },
     )
+}
+
+/// Asserts that `floor_divide` is exact while the `digits` of `dtype` hold every whole number.
+pub fn large_quotients_are_floored(queue: &Queue, dtype: DType, digits: u32) -> Result<()> {
+    let dividends = (0..4000).map(|i| {
+        let whole = (mix(1, i) >> (64 - digits) << (i % 2)) as i64;
+        if i % 4 < 2 { whole } else { -whole }
+    });
+    let dividends: Vec<i64> = dividends.collect();
+    let a = Array::from_vec(queue, dividends.clone(), &[4000])?.astype(dtype)?;
+    let floors = quernel::floor_divide(&a, 3.75).run()?.astype(DType::I64)?.to_vec::<i64>()?;
+    for (a, floor) in dividends.into_iter().zip(floors) {
+        assert_eq!(floor, (4 * a).div_euclid(15), "{a}");
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use half::f16;
 use proptest::prelude::*;
 use quernel_kernels::map::{self, Arithmetic, Dest, Op};
 use quernel_kernels::{Element, Layout, Source, View};
+use quernel_tests::elementwise::checks::large_quotients_are_floored;
 use quernel_tests::{config, device_per_level};
 
 /// `op` of the inputs at each SIMD level.
@@ -163,3 +164,11 @@ macro_rules! float_tests {
 
 float_tests!(single: f32, prop::num::f32::ANY);
 float_tests!(double: f64, prop::num::f64::ANY);
+
+#[test]
+fn floor_division_is_exact() -> quernel::Result<()> {
+    device_per_level().iter().map(quernel::Queue::new).try_for_each(|queue| {
+        large_quotients_are_floored(&queue, quernel::DType::F32, 24)?;
+        large_quotients_are_floored(&queue, quernel::DType::F64, 53)
+    })
+}

@@ -126,7 +126,8 @@ fn bunches<S: Simd, T: Float>(
 /// The floor of the exact quotient, or else what it leaves, which has the divisor's sign.
 fn floor_divide<T: Float>(quotient: bool, tile: Tile<'_>) {
     let (zero, one) = (T::zero(), T::one());
-    let limit = (T::epsilon() * 8_u8.cast::<T>()).recip();
+    // What is left is exact only beside a floor that was not rounded.
+    let limit = if quotient { T::infinity() } else { (T::epsilon() * 8_u8.cast::<T>()).recip() };
     let overshot = move |left: T, b: T| (left != zero) & ((left < zero) != (b < zero));
     let pick = move |floor: T, left: T, b: T| if quotient { floor } else { left.copysign(b) };
     tile.guarded(
