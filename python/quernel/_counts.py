@@ -189,7 +189,11 @@ class Histogram:
         edges, state = _beside(piece, self._edges), _beside(piece, self._state)
         inputs = (piece, weights, edges)
         totals, _ = _native.call("histogram", *inputs, widen=True, queue=queue, depends=depends)
-        self._state = _native.call("merge_histograms", state, totals, queue=queue)
+        merged = _native.call("merge_histograms", state, totals, queue=queue)
+        if weights is not None and isinstance(merged, Array):
+            # A sum that overflows is refused here, before it can spoil what has been counted.
+            merged.wait()
+        self._state = merged
         return self
 
     def merge(self, other: "Histogram") -> Self:

@@ -134,3 +134,11 @@ def test_an_update_is_queued_behind_its_dependencies(gate):
 
 def test_a_density_whose_total_weight_overflows():
     assert quernel.histogram([0, 1], 2, weights=[1e308] * 2, density=True)[0].tolist() == [1, 1]
+
+
+def test_a_histogram_survives_weights_that_overflow():
+    total, piece = quernel.Histogram([0, 1]), quernel.asarray([0.5])
+    total.update(piece, quernel.asarray([2**62]))
+    with pytest.raises(OverflowError):
+        total.update(piece, quernel.asarray([2**62]))
+    assert np.asarray(total.counts()).tolist() == [2**62]
