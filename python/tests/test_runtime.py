@@ -132,6 +132,7 @@ ENDLESS = "np.broadcast_to(1.0, (10**7, 10**7))"
         f"q.var({ENDLESS})",
         f"q.var(q.asarray({ENDLESS}))",
         "q.kde(None, points, 1.0)",
+        "q.kde_scores(points[:2000, 0], [1.0] * 10**6, kernel='exponential')",
         "q.mean([1.0], depends=q.Queue().host_task(threading.Event().wait))",
     ],
 )

@@ -294,22 +294,27 @@ fn block(
     results: &mut HostResults,
 ) -> PyResult<bool> {
     match elements <= MOST_ELEMENTS_UNDER_GIL {
-        true => run_interruptibly(call, out, results),
-        false => py.detach(|| run_interruptibly(call, out, results)),
+        true => run_interruptibly::<true>(call, out, results),
+        false => py.detach(|| run_interruptibly::<false>(call, out, results)),
     }
 }
 
 #[inline(always)]
-fn run_interruptibly(
+fn run_interruptibly<const HOLDS_GIL: bool>(
     call: &mut Invocation<'_>,
     out: Option<&mut Out<'_>>,
     results: &mut HostResults,
 ) -> PyResult<bool> {
     let raised = RefCell::new(None);
     let interrupt = || {
-        Python::attach(|py| py.check_signals())
-            .map_err(|error| raised.replace(Some(Box::new(error))))
-            .is_err()
+        let pause = |py: Python<'_>| {
+            if HOLDS_GIL {
+                // Few elements can still be much work, so other threads get a turn.
+                py.detach(|| ());
+            }
+            py.check_signals()
+        };
+        Python::attach(pause).map_err(|error| raised.replace(Some(Box::new(error)))).is_err()
     };
     match call.run_into(out, Some(&interrupt), results) {
         Ok(done) => match raised.take() {
