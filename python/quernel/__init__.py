@@ -1,7 +1,7 @@
 """Fast, exact statistics, distances and density on a SYCL-style queue runtime.
 
 NumPy input gives NumPy output and blocks. `quernel.Array` input gives an `Array` at once, and runs
-on that array's queue. Every function also takes `queue=` and `depends=`.
+on that array's queue. Every function that computes also takes `queue=` and `depends=`.
 """
 
 import atexit as _atexit

@@ -56,7 +56,7 @@ impl HostArray<'_> {
 }
 
 impl Array {
-    /// Adopts an ndarray array of any layout, with no copy.
+    /// Adopts an ndarray array of any layout, with no copy unless the queue is a GPU's.
     pub fn from_ndarray<T: Scalar, D: Dimension>(
         queue: &Queue,
         array: ndarray::Array<T, D>,
