@@ -56,6 +56,11 @@ def edge_values(dtype):
 def compare(name, *inputs):
     has_complex = any(np.iscomplexobj(each) for each in inputs)
     found, expected = (outcome(getattr(module, name), *inputs) for module in (quernel, np))
+    if name == "floor_divide" and not isinstance(expected, type) and expected.dtype.kind == "f":
+        # NumPy rounds a large quotient twice, and may be a unit off.
+        is_large = abs(expected) > 0.125 / np.finfo(expected.dtype).eps
+        is_near = np.nextafter(expected, found) == found
+        expected = np.where(is_large & is_near, found, expected)
     assert_same(found, expected, exact=name not in ROUNDED and not has_complex)
 
 
@@ -72,6 +77,10 @@ def test_every_pair_of_types_gives_numpys_type_and_values(name):
         compare(name, *inputs)
         if name == "power":
             compare(name, inputs[0], inputs[1][inputs[1].real >= 0])
+
+
+def test_a_large_quotient_is_floored_exactly():
+    assert quernel.floor_divide(np.array([2.0**64]), -1928).item() == 2**64 // -1928
 
 
 @pytest.mark.parametrize("name", ["add", "divide", "less", "equal", "maximum", "bitwise_and"])

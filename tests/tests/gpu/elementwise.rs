@@ -4,7 +4,9 @@
 
 use proptest::prelude::*;
 use quernel::{Array, DType, Fault, Layout, Queue, Result, Scalar, call, f16, registry};
-use quernel_tests::elementwise::checks::{NAMES, agrees, broadcasting};
+use quernel_tests::elementwise::checks::{
+    NAMES, agrees, broadcasting, large_quotients_are_floored,
+};
 use quernel_tests::elementwise::samples::{Sample, assert_holds, mix, values};
 use quernel_tests::elementwise::shapes::shapes;
 use quernel_tests::layouts::layouts;
@@ -131,7 +133,7 @@ fn matches_the_cpu<T: Scalar + Into<f64>>(
         .map(|seed| float_bits(T::DTYPE, seed).into_iter().map(from_bits).collect::<Vec<_>>());
     let exact = ["add", "multiply", "divide", "sqrt", "remainder"].map(|name| (name, 0));
     for (name, units) in
-        exact.into_iter().chain([("exp", 3), ("log", 3), ("power", 4), ("floor_divide", 2)])
+        exact.into_iter().chain([("exp", 3), ("log", 3), ("power", 4), ("floor_divide", 1)])
     {
         let on = |queue: &Queue| {
             let inputs = registry::signature(name)?.inputs.iter().zip([&a, &b]);
@@ -217,4 +219,11 @@ fn integers_compare_exactly_and_refuse_negative_powers() -> Result<()> {
     let error = quernel::power(&[2, 2], &[1, -1]).on(&queue).run().unwrap_err();
     assert_eq!(error.fault(), Some(Fault::Value));
     Ok(())
+}
+
+#[test]
+fn floor_division_is_exact() -> Result<()> {
+    let Some(queue) = gpu() else { return Ok(()) };
+    large_quotients_are_floored(&queue, DType::F32, 24)?;
+    large_quotients_are_floored(&queue, DType::F64, 53)
 }

@@ -10,6 +10,7 @@ use crate::number::{
     Real, Wide, arithmetic, bits_of, comparable, convert, extended, is_finite, is_nan, is_negative,
     magnitude, negated, nonzero, real_of, work_in,
 };
+use crate::pair::float::{by_type, two_to};
 
 /// An elementwise function, and the types that it sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,12 +136,20 @@ fn real_division(
     let left = Wide::modulo(Wide::of(a, item), Wide::of(b, item), precision).rounded(item);
     let overshot = nonzero(left, item) && is_negative(left ^ b, item);
     if floor {
-        let is_divisible = nonzero(b, item);
-        let multiple = select(is_divisible, arithmetic(a, left, Op::Subtract, item, strict), a);
-        let near = arithmetic(multiple, b, Op::Divide, item, strict);
-        let whole = bits_of(Real::round(real_of(near)) - Real::cast_from(overshot));
+        let near = arithmetic(a, b, Op::Divide, item, strict);
+        // Rounding lifted the quotient to a whole number if its fraction is over a half.
+        let twice = arithmetic(left, left, Op::Add, item, strict);
+        let is_over_half = (magnitude(twice, item) > magnitude(b, item)) != overshot;
+        let floored = Real::floor(real_of(near));
+        let is_whole = floored >= real_of(near);
+        let counts_ones = Real::abs(floored) < two_to(by_type(24, 53));
+        let whole = bits_of(floored - Real::cast_from(is_whole && counts_ones && is_over_half));
         let signed = magnitude(whole, item) | ((a ^ b) & item.sign());
-        select(is_finite(near, item), signed, near)
+        select(
+            is_finite(near, item),
+            signed,
+            select(is_finite(a, item) || !nonzero(b, item), near, left),
+        )
     } else {
         let lifted = select(overshot, arithmetic(left, b, Op::Add, item, strict), left);
         magnitude(lifted, item) | (b & item.sign())
