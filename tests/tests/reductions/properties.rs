@@ -87,6 +87,24 @@ fn narrow_tables_of_every_width_are_right() {
 }
 
 #[test]
+fn small_lopsided_tables_are_right_along_either_axis() {
+    let random = &mut Random::new(5);
+    for function in ["sum", "nanmean", "var", "max", "argmax", "nanargmin"] {
+        for dtype in [DType::U8, DType::I16, DType::F32, DType::I64, DType::F64] {
+            for width in [1, 2, 3, 4, 5, 7, 17, 40] {
+                let (height, gap) = (random.pick(&[32, 47, 130, 257, 300, 700]), random.below(2));
+                let steps = [(width + gap) as isize, 1];
+                let layout = Layout::from_strides(&[height, width], &steps).unwrap();
+                for reduced in [[true, false], [false, true]] {
+                    let values = Sample::hostile(random, dtype, layout.clone());
+                    Case::plain(function, values, &reduced).check(device_per_level());
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn long_rows_with_gaps_are_right() {
     let random = &mut Random::new(4);
     for (function, dtype) in [("sum", DType::I32), ("var", DType::F32), ("argmax", DType::F64)] {

@@ -7,10 +7,13 @@ use quernel_queue::{Cx, Result};
 use super::block::{Numbering, Plane, Run, Runs, Tile, VECTOR, WIDE, Whole};
 use super::buffer::Buffer;
 use super::dense::AnyState;
-use super::gather::gather_tile;
+use super::gather::{Patch, Pieces, gather_tile};
+use super::loader::pitch;
 use super::reducer::AnyReducer;
+use super::transpose::SQUARE;
 use super::{Sink, vector_size};
 use crate::Layout;
+use crate::layout::pieces;
 use crate::reduce::Axes;
 use crate::view::Untyped;
 
@@ -25,6 +28,12 @@ const ROOM: usize = 16 << 10;
 
 /// The most values that are copied one by one.
 const GATHERED: usize = 1536;
+
+/// The rows of a tile that take as long as one more run does.
+const TALL: usize = 48;
+
+/// The least results, and the most bytes, for which short rows are transposed.
+const TURNED: [usize; 2] = [128, 32 << 10];
 
 /// The most bytes that are read in place.
 const IN_PLACE: usize = 64 << 10;
@@ -85,7 +94,14 @@ pub fn reduce(
     if are_runs && (2 * VECTOR..=RUN).contains(&run) && small.as_runs(sink)? {
         return Ok(true);
     }
-    if reduced.len > PLACES { Ok(false) } else { small.as_tiles(sink) }
+    // A tile of two columns leaves most lanes idle, and every other value is quick to copy.
+    if kept.len == 2 && reduced.len >= TALL && reduced.is_even && run <= RUN {
+        return small.as_copied_runs(sink).map(|()| true);
+    }
+    if reduced.len > PLACES {
+        return Ok(false);
+    }
+    Ok(are_runs && small.as_turned_tiles(sink)? || small.as_tiles(sink)?)
 }
 
 struct Small<'a> {
@@ -128,6 +144,51 @@ impl Small<'_> {
         Ok(true)
     }
 
+    /// For evenly spaced results, each of many evenly spaced values.
+    fn as_copied_runs(&self, sink: &mut Sink<'_>) -> Result<()> {
+        let Self { cx, reducer, values, kept, reduced, .. } = *self;
+        let mut room = Room::<u8, RUN>::default();
+        let run = &mut room.stale()[..reduced.len * values.working];
+        self.write(sink, |outputs| {
+            let mut start = values.layout.offset();
+            outputs.chunks_exact_mut(reducer.output_size()).try_for_each(|output| {
+                values.gather(cx.simd(), start, reduced.step, run);
+                start = start.wrapping_add_signed(kept.step);
+                self.finish_run(Run::of(run), output)
+            })
+        })
+    }
+
+    /// For many evenly spaced results, each of a few values that lie end to end.
+    fn as_turned_tiles(&self, sink: &mut Sink<'_>) -> Result<bool> {
+        let Self { cx, values, kept, reduced, .. } = *self;
+        let size = values.stored;
+        // Room for whole squares, and for the last move to overshoot.
+        let spare = SQUARE * size + VECTOR;
+        let widest = (ROOM / reduced.len).saturating_sub(spare).min(WIDE) / VECTOR * VECTOR / size;
+        let repays = kept.len >= TURNED[0] && values.layout.len() * size <= TURNED[1];
+        if !repays || reduced.len == 1 || kept.step <= 1 || widest < 2 * SQUARE {
+            return Ok(false);
+        }
+        let (mut rows, mut room) = (Room::<usize, PLACES>::default(), Room::<u8, ROOM>::default());
+        let (rows, room) = (&mut rows.stale()[..reduced.len], room.stale());
+        for columns in pieces(0..kept.len, widest) {
+            let pitch = pitch(columns.len(), size) * size;
+            let start = values.layout.offset() + columns.start * kept.step as usize;
+            let pieces = Pieces { start, count: columns.len(), step: kept.step, len: 1 };
+            for (number, row) in rows.iter_mut().enumerate() {
+                *row = number * pitch;
+            }
+            Patch { bytes: values.bytes, size, pieces, height: reduced.len, down: 1 }.write(
+                cx.simd(),
+                room,
+                pitch,
+            );
+            self.finish_tile(room, rows, columns.len(), &mut sink.part(columns))?;
+        }
+        Ok(true)
+    }
+
     fn as_tiles(&self, sink: &mut Sink<'_>) -> Result<bool> {
         let Self { cx, kept, reduced, .. } = *self;
         let Untyped { bytes, layout, stored, working, convert } = *self.values;
@@ -149,14 +210,9 @@ impl Small<'_> {
                 return Ok(false);
             };
             self.list(true, first, working, rows);
-            for left in (0..kept.len).step_by(widest) {
-                let columns = left..kept.len.min(left + widest);
-                self.finish_tile(
-                    &bytes[left * working..],
-                    rows,
-                    columns.len(),
-                    &mut sink.part(columns),
-                )?;
+            for columns in pieces(0..kept.len, widest) {
+                let bytes = &bytes[columns.start * working..];
+                self.finish_tile(bytes, rows, columns.len(), &mut sink.part(columns))?;
             }
             return Ok(true);
         }
