@@ -105,6 +105,11 @@ impl Reduction<'_> {
     /// There must be values in each result, and no mask. If all are skipped NaNs, that is an error.
     pub fn position(&self, cx: &Cx<'_>, end: End, out: &mut [i64]) -> Result<()> {
         let storage = self.values.storage;
+        if out.len() == self.values.layout.len() && !self.skip_nan {
+            // Each result has one value.
+            out.fill(0);
+            return Ok(());
+        }
         let values = if storage.class == Class::Bool {
             self.values.converted(1, saturate_booleans)
         } else {

@@ -16,6 +16,10 @@ const WORDS: usize = WIDE / size_of::<u64>();
 /// The vectors that are searched for a value in one go.
 const SEARCHED: usize = 32;
 
+/// The values whose comparisons fill a word, and the fewest that repay being searched so.
+const MASK: usize = u64::BITS as usize;
+const LONG: usize = 4 * MASK;
+
 /// The number of the first value that is an extremum.
 pub struct Position<T>(pub Extremum<T>);
 
@@ -128,16 +132,28 @@ fn find<S: Simd, T: Lane>(simd: S, values: &[T], wanted: T) -> usize {
         let is_wanted = |&value: &T| value == wanted || value.is_nan() && wanted.is_nan();
         return values.iter().position(is_wanted).unwrap_or(0);
     }
-    // Each stretch is searched whole and backwards, as a branch on each vector would be mispredicted.
+    match values.len() {
+        ..LONG => find_by(simd, values, wanted, len),
+        _ => find_by(simd, values, wanted, MASK),
+    }
+}
+
+/// As [`find`], for a number among at least `step` values, which fill whole vectors.
+#[inline(always)]
+fn find_by<S: Simd, T: Lane>(simd: S, values: &[T], wanted: T, step: usize) -> usize {
+    let len = T::Vector::<S>::LEN;
+    // Each stretch is searched whole and backwards, as a branch on each step would be mispredicted.
     let (mut start, mut first) = (0, usize::MAX);
     while first == usize::MAX && start < values.len() {
         let mut end = values.len().min(start + SEARCHED * len);
         let next = end;
         while end > start {
-            end = end.saturating_sub(len);
-            let equal = T::Vector::<S>::from_slice(simd, &values[end..][..len])
-                .simd_eq(wanted)
-                .to_bitmask();
+            end = end.saturating_sub(step);
+            let mut equal = 0;
+            for (i, vector) in values[end..][..step].chunks_exact(len).enumerate() {
+                let mask = T::Vector::<S>::from_slice(simd, vector).simd_eq(wanted);
+                equal |= mask.to_bitmask() << (i * len);
+            }
             first = std::hint::select_unpredictable(
                 equal != 0,
                 end + equal.trailing_zeros() as usize,
