@@ -19,6 +19,8 @@ const LEAD: usize = 2 * BLOCK;
 const FETCHED: usize = 1 << 16;
 /// A table of more bytes than this is not in a near cache.
 const NEAR_BYTES: usize = 4 << 20;
+/// How far ahead the slots of such a table are fetched. A whole block of requests at once is slower.
+const SLOTS_AHEAD: usize = 64;
 
 /// Turns values into bin numbers.
 pub(super) trait Binner: Sync {
@@ -144,18 +146,29 @@ impl<W: Element> Block<'_, W> {
         self.ahead[1].fetch(offset);
     }
 
-    /// Starts loading its slots of `table`, if that is too large for a near cache.
-    #[inline]
-    pub fn request<T: Element>(&self, table: &[T]) {
-        if size_of_val(table) > NEAR_BYTES {
-            for &slot in self.slots {
-                prefetch(
-                    baseline_simd(),
-                    bytemuck::cast_slice(table),
-                    slot as usize * size_of::<T>(),
-                );
-            }
+    /// Calls `add` with `table`, each slot and its weight. A table that is too large for a near
+    /// cache has its slots loaded a little ahead.
+    #[inline(always)]
+    pub fn each_in<T: Element>(&self, table: &mut [T], mut add: impl FnMut(&mut [T], usize, W)) {
+        if size_of_val(table) <= NEAR_BYTES {
+            return self.each(
+                #[inline(always)]
+                |_, slot, weight| add(table, slot, weight),
+            );
         }
+        let request = |table: &[T], &slot: &u32| {
+            prefetch(baseline_simd(), bytemuck::cast_slice(table), slot as usize * size_of::<T>())
+        };
+        let (first, later) = self.slots.split_at(self.slots.len().min(SLOTS_AHEAD));
+        first.iter().for_each(|slot| request(table, slot));
+        let mut later = later.iter();
+        self.each(
+            #[inline(always)]
+            |_, slot, weight| {
+                later.next().inspect(|slot| request(table, slot));
+                add(table, slot, weight)
+            },
+        );
     }
 
     /// Calls `add` with each slot.

@@ -18,6 +18,8 @@ pub(super) const LEAST: usize = 2 * STRETCH;
 /// The tenths of a block that make a bin hot, and those that do if it has lanes.
 pub(super) const HOT: usize = 3;
 pub(super) const HOT_WITH_LANES: usize = 7;
+/// So many of [`LEAST`] values in no bin are worth sifting out.
+const MANY_OUTSIDE: u32 = 4;
 /// The values that a hot bin is guessed from.
 const SAMPLES: usize = 8;
 
@@ -29,6 +31,13 @@ pub(super) fn hot_bin(level: Level, bins: &[u32], tenths: usize) -> Option<(u32,
     }
     let (hot, count) = dispatch!(level, _ => most_sampled(bins, tenths * SAMPLES / 10))?;
     (10 * count >= tenths * bins.len()).then_some((hot, count))
+}
+
+/// Whether so many of `bins` are `none` that a branch for each would be slower than sifting.
+#[inline]
+pub(super) fn are_many_outside(level: Level, bins: &[u32], none: u32) -> bool {
+    let sample = &bins[..bins.len().min(LEAST)];
+    bins.len() >= LEAST && dispatch!(level, _ => occurrences(sample, none)) >= MANY_OUTSIDE
 }
 
 /// The commonest of some samples, if `least` of them have it, and how many of all `bins` do.

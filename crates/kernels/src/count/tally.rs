@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use quernel_queue::{Cx, Result};
 
 use super::block::{BLOCK, Binner, Block, Buffers, STRETCH, Stages, Stream};
-use super::sieve::{self, HOT, HOT_WITH_LANES, hot_bin, sift};
+use super::sieve::{self, HOT, HOT_WITH_LANES, are_many_outside, hot_bin, sift};
 use super::spread::{LANES, Spread};
 use super::weights::{Blocks, Sum, Summand, Table};
 use crate::layout::pieces;
@@ -88,16 +88,21 @@ impl Job<'_> {
         let (Self { width, size, .. }, level) = (self, cx.simd());
         self.in_groups(cx, out, |rows, out| {
             let (mut buffers, at_once, mut right) = (Buffers::default(), BLOCK / width, true);
-            for (rows, out) in pieces(rows, at_once).zip(out.chunks_mut(at_once * size)) {
+            for (batch, rows) in pieces(rows, at_once).enumerate() {
+                let out = &mut out[batch * at_once * size..];
+                out[..rows.len() * size].fill(W::Total::default());
                 let (range, Stages { work, weights: terms, .. }) =
                     (rows.start * width..rows.end * width, buffers.split());
                 let bins = self.binner.bins(level, range.clone(), work)?;
                 let terms = terms_of(cx, weights, range, terms);
-                out.fill(W::Total::default());
-                for ((bins, terms), out) in
-                    bins.chunks(width).zip(terms.chunks(width)).zip(out.chunks_mut(size))
+                for (row, (bins, terms)) in bins.chunks(width).zip(terms.chunks(width)).enumerate()
                 {
+                    // The next row's first bin takes the values that are in none, which spares a branch.
+                    let out = &mut out[row * size..];
                     right &= weights.add_few(bins, terms, out);
+                    if let Some(borrowed) = out.get_mut(size) {
+                        *borrowed = W::Total::default();
+                    }
                 }
             }
             Ok(right)
@@ -125,7 +130,8 @@ impl Job<'_> {
                         (bin as usize - first, weights.sum_in(cx.simd(), &block, bin, count))
                     });
                     let keep = (band.clone(), hot);
-                    match hot.is_none() && bands == 1 {
+                    let is_plain = hot.is_none() && bands == 1;
+                    match is_plain && !are_many_outside(cx.simd(), block.slots, size as u32) {
                         true => add(&block, None),
                         false => add(
                             &sift(cx.simd(), &block, keep, weights.source().is_some(), sifted),

@@ -61,11 +61,9 @@ impl Summand for Counts {
         out: &mut [i64],
     ) -> Result<bool> {
         blocks(&mut |block, hot| {
-            let out = &mut *out;
-            block.request(out);
             match self.binary {
                 true => _ = self.add_few(block.slots, &[], out),
-                false => block.each_slot(|bin| {
+                false => block.each_in(out, |out, bin, _| {
                     if let Some(count) = out.get_mut(bin) {
                         *count += 1;
                     }

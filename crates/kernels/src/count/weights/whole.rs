@@ -73,7 +73,11 @@ impl Summand for WholeWeights<'_> {
     ) -> Result<bool> {
         let mut fits = true;
         blocks(&mut |block, hot| {
-            fits &= self.add_few(block.slots, block.weights, out);
+            block.each_in(out, |out, bin, weight| {
+                if let Some(total) = out.get_mut(bin) {
+                    fits &= self.add(i128::from(weight) & self.mask, total);
+                }
+            });
             fits &= hot.is_none_or(|(bin, sum)| self.add(sum, &mut out[bin]));
         })?;
         Ok(fits)
