@@ -36,9 +36,10 @@ impl Arithmetic for Bool {
             _ => return Err(op.undefined()),
         }
         .map(u8::from);
+        // Choosing among the answers with `if` would compile to a scalar load.
         tile.binary(move |a: Self, b: Self| {
-            let (if_a, if_not_a) = if b.get() { (both, second) } else { (first, neither) };
-            if a.get() { if_a } else { if_not_a }
+            let (a, b) = (u8::from(a.get()), u8::from(b.get()));
+            a & (b & both | !b & first) | !a & (b & second | !b & neither)
         });
         Ok(())
     }

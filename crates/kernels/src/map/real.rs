@@ -14,7 +14,13 @@ use crate::{Bool, Element};
 
 impl Arithmetic for f16 {
     fn compute(op: Op, tile: Tile<'_>) -> Result<()> {
-        tile.widened::<Self, f32>(op.is_predicate(), &|tile| f32::compute(op, tile))
+        const SIGN: u16 = f16::NEG_ZERO.to_bits();
+        match op {
+            Op::Abs => tile.unary(|bits: u16| bits & !SIGN),
+            Op::Negative => tile.unary(|bits: u16| bits ^ SIGN),
+            _ => tile.widened::<Self, f32>(op.is_predicate(), &|tile| f32::compute(op, tile))?,
+        }
+        Ok(())
     }
 }
 
