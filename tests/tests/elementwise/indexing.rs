@@ -1,7 +1,7 @@
 //! Reading and writing by indices and by masks.
 
 use proptest::prelude::*;
-use quernel::{Array, DType, Fault, OutOfBounds, Queue, Slice};
+use quernel::{Array, DType, Fault, HostArray, Layout, OutOfBounds, Queue, Slice};
 use quernel_tests::elementwise::indexing::{check_indices, check_mask, indexed};
 use quernel_tests::{config, device_per_level};
 
@@ -19,6 +19,23 @@ proptest! {
     fn a_mask_picks_what_the_reference_does(indexed in indexed(DTYPES), seed: u64, repeated: bool) {
         check_mask(device_per_level(), indexed, seed, repeated);
     }
+}
+
+#[test]
+fn a_few_columns_are_taken_from_many_rows() -> quernel::Result<()> {
+    let values: Vec<i64> = (0..9000).collect();
+    for (steps, first) in [([9, 1], 0), ([-9, 1], 8991), ([1, 1000], 0)] {
+        let table = || HostArray::strided(&values, Layout::new(&[1000, 9], &steps, first)?);
+        for count in [1, 3, 255, 256] {
+            let columns: Vec<i64> = (0..count).map(|number| number * 7 % 9).collect();
+            let place =
+                |row, column| first as i64 + row * steps[0] as i64 + column * steps[1] as i64;
+            let row = |row| columns.iter().map(move |&column| place(row, column));
+            let taken = quernel::take(table()?, &columns).axis(1).run()?.to_vec::<i64>()?;
+            assert_eq!(taken, (0..1000).flat_map(row).collect::<Vec<_>>());
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -136,6 +136,8 @@ pub(super) struct Picks<'a> {
     cell: Vec<u64>,
     /// The offsets of the runs that all indices pick, if they are few and used many times.
     table: Vec<u64>,
+    /// Whether the table goes on over evenly spaced axes before, for a whole block from any start.
+    is_repeated: bool,
     /// The elements in a run.
     pub run: usize,
 }
@@ -150,8 +152,11 @@ impl<'a> Picks<'a> {
         indices: Indices<'a>,
     ) -> Result<Self> {
         let (shape, strides) = (layout.shape(), layout.strides());
-        let picked = Layout::from_strides(&shape[axes.clone()], &strides[axes.clone()])?;
-        let stride = picked.reshaped(&[picked.len()])?.map(|flat| flat.strides()[0]);
+        let stride_of = |axes: Range<usize>| -> Result<_> {
+            let part = Layout::from_strides(&shape[axes.clone()], &strides[axes])?;
+            Ok(part.reshaped(&[part.len()])?.map(|flat| flat.strides()[0]))
+        };
+        let stride = stride_of(axes.clone())?;
         let (mut run, mut end) = (1, depth);
         while end > axes.end && (shape[end - 1] == 1 || strides[end - 1] == run as isize) {
             (run, end) = (run * shape[end - 1], end - 1);
@@ -159,10 +164,18 @@ impl<'a> Picks<'a> {
         let (cell_shape, cell_strides) = (&shape[axes.end..end], &strides[axes.end..end]);
         let cell = Offsets::new(cell_shape, cell_strides, 0, 0..cell_shape.iter().product());
         let cell = cell.map(|offset| offset as u64).collect();
-        let mut picks = Self { layout, axes, indices, stride, cell, table: Vec::new(), run };
-        if picks.per_outer() <= BLOCK && picks.len() > picks.per_outer() {
-            let mut table = vec![0; picks.per_outer()];
+        let (table, is_repeated) = (Vec::new(), false);
+        let mut picks = Self { layout, axes, indices, stride, cell, table, is_repeated, run };
+        let per_outer = picks.per_outer();
+        if per_outer <= BLOCK && picks.len() > per_outer {
+            let mut table = vec![0; per_outer];
             picks.offsets(level, 0, &mut table)?;
+            if picks.len() > 2 * BLOCK
+                && let Some(step) = stride_of(0..picks.axes.start)?
+            {
+                (0..BLOCK).for_each(|at| table.push(table[at].wrapping_add_signed(step as i64)));
+                picks.is_repeated = true;
+            }
             picks.table = table;
         }
         Ok(picks)
@@ -180,11 +193,13 @@ impl<'a> Picks<'a> {
     /// Fills `out`, of at most a [`BLOCK`], with the positions of the runs numbered from `first`.
     pub fn positions(&self, level: Level, first: usize, mut out: &mut [u64]) -> Result<()> {
         let (layout, outer, per_outer) = (self.layout, ..self.axes.start, self.per_outer());
-        let numbers = first / per_outer..(first + out.len()).div_ceil(per_outer);
+        let last = if self.is_repeated { first + 1 } else { first + out.len() };
+        let numbers = first / per_outer..last.div_ceil(per_outer);
         let mut skipped = first % per_outer;
         let (shape, strides) = (&layout.shape()[outer], &layout.strides()[outer]);
         for base in Offsets::new(shape, strides, layout.offset(), numbers) {
-            let (piece, rest) = out.split_at_mut((per_outer - skipped).min(out.len()));
+            let len = if self.is_repeated { BLOCK } else { per_outer - skipped };
+            let (piece, rest) = out.split_at_mut(len.min(out.len()));
             if self.table.is_empty() {
                 self.offsets(level, skipped, piece)?;
                 if base != 0 {
