@@ -92,7 +92,8 @@ fn small_lopsided_tables_are_right_along_either_axis() {
     for function in ["sum", "nanmean", "var", "max", "argmax", "nanargmin"] {
         for dtype in [DType::U8, DType::I16, DType::F32, DType::I64, DType::F64] {
             for width in [1, 2, 3, 4, 5, 7, 17, 40] {
-                let (height, gap) = (random.pick(&[32, 47, 130, 257, 300, 700]), random.below(2));
+                let (height, gap) =
+                    (random.pick(&[16, 23, 47, 130, 257, 300, 700]), random.below(2));
                 let steps = [(width + gap) as isize, 1];
                 let layout = Layout::from_strides(&[height, width], &steps).unwrap();
                 for reduced in [[true, false], [false, true]] {

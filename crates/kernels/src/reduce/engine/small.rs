@@ -32,8 +32,8 @@ const GATHERED: usize = 1536;
 /// The rows of a tile that take as long as one more run does.
 const TALL: usize = 48;
 
-/// The least results, and the most bytes, for which short rows are transposed.
-const TURNED: [usize; 2] = [128, 32 << 10];
+/// The least values, and the most bytes, for which short rows are transposed.
+const TURNED: [usize; 2] = [384, 32 << 10];
 
 /// The most bytes that are read in place.
 const IN_PLACE: usize = 64 << 10;
@@ -166,8 +166,8 @@ impl Small<'_> {
         // Room for whole squares, and for the last move to overshoot.
         let spare = SQUARE * size + VECTOR;
         let widest = (ROOM / reduced.len).saturating_sub(spare).min(WIDE) / VECTOR * VECTOR / size;
-        let repays = kept.len >= TURNED[0] && values.layout.len() * size <= TURNED[1];
-        if !repays || reduced.len == 1 || kept.step <= 1 || widest < 2 * SQUARE {
+        let repays = (TURNED[0]..=TURNED[1] / size).contains(&values.layout.len());
+        if !repays || reduced.len == 1 || kept.step <= 1 || kept.len.min(widest) < SQUARE {
             return Ok(false);
         }
         let (mut rows, mut room) = (Room::<usize, PLACES>::default(), Room::<u8, ROOM>::default());
