@@ -29,6 +29,14 @@ pub struct Counters {
     apart: (usize, u32),
 }
 
+/// Counts a value, or if `binary` marks it, unless `out` lacks its bin.
+#[inline(always)]
+fn add_in(out: &mut [i64], bin: usize, binary: bool) {
+    if let Some(count) = out.get_mut(bin) {
+        *count = if binary { 1 } else { *count + 1 };
+    }
+}
+
 impl Summand for Counts {
     type Table = Counters;
 
@@ -45,11 +53,7 @@ impl Summand for Counts {
 
     #[inline]
     fn add_few(&self, bins: &[u32], _: &[i64], out: &mut [i64]) -> bool {
-        for &bin in bins {
-            if let Some(count) = out.get_mut(bin as usize) {
-                *count = if self.binary { 1 } else { *count + 1 };
-            }
-        }
+        bins.iter().for_each(|&bin| add_in(out, bin as usize, self.binary));
         true
     }
 
@@ -61,13 +65,10 @@ impl Summand for Counts {
         out: &mut [i64],
     ) -> Result<bool> {
         blocks(&mut |block, hot| {
+            // The compiler does not lift this choice out of the loop.
             match self.binary {
-                true => _ = self.add_few(block.slots, &[], out),
-                false => block.each_in(out, |out, bin, _| {
-                    if let Some(count) = out.get_mut(bin) {
-                        *count += 1;
-                    }
-                }),
+                true => block.each_in(out, |out, bin, _| add_in(out, bin, true)),
+                false => block.each_in(out, |out, bin, _| add_in(out, bin, false)),
             }
             if let Some((bin, count)) = hot {
                 out[bin] = self.total(out[bin] + count).0;

@@ -28,7 +28,7 @@ impl Terms {
         sums: &mut [f64],
         due: &mut Vec<(usize, f64)>,
     ) {
-        let add = if sums.len() > CHUNK { add::<SHARING> } else { add::<1> };
+        let add = if self.counts.len() < sums.len() { add::<SHARING> } else { add::<1> };
         add(block, scale, sums, &mut self.counts, due);
     }
 }
