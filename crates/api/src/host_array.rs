@@ -62,15 +62,6 @@ impl<'a> HostArray<'a> {
         Ok(Self { dtype, layout, memory: Memory::Borrowed(&bytes[..len]) })
     }
 
-    /// As [`from_bytes`](Self::from_bytes), for a row-major array of this shape.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn from_row_major_bytes(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
-        let len = check_room(bytes.as_ptr().addr(), bytes.len(), dtype, Layout::count(shape)?)?;
-        let memory = Memory::Borrowed(&bytes[..len]);
-        Ok(Self { dtype, layout: Layout::row_major(shape)?, memory })
-    }
-
     /// The element type.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -132,12 +123,7 @@ impl<'a> HostArray<'a> {
     /// The only element. It may be read as any type that it [fits](DType::fits).
     #[inline(always)]
     pub fn item<T: Scalar>(&self) -> Result<T> {
-        check_item::<T>(self.dtype, &self.layout)?;
-        Ok(match self.dtype == T::DTYPE {
-            true => elements::<T::Stored>(self.bytes())[self.layout.offset()],
-            false => self.number_at(self.layout.offset()).cast(),
-        }
-        .into())
+        item_of(self.dtype, &self.layout, self.bytes())
     }
 
     /// The part that `slices` picks, with no copy.
@@ -163,7 +149,7 @@ impl<'a> HostArray<'a> {
     }
 
     pub(crate) fn to_row_major(&self, device: &Device) -> Result<HostArray<'static>> {
-        let mut copy = HostArray::recycled(device, self.dtype, self.shape())?;
+        let mut copy = HostArray::recycled(device, self.dtype, Layout::row_major(self.shape())?)?;
         device.direct(|cx| Output::Owned(&mut copy).copy_from(cx, self.into()))?;
         Ok(copy)
     }
@@ -199,29 +185,14 @@ impl HostArray<'static> {
         Self { dtype, layout: Layout::scalar(), memory: Memory::Inline([0; INLINE_WORDS]) }
     }
 
-    /// A row-major array with stale contents, for a kernel that writes every element.
-    pub(crate) fn recycled(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        let mut array = Self::zero(dtype);
-        array.allocate(device, shape).map(|()| array)
-    }
-
-    /// Makes a [`zero`](Self::zero) such an array, where it is.
+    /// An array of a dense `layout` with stale contents, for a kernel that writes every element.
     #[inline(always)]
-    pub(crate) fn allocate(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
-        self.reserve(device, shape)?;
-        self.layout.grow_row_major(shape)
-    }
-
-    /// Gives a [`zero`](Self::zero) the memory for a dense layout of `shape`, which it then needs.
-    #[inline(always)]
-    pub(crate) fn reserve(&mut self, device: &Device, shape: &[usize]) -> Result<()> {
-        let bytes = byte_len(self.dtype, Layout::count(shape)?)?;
-        if bytes > 8 * INLINE_WORDS {
-            let memory = Memory::Pool(backend::recycled(device, bytes)?);
-            // There is nothing to drop, and any code to do so would keep the memory on the stack.
-            std::mem::forget(std::mem::replace(&mut self.memory, memory));
-        }
-        Ok(())
+    pub(crate) fn recycled(device: &Device, dtype: DType, layout: Layout) -> Result<Self> {
+        let memory = match byte_len(dtype, layout.len())? {
+            bytes if bytes <= 8 * INLINE_WORDS => Memory::Inline([0; INLINE_WORDS]),
+            bytes => Memory::Pool(backend::recycled(device, bytes)?),
+        };
+        Ok(Self { dtype, layout, memory })
     }
 
     /// Takes out the layout and the memory, if that is a device's, and leaves no elements.
@@ -260,6 +231,17 @@ impl HostArray<'static> {
         slots.iter_mut().zip(elements).for_each(|(slot, element)| *slot = element.into());
         Ok(Self { dtype: T::DTYPE, layout, memory: Memory::Words(words.into()) })
     }
+}
+
+/// The only element that `bytes` holds under `layout`.
+#[inline(always)]
+pub(crate) fn item_of<T: Scalar>(dtype: DType, layout: &Layout, bytes: &[u8]) -> Result<T> {
+    check_item::<T>(dtype, layout)?;
+    Ok(match dtype == T::DTYPE {
+        true => elements::<T::Stored>(bytes)[layout.offset()],
+        false => Number::read(dtype, &bytes[layout.offset() * dtype.size()..]).cast(),
+    }
+    .into())
 }
 
 /// Checked bytes as elements. Empty memory may have any address.
@@ -302,13 +284,7 @@ pub(crate) fn check_memory(
     dtype: DType,
     layout: &Layout,
 ) -> Result<usize> {
-    check_room(address, len, dtype, layout.span().end)
-}
-
-/// As [`check_memory`], for the first `count` elements.
-#[inline(always)]
-fn check_room(address: usize, len: usize, dtype: DType, count: usize) -> Result<usize> {
-    let needed = count.saturating_mul(dtype.size());
+    let needed = layout.span().end.saturating_mul(dtype.size());
     if needed > len {
         return Err(Fault::OutOfRange.of("layout", format!("it reaches byte {needed} of {len}")));
     }

@@ -22,7 +22,9 @@ pub mod registry;
 pub use array::{Array, HostView, Placement};
 pub use call::{Arrays, Call, IntoOperand, Operand, Results, Submitted, call};
 #[doc(hidden)]
-pub use call::{HostResults, Invocation, Out, SparseSlots, Vacancy};
+pub use call::{
+    Callee, HostResults, Input, Invocation, Out, Output, ResultRoom, SparseSlots, Vacancy, Waiter,
+};
 pub use dtype::{DType, Kind, Scalar};
 pub use functions::*;
 pub use half::f16;

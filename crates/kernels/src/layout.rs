@@ -99,20 +99,59 @@ impl Layout {
         })
     }
 
-    /// Makes a [`scalar`](Self::scalar) layout [`row_major`](Self::row_major), where it is.
+    /// [`column_major`](Self::column_major) or else [`row_major`](Self::row_major).
+    #[doc(hidden)]
+    pub fn dense(shape: &[usize], by_columns: bool) -> Result<Self> {
+        if by_columns { Self::column_major(shape) } else { Self::row_major(shape) }
+    }
+
+    /// Makes a [`scalar`](Self::scalar) layout [`dense`](Self::dense) where it is, if it has few axes
+    /// and from 1 to `most` elements. Otherwise it is left meaningless.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn grow_row_major(&mut self, shape: &[usize]) -> Result<()> {
+    pub fn grow_dense(&mut self, shape: &[usize], by_columns: bool, most: usize) -> bool {
         if shape.len() > FEW {
-            return Self::row_major(shape).map(|layout| *self = layout);
+            return false;
         }
-        (self.len, self.ndim) = (Self::count(shape)?, shape.len() as u8);
-        let mut step = 1;
-        for (axis, &len) in shape.iter().enumerate().rev() {
-            (self.shape[axis], self.strides[axis]) = (len, step);
-            step *= len.max(1) as isize;
+        let (mut count, mut long_axes) = (1, 0);
+        for number in 0..shape.len() {
+            let axis = if by_columns { number } else { shape.len() - 1 - number };
+            let len = shape[axis];
+            (self.shape[axis % FEW], self.strides[axis % FEW]) = (len, count as isize);
+            if len.wrapping_sub(1) >= most || count * len > most {
+                return false;
+            }
+            (count, long_axes) = (count * len, long_axes + usize::from(len > 1));
         }
-        Ok(())
+        (self.len, self.ndim) = (count, shape.len() as u8);
+        self.is_row_major = !by_columns || long_axes <= 1;
+        true
+    }
+
+    /// Makes a [`scalar`](Self::scalar) layout [`from_strides`](Self::from_strides) where it is, for
+    /// `steps` that are `1 << shift` times the strides, and returns the end of its span. Gives up,
+    /// leaving it meaningless, unless it has elements, few axes, and nothing to refuse.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn grow_strided(&mut self, shape: &[usize], steps: &[isize], shift: u32) -> Option<usize> {
+        if shape.len() > FEW || steps.len() != shape.len() {
+            return None;
+        }
+        let (mut count, mut below, mut end, mut is_row_major) = (1_isize, 0, 1_isize, true);
+        for axis in (0..shape.len()).rev() {
+            let (len, stride) = (shape[axis] as isize, steps[axis] >> shift);
+            (self.shape[axis % FEW], self.strides[axis % FEW]) = (len as usize, stride);
+            if len <= 0 {
+                return None;
+            }
+            is_row_major &= (len == 1) | (stride == count);
+            let far = (len - 1).checked_mul(stride.checked_abs()?)?;
+            (count, end) = (count.checked_mul(len)?, end.checked_add(far)?);
+            below += if stride < 0 { far } else { 0 };
+        }
+        (self.len, self.offset) = (count as usize, below as usize);
+        (self.ndim, self.is_row_major) = (shape.len() as u8, is_row_major);
+        (count < isize::MAX).then_some(end as usize)
     }
 
     /// The dense layout whose first axis varies fastest.

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use quernel::registry::{self, Name, Signature};
+use quernel::{Callee, registry};
 
 use crate::call::Arguments;
 use crate::errors::OrRaise;
@@ -40,8 +40,7 @@ impl Parameter {
 /// A function in the registry, callable with a Python signature.
 #[pyclass(frozen, dict, subclass, module = "quernel._native")]
 pub struct Function {
-    name: Name<'static>,
-    signature: &'static Signature,
+    callee: Callee,
     parameters: Vec<Parameter>,
     positional: usize,
     /// A bit for each parameter with no default.
@@ -86,15 +85,7 @@ impl Function {
             .iter()
             .rev()
             .fold(0, |bits, parameter| bits << 1 | u64::from(parameter.default.is_none()));
-        Ok(Self {
-            name: signature.name.into(),
-            signature,
-            parameters,
-            positional,
-            required,
-            open,
-            body,
-        })
+        Ok(Self { callee: signature.into(), parameters, positional, required, open, body })
     }
 
     /// Python prefers the [vectorcall](crate::vectorcall), so this comes back through that.
@@ -126,7 +117,7 @@ impl Function {
     }
 
     fn __repr__(&self) -> String {
-        format!("<quernel function {}>", self.signature.name)
+        format!("<quernel function {}>", self.callee.signature.name)
     }
 }
 
@@ -146,7 +137,7 @@ impl Function {
                 self.positional
             )));
         }
-        let mut arguments = Arguments::new(py, self.name, self.signature);
+        let mut arguments = Arguments::new(py, self.callee);
         let (mut values, mut is_plain) = (given_values.clone(), true);
         for (parameter, value) in self.parameters[..count].iter().zip(&mut values) {
             is_plain &= parameter.bind(&mut arguments, &value, self.body.is_some())?;
@@ -192,9 +183,9 @@ impl Function {
                 *given |= 1 << position;
                 self.parameters[position].bind(arguments, value, self.body.is_some())
             }
-            None if self.open => {
-                arguments.set(Role::of(self.signature, key.extract()?)?, value).map(|()| true)
-            }
+            None if self.open => arguments
+                .set(Role::of(self.callee.signature, key.extract()?)?, value)
+                .map(|()| true),
             None => Err(self.misuse(format!("got an unexpected keyword argument '{key}'"))),
         }
     }
@@ -211,7 +202,7 @@ impl Function {
 
     #[cold]
     fn misuse(&self, what: String) -> PyErr {
-        PyTypeError::new_err(format!("{}() {what}", self.signature.name))
+        PyTypeError::new_err(format!("{}() {what}", self.callee.signature.name))
     }
 }
 

@@ -220,14 +220,14 @@ impl Array {
 
     /// Starts tracking a blocking call's result.
     pub(crate) fn from_host(queue: &Queue, kind: UsmType, mut host: HostArray<'_>) -> Result<Self> {
-        Ok(Self::of_result(queue, host.take_tracked(queue, kind)?, &host))
+        Ok(Self::of_result(queue, host.take_tracked(queue, kind)?, host.dtype, &host.layout))
     }
 
-    /// The array that `host` was, given the memory that was taken from it.
+    /// The array that a result was, given its memory.
     #[inline(always)]
-    pub(crate) fn of_result(queue: &Queue, memory: Usm<u8>, host: &HostArray<'_>) -> Self {
+    pub(crate) fn of_result(queue: &Queue, memory: Usm<u8>, dtype: DType, layout: &Layout) -> Self {
         let queue = queue.clone();
-        Self { memory, dtype: host.dtype, layout: host.layout.clone(), queue }
+        Self { memory, dtype, layout: layout.clone(), queue }
     }
 
     /// Copies borrowed memory now, whatever the queue is waiting for.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{IntoOperand, Invocation, Submitted};
+use super::{Callee, IntoOperand, Invocation, Submitted};
 use crate::registry::{self, Name, Signature, Value};
 use crate::{Array, Error, Event, Queue, Result, Scalar, UsmType};
 
@@ -41,7 +41,8 @@ impl<'a, F, R> Call<'a, F, R> {
             Ok(signature) => (signature, None),
             Err(error) => (&UNKNOWN, Some(error.into())),
         };
-        let invocation = Box::write(Box::new_uninit(), Invocation::new(name, signature));
+        let invocation =
+            Box::write(Box::new_uninit(), Invocation::new(Callee::new(name, signature)));
         Self { invocation, mistake, marker: PhantomData }
     }
 

@@ -1,26 +1,24 @@
-//! A call's arguments, the entry that they choose, and the road that they take.
+//! A call's arguments, and the road that they take.
 
 use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::out::Out;
-use super::request::Road;
-use super::{Arrays, Operand, Request, SparseSlots, Submitted};
+use super::out::{Out, Place};
+use super::request::Ordered;
+use super::{
+    Arrays, Callee, HostResults, Input, Operand, Output, ResultRoom, SparseSlots, Submitted, Waiter,
+};
 use crate::dtype::listed;
-use crate::registry::{self, Entry, Name, Params, Signature, Value};
+use crate::registry::{self, Entry, Params, Signature, Value};
 use crate::{
-    Array, Backend, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar,
+    Array, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar, Usm,
     UsmType,
 };
 
-/// What a blocking call gives before it is wrapped for a language.
-pub type HostResults = SmallVec<[HostArray<'static>; 1]>;
-
 /// An untyped call, for language bindings. Rust programs use [`Call`](super::Call).
 pub struct Invocation<'a> {
-    name: Name<'static>,
-    signature: &'static Signature,
+    callee: Callee,
     pub(super) inputs: SmallVec<[Option<Operand<'a>>; 2]>,
     /// The parameters, which have the signature's names.
     pub params: Params,
@@ -51,16 +49,11 @@ impl<'a> Vacancy<'_, 'a> {
 impl<'a> Invocation<'a> {
     /// A call of this function with no arguments yet.
     #[inline(always)]
-    pub fn new(name: Name<'_>, signature: &'static Signature) -> Self {
-        let name = match name {
-            Name::Builtin(function) => Name::Builtin(function),
-            Name::Text(_) => Name::Text(signature.name),
-        };
-        let inputs = SmallVec::from_buf_and_len([None, None], signature.inputs.len().min(2));
+    pub fn new(callee: Callee) -> Self {
+        let inputs = SmallVec::from_buf_and_len([None, None], callee.signature.inputs.len().min(2));
         let params = Params::new();
         Self {
-            name,
-            signature,
+            callee,
             inputs,
             params,
             lent_params: None,
@@ -94,14 +87,14 @@ impl<'a> Invocation<'a> {
     }
 
     fn vacate(&mut self, position: usize) {
-        assert!(position < self.signature.inputs.len());
+        assert!(position < self.callee.signature.inputs.len());
         self.inputs.resize_with(self.inputs.len().max(position + 1), || None);
         self.inputs[position] = None;
     }
 
     #[inline(always)]
     pub(super) fn input_position(&self, name: &str) -> Result<usize> {
-        self.position("inputs", self.signature.inputs, name)
+        self.position("inputs", self.callee.signature.inputs, name)
     }
 
     /// Sets a sparse argument from its values, indices and offsets. This may change the function.
@@ -111,8 +104,8 @@ impl<'a> Invocation<'a> {
         form: (Format, [usize; 2]),
         parts: [Operand<'a>; 3],
     ) -> Result<()> {
-        let slots = SparseSlots::new(self.signature, self.input_position(name)?)?;
-        (self.name, self.signature) = (slots.signature.name.into(), slots.signature);
+        let slots = SparseSlots::new(self.callee.signature, self.input_position(name)?)?;
+        self.callee = slots.signature.into();
         self.params.set(slots.form, super::sparse::form(form));
         slots.inputs.into_iter().zip(parts).for_each(|(at, part)| self.set_input_at(at, part));
         Ok(())
@@ -121,8 +114,8 @@ impl<'a> Invocation<'a> {
     /// Sets a parameter by name.
     #[inline(always)]
     pub fn set_param(&mut self, name: &str, value: Value) -> Result<()> {
-        let position = self.position("params", self.signature.params, name)?;
-        self.params.set(self.signature.params[position], value);
+        let position = self.position("params", self.callee.signature.params, name)?;
+        self.params.set(self.callee.signature.params[position], value);
         Ok(())
     }
 
@@ -130,7 +123,7 @@ impl<'a> Invocation<'a> {
     fn position(&self, group: &'static str, names: &[&str], name: &str) -> Result<usize> {
         match names.iter().position(|&known| known == name) {
             Some(position) => Ok(position),
-            None => Err(not_taken(self.signature, group, names, name)),
+            None => Err(not_taken(self.callee.signature, group, names, name)),
         }
     }
 
@@ -156,47 +149,29 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Gives plain numbers their element types, and hands `then` the entry and the queue.
+    /// Gives plain numbers their element types.
     #[inline(always)]
-    fn resolve<R>(&mut self, then: impl FnOnce(&Self, &Entry, &Queue) -> Result<R>) -> Result<R> {
-        if self.inputs.iter().any(|input| matches!(input, Some(Operand::Number(_)))) {
-            self.type_numbers()?;
-        }
-        let queue = self.queue()?;
-        let (first, key) = match &self.inputs[..self.signature.keyed.min(self.inputs.len())] {
-            [Some(first), Some(second)] => (0, (first.dtype(), Some(second.dtype()))),
-            [Some(first), ..] => (0, (first.dtype(), None)),
-            [None, Some(second)] => (1, (second.dtype(), None)),
-            _ => return Err(registry::missing(self.signature.inputs[self.signature.keyed - 1])),
-        };
-        let backend = queue.device().backend();
-        match &registry::find(self.name, key, backend) {
-            Some(entry) => then(self, entry, queue),
-            None => Err(registry::unsupported(
-                self.signature,
-                self.signature.inputs[first],
-                key,
-                backend,
-            )),
-        }
+    fn settle(&mut self) -> Result<()> {
+        let has_number = self.inputs.iter().any(|input| matches!(input, Some(Operand::Number(_))));
+        if has_number { self.type_numbers() } else { Ok(()) }
     }
 
     /// NumPy's rule: a keyed number takes the other keyed input's type if it is of that kind.
     #[inline(never)]
     fn type_numbers(&mut self) -> Result<()> {
-        let keyed = self.inputs.iter().take(self.signature.keyed).flatten();
+        let keyed = self.inputs.iter().take(self.callee.signature.keyed).flatten();
         let array_dtype =
             keyed.filter(|input| !matches!(input, Operand::Number(_))).map(Operand::dtype).next();
         let backend = self.queue()?.device().backend();
         for (position, input) in self.inputs.iter_mut().enumerate() {
             let Some(Operand::Number(mut number)) = *input else { continue };
-            let beside = array_dtype.filter(|_| position < self.signature.keyed);
+            let beside = array_dtype.filter(|_| position < self.callee.signature.keyed);
             let mut dtype = beside.map_or(number.dtype(), |other| number.dtype_beside(other));
             // `uint8_array < 300` has an answer, while `uint8_array + 300` has no type for it.
             if !number.fits(dtype) {
-                match registry::find(self.name, (dtype, Some(dtype)), backend) {
+                match registry::find(self.callee.name, (dtype, Some(dtype)), backend) {
                     Some(entry) if entry.result_dtype() == dtype => {
-                        number.check(self.signature.inputs[position], dtype)?
+                        number.check(self.callee.signature.inputs[position], dtype)?
                     }
                     // Past 64 bits, a float could round to the very end of the integers' range.
                     Some(entry)
@@ -214,14 +189,18 @@ impl<'a> Invocation<'a> {
 
     /// Queues the call through the entry's function pointer.
     pub fn submit(&mut self) -> Result<Submitted> {
-        self.resolve(Self::submit_to)
+        self.settle()?;
+        let (queue, dtype) =
+            (self.queue()?, |at: usize| self.inputs.get(at)?.as_ref().map(Operand::dtype));
+        let (dtypes, backend) = ([dtype(0), dtype(1)], queue.device().backend());
+        self.callee.with_entry(dtypes, backend, |entry| self.submit_to(entry, queue))
     }
 
     fn submit_to(&self, entry: &Entry, queue: &Queue) -> Result<Submitted> {
         let track = |operand: &Operand<'_>| match operand {
             Operand::Array(array) => Ok(Cow::into_owned(array.clone())),
             Operand::Host(host) => Array::copy_host(queue, self.result_kind(), host),
-            Operand::Number(_) => unreachable!("resolving types every number"),
+            Operand::Number(_) => unreachable!("every number has a type"),
         };
         let inputs = self
             .inputs
@@ -235,46 +214,53 @@ impl<'a> Invocation<'a> {
         arrays.submit(entry, &self.params, self.depends)
     }
 
-    /// Makes the call and waits, with no copy of borrowed inputs and results in plain memory.
-    ///
-    /// Returns false, having done nothing, if the call needs [`submit`](Self::submit): it is not a
-    /// CPU's built-in. `interrupt` is asked between chunks whether to stop. Any `out` receives the
-    /// first result, and an array that means nothing takes its place among `results`.
-    pub fn run_into(
-        &mut self,
-        out: Option<&mut Out<'_>>,
-        interrupt: Option<&dyn Fn() -> bool>,
-        results: &mut HostResults,
-    ) -> Result<bool> {
-        self.resolve(
-            #[inline(always)]
-            |call, entry, queue| match entry.body {
-                Some(body) if queue.device().backend() == Backend::Cpu => {
-                    let out = out.map(Out::reborrow);
-                    let (signature, dtype) = (call.signature, entry.result_dtype());
-                    let road = Road::Block { interrupt, results, out };
-                    body(&mut Request::blocking((signature, dtype), queue, call, road))?;
-                    Ok(true)
+    /// As [`Callee::run`], on any queue and for any inputs.
+    pub fn run_into(&mut self, waiter: Waiter<'_, '_, '_>) -> Result<bool> {
+        self.settle()?;
+        let queue = self.queue()?;
+        let mut is_command = !self.depends.is_empty()
+            || !queue.allows_direct()
+            || matches!(waiter.out, Some(Out { memory: Place::Tracked(_), .. }));
+        let (mut few, mut many) = ([None, None], Vec::new());
+        let inputs = few.get_mut(..self.inputs.len()).unwrap_or_else(|| {
+            many.resize(self.inputs.len(), None);
+            &mut many
+        });
+        for (input, operand) in inputs.iter_mut().zip(&self.inputs) {
+            match operand {
+                Some(Operand::Host(host)) => *input = Some(host.into()),
+                Some(Operand::Array(array)) => {
+                    (*input, is_command) = (Some(Input::unread(array)), true)
                 }
-                _ => Ok(false),
-            },
-        )
+                Some(Operand::Number(_)) | None => {}
+            }
+        }
+        let ordered = Ordered { operands: &self.inputs, depends: self.depends };
+        let params = self.lent_params.unwrap_or(&self.params);
+        self.callee.run_as(is_command.then_some(&ordered), queue, (inputs, params), waiter)
     }
 
     pub(super) fn run(&mut self) -> Result<Vec<Array>> {
-        let (mut results, out) = (HostResults::new(), self.out);
+        let (mut room, out) = (ResultRoom::default(), self.out);
+        let results = &mut HostResults::new(&mut room);
         // A queued command knows how to read an input that it overwrites.
         let is_clear = out.is_none_or(|out| !self.arrays().any(|input| input.overlaps(out)));
         let mut place = out.map(Out::tracked).transpose()?;
-        if is_clear && self.run_into(place.as_mut(), None, &mut results)? {
+        if is_clear && self.run_into(Waiter { out: place.as_mut(), interrupt: None, results })? {
             let (queue, kind) = (self.queue()?, self.result_kind());
-            let mut arrays = Vec::with_capacity(results.len());
-            if let Some(out) = out {
-                arrays.push(out.clone());
-            }
-            for host in &mut results[arrays.len()..] {
-                let memory = host.take_tracked(queue, kind)?;
-                arrays.push(Array::of_result(queue, memory, host));
+            let mut arrays = Vec::with_capacity(1);
+            for result in results.each() {
+                match (out, result) {
+                    (Some(out), _) if arrays.is_empty() => arrays.push(out.clone()),
+                    (_, Output::Owned(host)) => {
+                        let memory = host.take_tracked(queue, kind)?;
+                        arrays.push(Array::of_result(queue, memory, host.dtype, &host.layout));
+                    }
+                    (_, Output::Lent { dtype, layout, bytes }) => {
+                        let memory = Usm::from_slice(queue.device(), bytes, kind)?;
+                        arrays.push(Array::of_result(queue, memory, dtype, layout));
+                    }
+                }
             }
             return Ok(arrays);
         }
@@ -285,9 +271,10 @@ impl<'a> Invocation<'a> {
 
     #[inline(always)]
     pub(super) fn item<T: Scalar>(&mut self) -> Result<T> {
-        let mut results = HostResults::new();
-        if self.out.is_none() && self.run_into(None, None, &mut results)? {
-            return results[0].item();
+        let mut room = ResultRoom::default();
+        let results = &mut HostResults::new(&mut room);
+        if self.out.is_none() && self.run_into(Waiter { out: None, interrupt: None, results })? {
+            return results.item();
         }
         self.submitted_item()
     }

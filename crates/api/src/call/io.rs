@@ -8,13 +8,16 @@ use quernel_kernels::{Element, Layout, Source, View, map};
 
 use crate::dtype::with_dtype;
 use crate::host_array::{Memory, byte_len, elements, elements_mut, exact_layout};
-use crate::{Cx, DType, HostArray, Number, Result, Scalar, Scratch};
+use crate::{Array, Cx, DType, HostArray, Number, Result, Scalar, Scratch};
 
 /// One input's memory.
 #[derive(Clone, Copy)]
-pub(crate) struct Input<'a> {
+pub struct Input<'a> {
+    /// The element type.
     pub dtype: DType,
+    /// Where the elements lie.
     pub layout: &'a Layout,
+    /// Aligned memory that holds them. That of a tracked array is empty until its command runs.
     pub bytes: &'a [u8],
 }
 
@@ -26,6 +29,12 @@ impl<'a> From<&'a HostArray<'_>> for Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// A tracked array, as validation sees it.
+    #[inline(always)]
+    pub(super) fn unread(array: &'a Array) -> Self {
+        Self { dtype: array.dtype(), layout: array.layout(), bytes: &[] }
+    }
+
     /// The elements as stored. `T` has their size: their own type, or another for the same bits.
     #[inline]
     pub fn view<T: Element>(&self) -> View<'a, T> {
@@ -72,19 +81,30 @@ impl<'a> Index<usize> for Inputs<'a> {
 }
 
 /// One result's memory. Its contents are stale, so the body writes every element.
-pub(crate) enum Output<'a> {
-    /// Memory that the call was given: row-major, unless it is the target of an update.
-    Tracked { dtype: DType, layout: &'a Layout, bytes: &'a mut [u8] },
+#[allow(missing_docs)]
+pub enum Output<'a> {
+    /// Memory that the call was given, or the room for a small result.
+    Lent { dtype: DType, layout: &'a Layout, bytes: &'a mut [u8] },
     /// Memory that the call hands to its caller. It is empty if the body has yet to find its shape.
     Owned(&'a mut HostArray<'static>),
 }
 
 impl Output<'_> {
+    /// The element type.
     #[inline]
     pub fn dtype(&self) -> DType {
         match self {
-            Self::Tracked { dtype, .. } => *dtype,
+            Self::Lent { dtype, .. } => *dtype,
             Self::Owned(host) => host.dtype(),
+        }
+    }
+
+    /// What the body has written.
+    #[inline(always)]
+    pub fn written(&self) -> Input<'_> {
+        match self {
+            Self::Lent { dtype, layout, bytes } => Input { dtype: *dtype, layout, bytes },
+            Self::Owned(host) => (&**host).into(),
         }
     }
 
@@ -100,7 +120,7 @@ impl Output<'_> {
     #[inline(always)]
     pub fn untyped(&mut self) -> (&mut [u8], &Layout) {
         match self {
-            Self::Tracked { bytes, layout, .. } => (bytes, layout),
+            Self::Lent { bytes, layout, .. } => (bytes, layout),
             Self::Owned(host) => host.parts_mut().expect("a result owns its memory"),
         }
     }

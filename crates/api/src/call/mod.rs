@@ -2,26 +2,31 @@
 //!
 //! An [`Invocation`] collects arguments and looks up the entry. A submitted call hands
 //! [`Arrays`] to the entry's function pointer. A built-in then validates through a [`Request`] and
-//! gives it the body to run. A blocking call of a built-in makes that request itself, so that the
-//! same validation and body read borrowed memory in place.
+//! gives it the body to run. For a blocking call of a built-in, the [`Callee`] makes that request
+//! itself, so that the same validation and body read borrowed memory in place.
 
 mod arrays;
 mod builder;
+mod callee;
 mod invocation;
 mod io;
 mod operand;
 mod out;
 mod request;
+mod results;
 mod sparse;
 
 pub use arrays::{Arrays, Submitted};
 pub use builder::{Call, Results, call};
+pub use callee::{Callee, Waiter};
 pub(crate) use invocation::check_device;
-pub use invocation::{HostResults, Invocation, Vacancy};
-pub(crate) use io::{Input, Inputs, Output};
+pub use invocation::{Invocation, Vacancy};
+pub(crate) use io::Inputs;
+pub use io::{Input, Output};
 pub use operand::{IntoOperand, Operand};
 pub use out::Out;
 pub(crate) use request::{Argument, Request, launch};
+pub use results::{HostResults, ResultRoom};
 pub use sparse::SparseSlots;
 pub(crate) use sparse::{SparseArgument, not_dense, take_apart};
 

@@ -80,7 +80,7 @@ impl<'a> Out<'a> {
             Place::Lent(bytes) => bytes,
             Place::Tracked(_) => claimed.expect("tracked memory is claimed"),
         };
-        Output::Tracked { dtype: self.dtype, layout: self.layout, bytes }
+        Output::Lent { dtype: self.dtype, layout: self.layout, bytes }
     }
 }
 

@@ -5,14 +5,13 @@ mod block;
 mod gpu;
 mod submit;
 
-use std::borrow::Cow;
-
 use quernel_kernels::{Dims, Layout};
 use smallvec::SmallVec;
 
 use super::arrays::Outputs;
 use super::out::{Filling, Out};
-use super::{Arrays, HostResults, Inputs, Invocation, Operand, Output};
+use super::results::Made;
+use super::{Arrays, Input, Inputs, Operand, Output};
 use crate::registry::{self, Params, Signature};
 use crate::{Array, Cx, DType, Event, Function, HostArray, Queue, Result};
 
@@ -32,7 +31,7 @@ impl<'a> Argument<'a> {
 }
 
 /// A result that validation has declared.
-enum Declared {
+pub(super) enum Declared {
     Shaped(DType, Layout),
     Unshaped(DType),
     /// The call's `out`, written in place through its own strides.
@@ -43,29 +42,46 @@ enum Declared {
     FirstInput,
 }
 
+impl Declared {
+    #[inline(never)]
+    fn add(list: &mut Vec<Self>, dtype: DType, shape: &[usize], by_columns: bool) -> Result<()> {
+        list.push(Self::Shaped(dtype, Layout::dense(shape, by_columns)?));
+        Ok(())
+    }
+}
+
+/// What a blocking call waits for, if the queue must order it.
+pub(super) struct Ordered<'a> {
+    pub operands: &'a [Option<Operand<'a>>],
+    pub depends: &'a [Event],
+}
+
 pub(super) enum Road<'a> {
     Submit {
+        arrays: &'a [Option<Array>],
+        depends: &'a [Event],
+        declared: &'a mut Vec<Declared>,
         outputs: &'a mut Outputs,
         event: &'a mut Event,
     },
+    /// Results are allocated as they are declared.
     Block {
+        command: Option<&'a Ordered<'a>>,
         interrupt: Option<&'a dyn Fn() -> bool>,
-        results: &'a mut HostResults,
+        made: &'a mut Made,
+        room: &'a mut [u8],
         out: Option<Out<'a>>,
     },
 }
 
 /// One call of a built-in function. Its body declares each result in order, then calls [`run`](Self::run).
 pub(crate) struct Request<'a> {
-    signature: &'static Signature,
-    result_dtype: DType,
-    queue: &'a Queue,
-    depends: &'a [Event],
-    inputs: &'a [Option<Operand<'a>>],
-    params: &'a Params,
-    /// The results of a submitted call. A blocking one allocates them as they are declared.
-    declared: Vec<Declared>,
-    road: Road<'a>,
+    pub(super) signature: &'static Signature,
+    pub(super) result_dtype: DType,
+    pub(super) queue: &'a Queue,
+    pub(super) inputs: &'a [Option<Input<'a>>],
+    pub(super) params: &'a Params,
+    pub(super) road: Road<'a>,
 }
 
 /// The function pointer of every built-in entry.
@@ -76,49 +92,28 @@ pub(crate) fn launch(
     params: &Params,
     depends: &[Event],
 ) -> Result<Event> {
-    let Arrays { signature, result_dtype, inputs, outputs } = arrays;
+    let Arrays { signature, result_dtype, inputs: arrays, outputs } = arrays;
     if *signature != function.signature() {
         let cause = format!("they were made for {}, not {}", signature.name, function.name());
         return Err(crate::Fault::Value.of("arrays", cause));
     }
-    let inputs: SmallVec<[_; 4]> =
-        inputs.iter().map(|input| input.as_ref().map(Cow::Borrowed).map(Operand::Array)).collect();
-    let mut event = Event::done();
-    let (declared, road) = (Vec::new(), Road::Submit { outputs, event: &mut event });
-    let result_dtype = *result_dtype;
+    let described: SmallVec<[_; 4]> =
+        arrays.iter().map(|array| array.as_ref().map(Input::unread)).collect();
+    let (mut event, declared) = (Event::done(), &mut Vec::new());
+    let road = Road::Submit { arrays, depends, declared, outputs, event: &mut event };
+    let (result_dtype, inputs) = (*result_dtype, &*described);
     (function.builtin().body)(&mut Request {
         signature,
         result_dtype,
         queue,
-        depends,
-        inputs: &inputs,
+        inputs,
         params,
-        declared,
         road,
     })?;
     Ok(event)
 }
 
 impl<'a> Request<'a> {
-    #[inline(always)]
-    pub(super) fn blocking(
-        (signature, result_dtype): (&'static Signature, DType),
-        queue: &'a Queue,
-        call: &'a Invocation<'_>,
-        road: Road<'a>,
-    ) -> Self {
-        Self {
-            signature,
-            result_dtype,
-            queue,
-            depends: call.depends,
-            inputs: call.inputs.as_slice(),
-            params: call.lent_params.unwrap_or(&call.params),
-            declared: Vec::new(),
-            road,
-        }
-    }
-
     /// The names of the function's arguments.
     pub fn signature(&self) -> &'static Signature {
         self.signature
@@ -139,12 +134,10 @@ impl<'a> Request<'a> {
     /// An input that may be absent, by its place in the signature.
     #[inline(always)]
     pub fn optional(&self, position: usize) -> Option<Argument<'a>> {
-        let operand = self.inputs.get(position)?.as_ref()?;
-        Some(Argument {
-            name: self.signature.inputs[position],
-            dtype: operand.dtype(),
-            layout: operand.layout(),
-        })
+        let Input { dtype, layout, .. } = *self.inputs.get(position)?.as_ref()?;
+        // Cannot panic, so that a name that only errors use costs nothing.
+        let name = self.signature.inputs.get(position).copied().unwrap_or_default();
+        Some(Argument { name, dtype, layout })
     }
 
     /// A required input, by its place in the signature.
@@ -178,55 +171,43 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
         match &mut self.road {
-            Road::Block { results, out: None, .. } if shape.is_empty() => {
-                block::add_result(results, dtype);
+            Road::Block { made, out: None, .. } if shape.is_empty() => {
+                made.add_scalar(dtype);
                 Ok(())
             }
-            _ => self.shaped_output(dtype, shape),
+            _ => self.dense_output(dtype, shape, false),
         }
-    }
-
-    fn shaped_output(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
-        match &mut self.road {
-            Road::Block { results, out, .. } => {
-                let first_out = out.as_mut().filter(|_| results.is_empty());
-                let in_place = first_out.map_or(Ok(false), |out| out.accept(dtype, shape))?;
-                let result = block::add_result(results, dtype);
-                if !in_place {
-                    result.allocate(self.queue.device(), shape)?;
-                }
-            }
-            Road::Submit { .. } => {
-                self.declared.push(Declared::Shaped(dtype, Layout::row_major(shape)?))
-            }
-        }
-        Ok(())
     }
 
     /// As [`output`](Self::output), but column-major unless the call has an `out`. The body writes
     /// through the result's layout.
+    #[inline(always)]
     pub fn output_by_columns(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
-        if self.out_dtype().is_some() {
-            return self.output(dtype, shape);
-        }
+        self.dense_output(dtype, shape, self.out_dtype().is_none())
+    }
+
+    #[inline(never)]
+    fn dense_output(&mut self, dtype: DType, shape: &[usize], by_columns: bool) -> Result<()> {
         match &mut self.road {
-            Road::Block { results, .. } => {
-                let result = block::add_result(results, dtype);
-                result.reserve(self.queue.device(), shape)?;
-                result.layout = Layout::column_major(shape)?;
+            Road::Block { made, out, .. } => {
+                if let Some(out) = out
+                    && made.is_empty()
+                    && out.accept(dtype, shape)?
+                {
+                    made.add_scalar(dtype);
+                    return Ok(());
+                }
+                made.add(self.queue.device(), dtype, shape, by_columns)
             }
-            Road::Submit { .. } => {
-                self.declared.push(Declared::Shaped(dtype, Layout::column_major(shape)?))
-            }
+            Road::Submit { declared, .. } => Declared::add(declared, dtype, shape, by_columns),
         }
-        Ok(())
     }
 
     /// Declares the next result, whose shape depends on the values. The body allocates it.
     pub fn unshaped_output(&mut self, dtype: DType) {
         match &mut self.road {
-            Road::Block { results, .. } => results.push(HostArray::empty(dtype)),
-            Road::Submit { .. } => self.declared.push(Declared::Unshaped(dtype)),
+            Road::Block { made, .. } => made.hold(HostArray::empty(dtype)),
+            Road::Submit { declared, .. } => declared.push(Declared::Unshaped(dtype)),
         }
     }
 
@@ -234,33 +215,37 @@ impl<'a> Request<'a> {
     ///
     /// `whole` promises that it writes every element and reads none.
     pub fn target(&mut self, whole: bool) -> Result<(DType, Dims)> {
-        if let Road::Block { results, out: Some(out), .. } = &mut self.road {
+        if let Road::Block { made, out: Some(out), .. } = &mut self.road {
             out.filling = Some(if whole { Filling::Whole } else { Filling::Update });
-            block::add_result(results, out.dtype);
+            made.add_scalar(out.dtype);
             return Ok((out.dtype, out.layout.shape().into()));
         }
-        let Road::Submit { outputs: Outputs { out: Some(out), .. }, .. } = &self.road else {
+        let Road::Submit { outputs: Outputs { out: Some(out), .. }, declared, .. } = &mut self.road
+        else {
             return Err(registry::missing("out"));
         };
-        self.declared.push(Declared::Target { whole });
+        declared.push(Declared::Target { whole });
         Ok((out.dtype(), out.shape().into()))
     }
 
     /// If the call's `out` is its first input and has `shape`, declares it as the target.
     ///
     /// The body then finds that input in its result, and not among its inputs.
+    #[inline]
     pub fn target_first_input(&mut self, shape: &[usize]) -> bool {
-        let Road::Submit { outputs: Outputs { out: Some(out), .. }, .. } = &self.road else {
+        let Road::Submit { outputs: Outputs { out: Some(out), .. }, arrays, declared, .. } =
+            &mut self.road
+        else {
             return false;
         };
-        let first = self.inputs.first().and_then(Option::as_ref).and_then(Operand::array);
+        let first = arrays.first().and_then(Option::as_ref);
         let start = |array: &Array| array.memory().slice(0..1).ok();
         let is_out = first.is_some_and(|first| {
             (first.dtype(), first.layout(), shape) == (out.dtype(), out.layout(), out.shape())
                 && start(first).zip(start(out)).is_some_and(|(first, out)| first.overlaps(&out))
         });
         if is_out {
-            self.declared.push(Declared::FirstInput);
+            declared.push(Declared::FirstInput);
         }
         is_out
     }

@@ -70,7 +70,7 @@ fn read_form(params: &Params, name: &'static str) -> Result<Option<Form>> {
 pub(crate) fn take_apart<'a>(
     data: impl IntoOperand<'a>,
 ) -> Result<(Option<Form>, Vec<Operand<'a>>)> {
-    let mut call = Invocation::new(Function::ToSparse.into(), Function::ToSparse.signature());
+    let mut call = Invocation::new(Function::ToSparse.signature().into());
     data.bind(&mut call, "x")?;
     Ok((read_form(&call.params, "x_form")?, call.inputs.into_iter().flatten().collect()))
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -26,8 +27,39 @@ pub enum Value {
 }
 
 /// Named parameters. One that is absent takes the function's default.
-#[derive(Clone, Debug, Default)]
-pub struct Params(SmallVec<[(&'static str, Value); 3]>);
+#[derive(Default)]
+pub struct Params {
+    list: ManuallyDrop<SmallVec<[(&'static str, Value); 3]>>,
+    /// Whether the list may own memory. Most own none, and looking costs more than setting them.
+    owns: bool,
+}
+
+impl Drop for Params {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn free(params: &mut Params) {
+            drop(std::mem::take(&mut *params.list));
+        }
+        if self.owns {
+            free(self);
+        }
+    }
+}
+
+impl Clone for Params {
+    fn clone(&self) -> Self {
+        Self { list: self.list.clone(), owns: true }
+    }
+}
+
+impl fmt::Debug for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.list.iter().map(|(name, value)| (name, value))).finish()
+    }
+}
+
+const VACANT: (&str, Value) = ("", Value::DType(DType::Bool));
 
 impl Params {
     /// No parameters.
@@ -39,23 +71,29 @@ impl Params {
     /// Sets or replaces one.
     #[inline(always)]
     pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
+        let position = match self.list.is_empty() {
+            true => {
+                self.list.push(VACANT);
+                0
+            }
+            false => self.vacancy(name),
+        };
+        let value = value.into();
+        self.owns |=
+            !matches!(value, Value::Number(_) | Value::DType(_) | Value::Text(Cow::Borrowed(_)));
         // Written where it stays: moving what has just been written stalls the CPU.
-        let place = self.vacancy(name);
-        std::mem::forget(std::mem::replace(place, value.into()));
+        std::mem::forget(std::mem::replace(&mut self.list[position], (name, value)));
     }
 
-    /// The place of a parameter, with a value in it that owns nothing.
-    fn vacancy(&mut self, name: &'static str) -> &mut Value {
-        const VACANT: Value = Value::DType(DType::Bool);
-        let found = self.0.iter().position(|(given, _)| *given == name);
-        let position = found.unwrap_or(self.0.len());
+    /// The position of a parameter, with a value in it that owns nothing.
+    fn vacancy(&mut self, name: &'static str) -> usize {
+        let found = self.list.iter().position(|(given, _)| *given == name);
         match found {
-            Some(position) => self.0[position].1 = VACANT,
-            None => self.0.push(("", VACANT)),
+            Some(position) => self.list[position] = VACANT,
+            None => self.list.push(VACANT),
         }
-        let (given, value) = &mut self.0[position];
-        *given = name;
-        value
+        self.owns |= self.list.spilled();
+        found.unwrap_or(self.list.len() - 1)
     }
 
     /// As [`set`](Self::set), by value.
@@ -68,13 +106,13 @@ impl Params {
     /// Whether none is given.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     /// The names given.
     #[inline]
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.0.iter().map(|(name, _)| *name)
+        self.list.iter().map(|(name, _)| *name)
     }
 
     /// One parameter, if given. A value of the wrong type is an error that names it.
@@ -88,7 +126,7 @@ impl Params {
 
     #[inline(always)]
     fn value(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(given, _)| *given == name).map(|(_, value)| value)
+        self.list.iter().find(|(given, _)| *given == name).map(|(_, value)| value)
     }
 
     /// One parameter, which must be given.

@@ -2,22 +2,19 @@
 
 use std::ops::Range;
 
+use numpy::PyUntypedArray;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE};
 use numpy::prelude::*;
-use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use quernel::{Array, DType, HostArray, Invocation, Layout, Operand, Out, Queue, Usm, UsmType};
+use quernel::{Array, DType, HostArray, Input, Layout, Out, Queue, Usm, UsmType};
 use smallvec::SmallVec;
 
-use super::{descriptors, dtype_of};
-use crate::errors::{OrRaise, exception};
+use super::numbered;
+use crate::errors::OrRaise;
 
-/// The element type of `array`, if it is in the machine's byte order.
-fn native_dtype(array: &Bound<'_, PyUntypedArray>) -> Option<DType> {
-    let descr = array.dtype();
-    dtype_of(&descr).filter(|_| descr.is_native_byteorder() != Some(false))
-}
+/// NumPy's mark for the byte order that is not the machine's.
+const SWAPPED: u8 = if cfg!(target_endian = "little") { b'>' } else { b'<' };
 
 /// Whether `object` is an `ndarray`, and of no subclass.
 #[inline(always)]
@@ -43,12 +40,9 @@ impl<'py> Plain<'py> {
         let array = unsafe { object.cast_unchecked::<PyUntypedArray>() };
         // SAFETY: as in `fields`.
         let fields = unsafe { &(*array.as_array_ptr()).fields };
-        // Most arrays have one of NumPy's own descriptors, and the widest are the commonest.
-        let is_own = |own: &Py<PyArrayDescr>| own.as_ptr() == fields.descr.cast();
-        let dtype = match descriptors(object.py()).iter().rposition(is_own) {
-            Some(position) => DType::ALL[position],
-            None => native_dtype(array)?,
-        };
+        // SAFETY: an array keeps its descriptor alive.
+        let descr = unsafe { &(*fields.descr).fields };
+        let dtype = numbered(descr.type_num).filter(|_| descr.byteorder as u8 != SWAPPED)?;
         let mut misplaced = fields.data.addr() & (dtype.align() - 1);
         for &stride in array.strides() {
             misplaced |= stride as usize & (dtype.size() - 1);
@@ -80,7 +74,10 @@ impl<'py> Plain<'py> {
     }
 
     fn layout(&self) -> PyResult<Layout> {
-        let shift = self.dtype.size().trailing_zeros();
+        let (mut layout, shift) = (Layout::scalar(), self.dtype.size().trailing_zeros());
+        if layout.grow_strided(self.array.shape(), self.array.strides(), shift).is_some() {
+            return Ok(layout);
+        }
         let strides: SmallVec<[_; 4]> =
             self.array.strides().iter().map(|step| step >> shift).collect();
         Layout::from_strides(self.array.shape(), &strides).or_raise()
@@ -104,64 +101,21 @@ impl<'py> Plain<'py> {
         range
     }
 
-    /// Makes the elements an input of a blocking call, and returns their number.
+    /// The elements as an input, if they are a [usual](Layout::grow_strided) array. `layout` is a scalar's.
     #[inline(always)]
-    pub fn bind<'a>(&'a self, call: &mut Invocation<'a>, position: usize) -> PyResult<usize> {
-        let is_row_major = self.fields().flags & npyffi::NPY_ARRAY_C_CONTIGUOUS != 0;
-        // A known number of axes keeps the layout in registers.
-        match *self.array.shape() {
-            [len] if is_row_major => self.bind_row_major(call, position, [len]),
-            [rows, columns] if is_row_major => self.bind_row_major(call, position, [rows, columns]),
-            [len] => self.bind_strided(call, position, [len]),
-            [rows, columns] => self.bind_strided(call, position, [rows, columns]),
-            [planes, rows, columns] => self.bind_strided(call, position, [planes, rows, columns]),
-            _ => {
-                call.set_input_at(position, Operand::Host(self.borrow()?));
-                Ok(self.len())
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn bind_row_major<'a, const N: usize>(
-        &'a self,
-        call: &mut Invocation<'a>,
-        position: usize,
-        shape: [usize; N],
-    ) -> PyResult<usize> {
-        let len: usize = shape.iter().product();
-        // SAFETY: the elements of a row-major array fill this range.
-        let bytes = unsafe { self.bytes(self.data(), len * self.dtype.size()) };
-        let vacancy = call.vacancy(position);
-        match HostArray::from_row_major_bytes(bytes, self.dtype, &shape) {
-            Ok(host) => vacancy.fill(Operand::Host(host)),
-            Err(error) => return Err(exception(error)),
-        }
-        Ok(len)
-    }
-
-    #[inline(never)]
-    fn bind_strided<'a, const N: usize>(
-        &'a self,
-        call: &mut Invocation<'a>,
-        position: usize,
-        shape: [usize; N],
-    ) -> PyResult<usize> {
-        let (strides, shift) = (self.array.strides(), self.dtype.size().trailing_zeros());
-        let strides: [isize; N] = std::array::from_fn(|axis| strides[axis] >> shift);
-        let (vacancy, layout) = (call.vacancy(position), Layout::from_strides(&shape, &strides));
-        vacancy.fill(Operand::Host(self.borrow_as(layout.or_raise()?)?));
-        Ok(shape.iter().product())
+    pub fn input<'a>(&'a self, layout: &'a mut Layout) -> Option<Input<'a>> {
+        let (dtype, shift) = (self.dtype, self.dtype.size().trailing_zeros());
+        let end = layout.grow_strided(self.array.shape(), self.array.strides(), shift)?;
+        let len = (end as isize).checked_mul(1 << shift)? as usize;
+        // SAFETY: this is the range that holds the elements.
+        let bytes = unsafe { self.bytes(self.data().wrapping_sub(layout.offset() << shift), len) };
+        Some(Input { dtype, layout, bytes })
     }
 
     /// Borrows the elements.
-    pub fn borrow(&self) -> PyResult<HostArray<'_>> {
-        self.borrow_as(self.layout()?)
-    }
-
-    /// `layout` is the array's own.
     #[inline(always)]
-    fn borrow_as(&self, layout: Layout) -> PyResult<HostArray<'_>> {
+    pub fn borrow(&self) -> PyResult<HostArray<'_>> {
+        let layout = self.layout()?;
         let (start, len) = self.extent(&layout);
         // SAFETY: this is the range that holds the elements.
         HostArray::from_bytes(unsafe { self.bytes(start, len) }, self.dtype, layout).or_raise()

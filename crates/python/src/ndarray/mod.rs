@@ -5,13 +5,14 @@
 mod input;
 mod output;
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 
+use numpy::PyArrayDescr;
+use numpy::npyffi::NPY_TYPES::*;
 use numpy::prelude::*;
-use numpy::{PyArrayDescr, npyffi};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use quernel::{DType, Kind};
+use quernel::DType;
 
 pub use input::{Plain, is_exact};
 pub use output::{export, from_result, redirect_buffer};
@@ -33,15 +34,39 @@ pub fn descriptor(py: Python<'_>, dtype: DType) -> &Bound<'_, PyArrayDescr> {
 
 /// The element type that `descr` describes, byte order aside.
 pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> Option<DType> {
-    let kind = match descr.kind() {
-        b'b' => Kind::Bool,
-        b'u' => Kind::Unsigned,
-        b'i' => Kind::Signed,
-        b'f' => Kind::Float,
-        b'c' => Kind::Complex,
-        _ => return None,
+    numbered(descr.num())
+}
+
+/// The element type with one of NumPy's type numbers. Other packages' types have later ones.
+#[inline(always)]
+fn numbered(number: c_int) -> Option<DType> {
+    const BY_NUMBER: [Option<DType>; NPY_HALF as usize + 1] = {
+        use DType::*;
+        let long = if size_of::<c_long>() == 8 { [I64, U64] } else { [I32, U32] };
+        let (mut table, mut next) = ([None; NPY_HALF as usize + 1], 0);
+        let known = [
+            (NPY_BOOL, Bool),
+            (NPY_BYTE, I8),
+            (NPY_UBYTE, U8),
+            (NPY_SHORT, I16),
+            (NPY_USHORT, U16),
+            (NPY_INT, I32),
+            (NPY_UINT, U32),
+            (NPY_LONG, long[0]),
+            (NPY_ULONG, long[1]),
+            (NPY_LONGLONG, I64),
+            (NPY_ULONGLONG, U64),
+            (NPY_HALF, F16),
+            (NPY_FLOAT, F32),
+            (NPY_DOUBLE, F64),
+            (NPY_CFLOAT, C64),
+            (NPY_CDOUBLE, C128),
+        ];
+        while next < known.len() {
+            table[known[next].0 as usize] = Some(known[next].1);
+            next += 1;
+        }
+        table
     };
-    // Other packages' types, such as bfloat16, can claim a built-in kind.
-    let size = (descr.num() < npyffi::NPY_TYPES::NPY_USERDEF as c_int).then(|| descr.itemsize())?;
-    DType::ALL.iter().copied().find(|dtype| dtype.kind() == kind && dtype.size() == size)
+    *BY_NUMBER.get(number as usize)?
 }

@@ -7,9 +7,8 @@ use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp}
 use numpy::prelude::*;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use quernel::{Array, DType, HostArray, Layout, Scratch};
-use quernel_queue::backend::{self, Exposure};
-use smallvec::SmallVec;
+use quernel::{Array, DType, HostArray, Input, Layout, Output, Scratch};
+use quernel_queue::backend::{self, Exposure, Room};
 
 use super::descriptor;
 use crate::errors::OrRaise;
@@ -34,6 +33,7 @@ enum Kept {
 /// # Safety
 ///
 /// A non-null `data` is the start of memory that holds `layout` for as long as the array lives.
+#[inline(always)]
 unsafe fn new_array<'py>(
     py: Python<'py>,
     dtype: DType,
@@ -42,11 +42,16 @@ unsafe fn new_array<'py>(
     flags: c_int,
 ) -> PyResult<Bound<'py, PyAny>> {
     // NumPy lays out a row-major array by itself.
-    let mut strides = SmallVec::<[npy_intp; 4]>::new();
-    if !layout.is_row_major() {
-        strides
-            .extend(layout.strides().iter().map(|step| step.wrapping_mul(dtype.size() as isize)));
-    }
+    let mut room = Room::<npy_intp, { Layout::MAX_DIMS }>::default();
+    let strides = if layout.is_row_major() {
+        ptr::null_mut()
+    } else {
+        let strides = room.stale();
+        for (stride, step) in strides.iter_mut().zip(layout.strides()) {
+            *stride = step.wrapping_mul(dtype.size() as isize);
+        }
+        strides.as_mut_ptr()
+    };
     let first = data.wrapping_add(layout.offset() * dtype.size());
     // SAFETY: both lists have `ndim` items and are only read, and a layout's lengths fit
     // `npy_intp`. The call takes over the descriptor's new reference.
@@ -57,7 +62,7 @@ unsafe fn new_array<'py>(
             descriptor(py, dtype).clone().into_dtype_ptr(),
             layout.ndim() as c_int,
             layout.shape().as_ptr().cast_mut().cast(),
-            if strides.is_empty() { ptr::null_mut() } else { strides.as_mut_ptr() },
+            strides,
             first.cast(),
             flags,
             ptr::null_mut(),
@@ -89,10 +94,10 @@ unsafe fn view<'py>(
 }
 
 /// The NumPy scalar that a 0-d result holds.
-#[inline]
-fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'py, PyAny>> {
-    let element = result.bytes()[..result.dtype().size()].as_ptr().cast::<c_void>().cast_mut();
-    let descr = descriptor(py, result.dtype()).as_dtype_ptr();
+#[inline(always)]
+fn scalar<'py>(py: Python<'py>, result: Input<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let element = result.bytes[..result.dtype.size()].as_ptr().cast::<c_void>().cast_mut();
+    let descr = descriptor(py, result.dtype).as_dtype_ptr();
     // SAFETY: the call copies one element, which the slice above holds, and keeps neither pointer.
     unsafe {
         Bound::from_owned_ptr_or_err(
@@ -103,25 +108,33 @@ fn scalar<'py>(py: Python<'py>, result: &HostArray<'_>) -> PyResult<Bound<'py, P
 }
 
 /// Hands a blocking call's result to NumPy, which may take its memory.
-pub fn from_result<'py>(
-    py: Python<'py>,
-    result: &mut HostArray<'static>,
-) -> PyResult<Bound<'py, PyAny>> {
-    if result.shape().is_empty() {
-        return scalar(py, result);
+#[inline(always)]
+pub fn from_result<'py>(py: Python<'py>, result: Output<'_>) -> PyResult<Bound<'py, PyAny>> {
+    match result {
+        Output::Owned(host) if host.bytes().len() > MOST_BYTES_COPIED => taken(py, host),
+        _ if result.written().layout.ndim() == 0 => scalar(py, result.written()),
+        _ => copied(py, result.written()),
     }
-    let (dtype, bytes) = (result.dtype(), result.bytes());
-    assert_eq!(bytes.len(), result.layout().len() * dtype.size());
-    if bytes.len() <= MOST_BYTES_COPIED {
-        // SAFETY: NumPy allocates a dense array of this shape and type, so of this many bytes.
-        return unsafe {
-            let array = new_array(py, dtype, result.layout(), ptr::null_mut(), 0)?;
-            let data = (*array.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data;
-            ptr::copy_nonoverlapping(bytes.as_ptr(), data.cast(), bytes.len());
-            Ok(array)
-        };
+}
+
+/// `result` is dense.
+#[inline(always)]
+fn copied<'py>(py: Python<'py>, result: Input<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let Input { dtype, layout, bytes } = result;
+    assert_eq!(bytes.len(), layout.len() * dtype.size());
+    // SAFETY: NumPy allocates a dense array of this shape and type, so of this many bytes.
+    unsafe {
+        let array = new_array(py, dtype, layout, ptr::null_mut(), 0)?;
+        let data = (*array.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data;
+        ptr::copy_nonoverlapping(bytes.as_ptr(), data.cast(), bytes.len());
+        Ok(array)
     }
+}
+
+fn taken<'py>(py: Python<'py>, result: &mut HostArray<'static>) -> PyResult<Bound<'py, PyAny>> {
+    let dtype = result.dtype();
     let (layout, mut memory) = result.take_pooled().expect("a large result is in pooled memory");
+    assert_eq!(memory.len(), layout.len() * dtype.size());
     let data = memory.as_mut_ptr();
     // SAFETY: `memory` holds the elements, and nothing reads them through Rust again.
     unsafe { view(py, (dtype, &layout), data, true, Kept::Result(memory)) }

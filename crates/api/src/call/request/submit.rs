@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Body, Declared, Request, Road};
 use crate::call::arrays::{Made, no_out};
-use crate::call::{Input, Inputs, Operand, Output};
+use crate::call::{Input, Inputs, Output};
 use crate::{Array, Command, Cx, DType, Event, Fault, HostArray, Queue, Result, UsmType};
 use quernel_queue::access::{Read, Write};
 
@@ -41,19 +41,20 @@ impl Request<'_> {
         verb: impl FnOnce(Command<'_, 'static>, Claimed) -> Result<Event>,
     ) -> Result<()> {
         let claimed = self.claim()?;
-        let Road::Submit { event, .. } = &mut self.road else { unreachable!() };
-        **event =
-            verb(self.queue.command().after(self.depends).named(self.signature.name), claimed)?;
+        let Road::Submit { event, depends, .. } = &mut self.road else { unreachable!() };
+        **event = verb(self.queue.command().after(*depends).named(self.signature.name), claimed)?;
         Ok(())
     }
 
     fn claim(&mut self) -> Result<Claimed> {
-        let Road::Submit { outputs, .. } = &mut self.road else { unreachable!() };
+        let Road::Submit { arrays, depends, declared, outputs, .. } = &mut self.road else {
+            unreachable!()
+        };
         let mut writes = SmallVec::<[Write<u8>; 2]>::new();
-        let mut places = Vec::with_capacity(self.declared.len());
+        let mut places = Vec::with_capacity(declared.len());
         let mut target = None;
-        let skipped = usize::from(matches!(self.declared.first(), Some(Declared::FirstInput)));
-        for declared in self.declared.drain(..) {
+        let skipped = usize::from(matches!(declared.first(), Some(Declared::FirstInput)));
+        for declared in declared.drain(..) {
             let (array, whole) = match declared {
                 Declared::Shaped(dtype, layout) => (outputs.recycled(dtype, layout)?, true),
                 Declared::Target { .. } | Declared::FirstInput => {
@@ -86,15 +87,13 @@ impl Request<'_> {
             places.push(Place::Tracked(array.dtype(), array.layout().clone()));
         }
         let mut reads = SmallVec::<[_; 4]>::new();
-        let mut described = Vec::with_capacity(self.inputs.len());
+        let mut described = Vec::with_capacity(arrays.len());
         described.resize(skipped, None);
-        for array in
-            self.inputs[skipped..].iter().map(|input| input.as_ref().and_then(Operand::array))
-        {
+        for array in arrays[skipped..].iter().map(Option::as_ref) {
             described.push(array.map(|array| (array.dtype(), array.layout().clone())));
             reads.extend(match array {
                 Some(array) if target.as_ref().is_some_and(|target| target.overlaps(array)) => {
-                    Some(array.snapshot(self.queue, self.depends)?.read())
+                    Some(array.snapshot(self.queue, depends)?.read())
                 }
                 _ => array.map(|array| array.memory().read()),
             });
@@ -142,7 +141,7 @@ fn run_tracked<'a>(
     let mut owned: Vec<_> = places.iter().filter_map(unshaped).collect();
     let mut spare = owned.iter_mut();
     let outputs = places.iter().map(|place| match place {
-        Place::Tracked(dtype, layout) => Output::Tracked {
+        Place::Tracked(dtype, layout) => Output::Lent {
             dtype: *dtype,
             layout,
             bytes: writes.next().expect("one write a result"),
