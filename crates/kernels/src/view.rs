@@ -184,6 +184,14 @@ impl Untyped<'_> {
         }
     }
 
+    /// Fills `out` with every element: in memory's order if they are `packed`, and else row-major.
+    pub fn gather_all(&self, level: Level, packed: bool, out: &mut [u8]) {
+        match packed {
+            true => self.gather(level, self.layout.span().start, 1, out),
+            false => self.gather_flat(level, 0, out),
+        }
+    }
+
     /// Fills `out` by way of `copy`, which gives the elements as stored, from the nth on.
     #[inline(always)]
     fn converting(&self, level: Level, out: &mut [u8], copy: impl Fn(usize, &mut [u8])) {

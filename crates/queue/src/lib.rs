@@ -73,6 +73,7 @@ pub mod backend {
     pub use crate::failure::guarded;
     pub use crate::memory::Placed;
     pub use crate::memory::backend::*;
+    pub use crate::os::partial::{load_partial, store_partial};
     pub use crate::os::uncached::{Uncached, write_uncached};
     pub use crate::queue::admit_together;
 }

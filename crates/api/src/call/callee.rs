@@ -3,12 +3,12 @@
 use super::request::{Ordered, Request, Road};
 use super::{HostResults, Input, Out};
 use crate::registry::{self, Entry, Name, Params, Signature};
-use crate::{Backend, DType, Queue, Result};
+use crate::{Backend, DType, HostArray, Number, Queue, Result};
 
 /// A function in the registry.
 #[derive(Clone, Copy)]
 pub struct Callee {
-    pub(super) name: Name<'static>,
+    name: Name<'static>,
     /// The names of its arguments.
     pub signature: &'static Signature,
 }
@@ -58,6 +58,35 @@ impl Callee {
             Some(entry) => then(entry),
             None => Err(registry::unsupported(self.signature, inputs[first], key, backend)),
         }
+    }
+
+    /// The plain number at a position, as an array. By NumPy's rule a keyed one takes the type of the
+    /// keyed array `beside` it, if it is of that kind.
+    #[inline(always)]
+    pub fn typed(
+        &self,
+        (position, mut number): (usize, Number),
+        beside: Option<DType>,
+        backend: Backend,
+    ) -> Result<HostArray<'static>> {
+        let beside = beside.filter(|_| position < self.signature.keyed);
+        let mut dtype = beside.map_or(number.dtype(), |other| number.dtype_beside(other));
+        // `uint8_array < 300` has an answer, while `uint8_array + 300` has no type for it.
+        if !number.fits(dtype) {
+            match registry::find(self.name, (dtype, Some(dtype)), backend) {
+                Some(entry) if entry.result_dtype() == dtype => {
+                    number.check(self.signature.inputs[position], dtype)?
+                }
+                // Past 64 bits, a float could round to the very end of the integers' range.
+                Some(entry)
+                    if entry.result_dtype() == DType::Bool && number.dtype().is_inexact() =>
+                {
+                    (number, dtype) = (Number::Float(number.cast::<f64>() * 2.0), DType::F64)
+                }
+                _ => dtype = number.dtype(),
+            }
+        }
+        Ok(HostArray::scalar(number, dtype))
     }
 
     /// Makes the call on borrowed memory and waits, on a queue that

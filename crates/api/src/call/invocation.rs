@@ -10,11 +10,8 @@ use super::{
     Arrays, Callee, HostResults, Input, Operand, Output, ResultRoom, SparseSlots, Submitted, Waiter,
 };
 use crate::dtype::listed;
-use crate::registry::{self, Entry, Params, Signature, Value};
-use crate::{
-    Array, DType, Error, Event, Fault, Format, HostArray, Number, Queue, Result, Scalar, Usm,
-    UsmType,
-};
+use crate::registry::{Entry, Params, Signature, Value};
+use crate::{Array, Error, Event, Fault, Format, Queue, Result, Scalar, Usm, UsmType};
 
 /// An untyped call, for language bindings. Rust programs use [`Call`](super::Call).
 pub struct Invocation<'a> {
@@ -156,33 +153,17 @@ impl<'a> Invocation<'a> {
         if has_number { self.type_numbers() } else { Ok(()) }
     }
 
-    /// NumPy's rule: a keyed number takes the other keyed input's type if it is of that kind.
     #[inline(never)]
     fn type_numbers(&mut self) -> Result<()> {
         let keyed = self.inputs.iter().take(self.callee.signature.keyed).flatten();
-        let array_dtype =
+        let beside =
             keyed.filter(|input| !matches!(input, Operand::Number(_))).map(Operand::dtype).next();
         let backend = self.queue()?.device().backend();
         for (position, input) in self.inputs.iter_mut().enumerate() {
-            let Some(Operand::Number(mut number)) = *input else { continue };
-            let beside = array_dtype.filter(|_| position < self.callee.signature.keyed);
-            let mut dtype = beside.map_or(number.dtype(), |other| number.dtype_beside(other));
-            // `uint8_array < 300` has an answer, while `uint8_array + 300` has no type for it.
-            if !number.fits(dtype) {
-                match registry::find(self.callee.name, (dtype, Some(dtype)), backend) {
-                    Some(entry) if entry.result_dtype() == dtype => {
-                        number.check(self.callee.signature.inputs[position], dtype)?
-                    }
-                    // Past 64 bits, a float could round to the very end of the integers' range.
-                    Some(entry)
-                        if entry.result_dtype() == DType::Bool && number.dtype().is_inexact() =>
-                    {
-                        (number, dtype) = (Number::Float(number.cast::<f64>() * 2.0), DType::F64)
-                    }
-                    _ => dtype = Number::dtype(number),
-                }
+            if let Some(Operand::Number(number)) = *input {
+                *input =
+                    Some(Operand::Host(self.callee.typed((position, number), beside, backend)?));
             }
-            *input = Some(Operand::Host(HostArray::scalar(number, dtype)));
         }
         Ok(())
     }

@@ -35,10 +35,10 @@ impl<'a> HostResults<'a> {
         Self { made, room: room.stale() }
     }
 
-    /// The result, if there is one and it is small.
+    /// The result, if there is just one.
     #[inline(always)]
-    pub fn only_small(&mut self) -> Option<Output<'_>> {
-        self.made.only_small(self.room)
+    pub fn only(&mut self) -> Option<Output<'_>> {
+        self.made.only(self.room)
     }
 
     /// Each result, in order.
@@ -108,8 +108,12 @@ impl Made {
     }
 
     #[inline(always)]
-    pub fn only_small<'a>(&'a self, room: &'a mut [u8]) -> Option<Output<'a>> {
-        small(self.small.filter(|_| self.held.is_empty()), &self.layout, room)
+    pub fn only<'a>(&'a mut self, room: &'a mut [u8]) -> Option<Output<'a>> {
+        match (self.small, &mut *self.held) {
+            (dtype, []) => small(dtype, &self.layout, room),
+            (None, [only]) => Some(Output::Owned(only)),
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -122,9 +126,6 @@ impl Made {
 
 #[inline(always)]
 fn small<'a>(dtype: Option<DType>, layout: &'a Layout, room: &'a mut [u8]) -> Option<Output<'a>> {
-    dtype.map(|dtype| Output::Lent {
-        dtype,
-        layout,
-        bytes: &mut room[..layout.len() * dtype.size()],
-    })
+    let dtype = dtype?;
+    Some(Output::Lent { dtype, layout, bytes: &mut room[..layout.len() * dtype.size()] })
 }

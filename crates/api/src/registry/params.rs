@@ -71,9 +71,10 @@ impl Params {
     /// Sets or replaces one.
     #[inline(always)]
     pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
+        // A list never shrinks, so an empty one has nothing to free.
         let position = match self.list.is_empty() {
             true => {
-                self.list.push(VACANT);
+                self.list = ManuallyDrop::new(SmallVec::from_buf_and_len([VACANT; 3], 1));
                 0
             }
             false => self.vacancy(name),

@@ -1,12 +1,16 @@
 //! What a map computes, where its results go, and the way that it takes.
 
+use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Fault, Result};
 
-use super::axes::Axes;
+use super::axes::{Axes, MAX_INPUTS};
 use super::tile::Tile;
 use super::{blocked, dense};
 use crate::view::Untyped;
 use crate::{Element, Layout};
+
+/// The most results that are not worth ordering their axes.
+const SMALL: usize = 256;
 
 /// What a map computes.
 #[derive(Clone, Copy)]
@@ -74,7 +78,16 @@ pub fn run(
         && layout.span() == (layout.offset()..layout.offset() + len)
         && len.saturating_mul(dense::work(inputs, body, dest.size)) < 2 * dense::LEAST_WORK;
     if !is_one_run {
-        return run_by_axes(cx, inputs, body, dest);
+        let is_small = (1..=SMALL).contains(&len) && layout.is_row_major();
+        let is_line = |input: &&Untyped<'_>| {
+            let own = input.layout;
+            own.ndim() == 0
+                || own.shape().iter().eq(layout.shape()) && (own.ndim() == 1 || own.is_row_major())
+        };
+        return match is_small && inputs.iter().all(is_line) {
+            true => run_small(cx, inputs, body, dest),
+            false => run_by_axes(cx, inputs, body, dest),
+        };
     }
     let out = &mut dest.bytes[layout.offset() * dest.size..][..len * dest.size];
     let run = |input: usize| match inputs.get(input) {
@@ -90,6 +103,39 @@ pub fn run(
             Ok(())
         }
     }
+}
+
+/// For a few row-major results, of inputs that are each one value or evenly spaced ones.
+#[inline(never)]
+fn run_small(
+    cx: &Cx<'_>,
+    inputs: &[&Untyped<'_>],
+    body: Option<Body<'_>>,
+    dest: Dest<'_>,
+) -> Result<()> {
+    let (level, len) = (cx.simd(), dest.layout.len());
+    let out = &mut dest.bytes[dest.layout.offset() * dest.size..][..len * dest.size];
+    let step = |layout: &Layout| match *layout.strides() {
+        [] => 0,
+        [step] => step,
+        _ => 1,
+    };
+    let Some(body) = body else {
+        inputs[0].gather(level, inputs[0].layout.offset(), step(inputs[0].layout), out);
+        return Ok(());
+    };
+    let (mut rooms, mut runs) =
+        (Room::<[u8; SMALL * 16], MAX_INPUTS>::default(), [&[][..]; MAX_INPUTS]);
+    for ((input, room), run) in inputs.iter().zip(rooms.stale()).zip(&mut runs) {
+        let (start, step, bytes) = (input.layout.offset(), step(input.layout), len * input.working);
+        *run = if step == 1 && input.convert.is_none() {
+            &input.bytes[start * input.stored..][..bytes]
+        } else {
+            input.gather(level, start, step, &mut room[..bytes]);
+            &room[..bytes]
+        };
+    }
+    (body.compute)(Tile { level, inputs: runs, out })
 }
 
 #[inline(never)]

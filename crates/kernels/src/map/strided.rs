@@ -11,6 +11,8 @@ use crate::{Dims, Offsets};
 
 /// Rows shorter than this are not worth a loop of their own.
 const SHORT_ROW: usize = 12;
+/// So few elements are moved before a better way could be chosen.
+const TINY: usize = 32;
 /// The bytes in the widest vector.
 const VECTOR: usize = 64;
 /// Rows of more bytes than this are worth a call to `memcpy`.
@@ -109,6 +111,9 @@ pub fn copy_plane(
     from: Side<&[u8], [isize; 2]>,
     mut to: Side<&mut [u8], [isize; 2]>,
 ) {
+    if shape[0] * shape[1] <= TINY && from.steps[1] != 0 {
+        return with_sized_type!(size, T => one_by_one::<T>(shape, from, to));
+    }
     let transposes = from.steps[0] == 1 && from.steps[1].abs() > 1 && to.steps[1] == 1;
     let is_done = transposes && transpose::squares(level, size, shape, &from, &mut to)
         || shuffled::rows(level, size, shape, &from, &mut to);
@@ -129,6 +134,24 @@ impl<Memory> Side<Memory, [isize; 2]> {
     pub fn at(&self, row: usize, column: usize) -> usize {
         self.start
             .wrapping_add_signed(row as isize * self.steps[0] + column as isize * self.steps[1])
+    }
+}
+
+#[inline(always)]
+fn one_by_one<T: Pod>(
+    [rows, columns]: [usize; 2],
+    from: Side<&[u8], [isize; 2]>,
+    to: Side<&mut [u8], [isize; 2]>,
+) {
+    for row in 0..rows {
+        let (starts, steps) = ([from.at(row, 0), to.at(row, 0)], [from.steps[1], to.steps[1]]);
+        scatter_line::<T>(
+            cast_slice(from.memory),
+            cast_slice_mut(to.memory),
+            starts,
+            steps,
+            columns,
+        );
     }
 }
 

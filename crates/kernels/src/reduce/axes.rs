@@ -60,27 +60,6 @@ impl Axes {
         then(&result[..ndim])
     }
 
-    /// Fills `table` with the positions along these axes, or else along the others, in row-major
-    /// order. They start at `first`, and the strides are multiplied by `scale`.
-    pub(crate) fn list_positions(
-        self,
-        layout: &Layout,
-        these: bool,
-        [first, scale]: [usize; 2],
-        table: &mut [usize],
-    ) {
-        let mut len = 1;
-        table[0] = first;
-        let axes = layout.shape().iter().zip(layout.strides()).enumerate().rev();
-        for (_, (&extent, &stride)) in axes.filter(|&(axis, _)| self.contains(axis) == these) {
-            let step = stride.wrapping_mul(scale as isize);
-            for place in len..len * extent {
-                table[place] = table[place - len].wrapping_add_signed(step);
-            }
-            len *= extent;
-        }
-    }
-
     /// How many elements of `shape` go into each result.
     #[inline]
     pub fn reduced_len(self, shape: &[usize]) -> usize {

@@ -270,12 +270,8 @@ pub fn select_whole<K: Key>(
     let (lines, whole) = (len.next_multiple_of(K::LINE), len / K::LINE * K::LINE);
     keys[whole..lines].fill(bits.coding.decode(K::HIGHEST));
     keys[lines..].fill(K::HIGHEST);
-    match bits.source.layout() {
-        layout if layout.is_packed() => {
-            bits.source.gather(level, layout.span().start, 1, &mut keys[..len])
-        }
-        _ => bits.source.gather_flat(level, 0, &mut keys[..len]),
-    }
+    let copy = bytemuck::cast_slice_mut(&mut keys[..len]);
+    bits.source.untyped().gather_all(level, bits.source.layout().is_packed(), copy);
     let nans = bits.coding.encode_all(level, &mut keys[..lines]).saturating_sub(lines - len);
     let ranked = request.ranked(len, nans);
     let mut results = Results::new(level, bits.coding, format, out, &mut batch);

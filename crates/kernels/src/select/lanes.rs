@@ -16,7 +16,6 @@ const TABLE: usize = 64;
 /// Runs shorter than this are not worth a call each.
 const SHORT_RUN: usize = 8;
 
-/// Fills `out` from the positions `base + offsets[i]`.
 type Pick<K> = fn(bytes: &[u8], base: usize, offsets: &[usize], out: &mut [K]);
 
 /// How a type of fewer than 32 bits is stored.
@@ -55,6 +54,12 @@ impl<'a, K: Key> Bits<'a, K> {
         }
         let source = Source::new(View { data: bytemuck::cast_slice::<_, Stored>(bytes), layout });
         Self { source, coding: Coding::new(class), coarse, bytes, pick: pick::<Stored, K> }
+    }
+
+    /// Fills `out` from the positions `base + offsets[i]`.
+    #[inline(always)]
+    pub fn pick(&self, base: usize, offsets: &[usize], out: &mut [K]) {
+        (self.pick)(self.bytes, base, offsets, out);
     }
 
     /// The size of an element in memory.
@@ -213,7 +218,7 @@ impl<K: Key> Lanes<'_, K> {
             }
             for row in 0..len {
                 let base = start.wrapping_add_signed(row as isize * stride);
-                (self.bits.pick)(self.bits.bytes, base, table, &mut tile[row * pitch..]);
+                self.bits.pick(base, table, &mut tile[row * pitch..]);
             }
         }
     }

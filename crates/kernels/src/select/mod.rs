@@ -5,6 +5,7 @@
 //!
 //! | Lanes | Way | Modules |
 //! |---|---|---|
+//! | short and few | a count of the keys below each key | `ranked` |
 //! | short and many | a sorting network, with one lane in each vector lane | `network` |
 //! | long, few quantiles | one pass that keeps only what a sample brackets | `bracket` |
 //! | long, of 8 or 16 bits | a count of each value | `counted` |
@@ -23,6 +24,7 @@ mod method;
 mod network;
 mod partition;
 mod place;
+mod ranked;
 mod results;
 mod weighted;
 
@@ -210,6 +212,10 @@ impl Call<'_> {
         if let Some(weights) = weights {
             let split = Split::new([layout, weights.layout()], axes);
             return WeightedJob { cx, bits, weights, split, request, format }.run(out);
+        }
+        let is_small = request.q.len() == 1 && layout.len() <= ranked::KEYS;
+        if is_small && ranked::select(cx, (bits, layout, axes), request, format, out)? {
+            return Ok(());
         }
         if out.len() == request.q.len() * format.size
             && layout.len() < bracket::SHORTEST

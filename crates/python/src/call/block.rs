@@ -3,9 +3,11 @@
 use std::cell::Cell;
 
 use pyo3::prelude::*;
-use quernel::{HostResults, Invocation, Layout, Operand, Out, Queue, ResultRoom, Waiter};
+use quernel::{
+    Backend, HostResults, Input, Invocation, Layout, Operand, Out, Queue, ResultRoom, Waiter,
+};
 
-use super::{Arguments, Held, MOST_ELEMENTS_UNDER_GIL, Others, one_or_tuple};
+use super::{Arguments, FEW, Held, MOST_ELEMENTS_UNDER_GIL, Others, one_or_tuple};
 use crate::errors::{OrRaise, exception};
 use crate::ndarray::{self, Plain};
 
@@ -15,7 +17,10 @@ type Outcome<'py> = PyResult<Option<Bound<'py, PyAny>>>;
 impl<'py> Arguments<'py> {
     /// For the commonest call: NumPy's arrays among the first `N` inputs, and parameters.
     #[inline(always)]
-    pub(super) fn block_plain<const N: usize>(&self) -> Outcome<'py> {
+    pub(super) fn block_plain<const N: usize>(
+        &self,
+        number: Option<(usize, Input<'_>)>,
+    ) -> Outcome<'py> {
         let queue = Queue::global().or_raise()?;
         if !queue.allows_direct() {
             return Ok(None);
@@ -26,6 +31,9 @@ impl<'py> Arguments<'py> {
             let Some(plain) = plain else { continue };
             let Some(found) = plain.input(layout) else { return Ok(None) };
             (*input, elements) = (Some(found), elements.saturating_add(found.layout.len()));
+        }
+        if let Some((position, number)) = number {
+            inputs[position] = Some(number);
         }
         let (mut room, callee, params) = (ResultRoom::default(), &self.callee, &self.params);
         let results = &mut HostResults::new(&mut room);
@@ -40,10 +48,23 @@ impl<'py> Arguments<'py> {
         if !done {
             return Ok(None);
         }
-        if let Some(only) = results.only_small() {
+        if let Some(only) = results.only() {
             return ndarray::from_result(self.py, only).map(Some);
         }
         converted(self.py, results, None).map(Some)
+    }
+
+    /// As [`block_plain`](Self::block_plain), for more inputs or with a number among them.
+    #[inline(never)]
+    pub(super) fn block_few(&self) -> Outcome<'py> {
+        let typed = |(position, number)| {
+            let beside = self.plain[..self.callee.signature.keyed].iter().flatten().next();
+            let typed =
+                self.callee.typed((position, number), beside.map(Plain::dtype), Backend::Cpu);
+            typed.map(|typed| (position, typed)).or_raise()
+        };
+        let number = self.number.map(typed).transpose()?;
+        self.block_plain::<FEW>(number.as_ref().map(|(position, typed)| (*position, typed.into())))
     }
 
     /// For any call that needs no command.

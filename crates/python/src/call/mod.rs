@@ -32,6 +32,7 @@ enum Held<'py> {
 }
 
 impl<'py> Held<'py> {
+    #[inline(always)]
     fn as_it_is(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         if let Some(plain) = Plain::new(object) {
             return Ok(Some(Self::NumPy(plain)));
@@ -54,6 +55,8 @@ pub struct Arguments<'py> {
     callee: Callee,
     /// Those of the first inputs that are NumPy's arrays.
     plain: [Option<Plain<'py>>; FEW],
+    /// A plain number that is one of the first two.
+    number: Option<(usize, Number)>,
     params: Params,
     others: Option<Others<'py>>,
 }
@@ -71,7 +74,14 @@ struct Others<'py> {
 impl<'py> Arguments<'py> {
     #[inline(always)]
     pub fn new(py: Python<'py>, callee: Callee) -> Self {
-        Self { py, callee, plain: [const { None }; FEW], params: Params::new(), others: None }
+        Self {
+            py,
+            callee,
+            plain: [const { None }; FEW],
+            number: None,
+            params: Params::new(),
+            others: None,
+        }
     }
 
     /// Binds one argument. `None` always means that it is absent.
@@ -125,9 +135,13 @@ impl<'py> Arguments<'py> {
         self.others.get_or_insert_default()
     }
 
+    #[inline(always)]
     fn hold(&mut self, position: usize, held: Held<'py>) {
         match held {
             Held::NumPy(plain) if position < FEW => self.plain[position] = Some(plain),
+            Held::Number(number) if position < 2 && self.number.is_none() => {
+                self.number = Some((position, number))
+            }
             held => self.others().inputs.push((position, held)),
         }
     }
@@ -156,18 +170,13 @@ impl<'py> Arguments<'py> {
 
     #[inline(always)]
     pub fn call(&mut self) -> PyResult<Bound<'py, PyAny>> {
-        let result = match (&self.others, &self.plain) {
-            (None, [_, None, None, None]) => self.block_plain::<1>()?,
-            (None, [_, _, None, None]) => self.block_plain::<2>()?,
-            (None, _) => self.block_few()?,
+        let result = match (&self.others, &self.plain, &self.number) {
+            (None, [_, None, None, None], None) => self.block_plain::<1>(None)?,
+            (None, [_, _, None, None], None) => self.block_plain::<2>(None)?,
+            (None, ..) => self.block_few()?,
             _ => None,
         };
         result.map_or_else(|| self.call_any(), Ok)
-    }
-
-    #[inline(never)]
-    fn block_few(&self) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.block_plain::<FEW>()
     }
 
     #[inline(never)]
@@ -177,6 +186,9 @@ impl<'py> Arguments<'py> {
             if let Some(plain) = plain.take() {
                 others.inputs.push((position, Held::NumPy(plain)));
             }
+        }
+        if let Some((position, number)) = self.number {
+            others.inputs.push((position, Held::Number(number)));
         }
         match self.block(&others)? {
             Some(result) => Ok(result),

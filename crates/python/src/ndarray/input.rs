@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use quernel::{Array, DType, HostArray, Input, Layout, Out, Queue, Usm, UsmType};
 use smallvec::SmallVec;
 
-use super::numbered;
+use super::{array_type, numbered};
 use crate::errors::OrRaise;
 
 /// NumPy's mark for the byte order that is not the machine's.
@@ -19,8 +19,7 @@ const SWAPPED: u8 = if cfg!(target_endian = "little") { b'>' } else { b'<' };
 /// Whether `object` is an `ndarray`, and of no subclass.
 #[inline(always)]
 pub fn is_exact(object: &Bound<'_, PyAny>) -> bool {
-    // SAFETY: the pointer is a live object's.
-    unsafe { npyffi::PyArray_CheckExact(object.py(), object.as_ptr()) != 0 }
+    object.get_type_ptr() == array_type(object.py())
 }
 
 /// A NumPy array whose memory kernels can read as it is.
@@ -59,6 +58,10 @@ impl<'py> Plain<'py> {
     #[inline]
     fn data(&self) -> *mut u8 {
         self.fields().data.cast()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
     }
 
     #[inline]

@@ -7,15 +7,24 @@ mod output;
 
 use std::ffi::{c_int, c_long};
 
-use numpy::PyArrayDescr;
 use numpy::npyffi::NPY_TYPES::*;
 use numpy::prelude::*;
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
 use quernel::DType;
 
 pub use input::{Plain, is_exact};
 pub use output::{export, from_result, redirect_buffer};
+
+/// The class `ndarray`. NumPy's table of functions takes longer to ask.
+#[inline(always)]
+fn array_type(py: Python<'_>) -> *mut ffi::PyTypeObject {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.get_or_init(py, || py.get_type::<PyUntypedArray>().unbind()).as_ptr().cast()
+}
 
 /// NumPy's own descriptors, in the order of [`DType::ALL`].
 #[inline(always)]

@@ -3,14 +3,14 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, PY_ARRAY_API, npy_intp};
 use numpy::prelude::*;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use quernel::{Array, DType, HostArray, Input, Layout, Output, Scratch};
 use quernel_queue::backend::{self, Exposure, Room};
 
-use super::descriptor;
+use super::{array_type, descriptor};
 use crate::errors::OrRaise;
 
 /// Results up to this size are copied into NumPy's own memory, which is cheaper than an owner object.
@@ -58,7 +58,7 @@ unsafe fn new_array<'py>(
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
-            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            array_type(py),
             descriptor(py, dtype).clone().into_dtype_ptr(),
             layout.ndim() as c_int,
             layout.shape().as_ptr().cast_mut().cast(),

@@ -24,7 +24,7 @@ impl Request<'_> {
         // An error is set aside, since passing a whole `Result` up would be a copy on every call.
         let mut failure = None;
         self.queue.direct(*interrupt, |cx| {
-            let outcome = match (made.only_small(room), &out) {
+            let outcome = match (made.only(room), &out) {
                 (Some(only), None) => body(cx, inputs, &mut [only]),
                 _ => run(cx, body, inputs, (made, room), (out.as_mut(), None)),
             };

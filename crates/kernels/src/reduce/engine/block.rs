@@ -106,7 +106,8 @@ pub struct Tile<'a> {
     pub values: Plane<'a>,
     /// One `f64` for each value, or no rows.
     pub weights: Plane<'a>,
-    /// The bytes of a row that count. At least [`VECTOR`] can be read.
+    /// The bytes of a row that count. At least [`VECTOR`] can be read, unless it
+    /// [is low](super::fold::is_low).
     pub width: usize,
     pub numbering: Numbering,
 }
@@ -136,7 +137,7 @@ impl Numbering {
     }
 }
 
-/// Evenly spaced runs of at least a vector, each of which is all the values of one result.
+/// Evenly spaced runs that are not empty, each of which is all the values of one result.
 #[derive(Clone, Copy)]
 pub struct Runs<'a> {
     pub bytes: &'a [u8],

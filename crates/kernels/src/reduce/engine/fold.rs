@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+use quernel_queue::backend::{load_partial, store_partial};
 use smallvec::SmallVec;
 
 use super::block::{AHEAD, Plane, Run, Runs, Tables, Tile, VECTOR};
@@ -24,13 +26,21 @@ pub fn load<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::u8s {
     S::u8s::from_slice(simd, &bytes[at..][..S::u8s::LEN])
 }
 
+/// As [`load`], with zeros for what lies past the end.
+#[inline(always)]
+pub fn load_padded<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::u8s {
+    match bytes[at..].get(..S::u8s::LEN) {
+        Some(whole) => S::u8s::from_slice(simd, whole),
+        None => load_partial(&bytes[at..], S::u8s::splat(simd, 0)),
+    }
+}
+
 /// The bytes after the last whole vector, in any lanes, with `padding` in the others.
 #[inline(always)]
-fn load_tail<S: Simd>(simd: S, bytes: &[u8], mut padding: S::u8s) -> S::u8s {
+fn load_tail<S: Simd>(simd: S, bytes: &[u8], padding: S::u8s) -> S::u8s {
     let len = S::u8s::LEN;
     if bytes.len() < len {
-        padding.as_mut_slice()[..bytes.len()].copy_from_slice(bytes);
-        return padding;
+        return load_partial(bytes, padding);
     }
     let unseen = S::mask8s::from_bitmask(simd, u64::MAX << (len - bytes.len() % len));
     unseen.select(load(simd, bytes, bytes.len() - len), padding)
@@ -92,7 +102,6 @@ pub fn along_each<S: Simd, F: Condense<S>>(
     start: impl Fn(Run<'_>) -> (S::u8s, F),
     mut finish: impl FnMut(usize, &F),
 ) {
-    assert!(runs.len >= VECTOR);
     let abreast = ABREAST.min(F::LANES);
     // As in a binary counter, `waiting[k]` holds 2^k groups of runs until as many more come.
     let mut waiting = [start(runs.get(0)).1; (VECTOR / ABREAST).ilog2() as usize + 1];
@@ -125,7 +134,7 @@ fn along_abreast<S: Simd, F: Condense<S>>(
         folds[i] = start(group[i]);
     }
     let mut at = 0;
-    while at <= runs.len - len {
+    while at + len <= runs.len {
         for i in 0..abreast {
             prefetch(simd, group[i].values, at + AHEAD);
             let vector = [load(simd, group[i].values, at)];
@@ -146,6 +155,12 @@ fn along_abreast<S: Simd, F: Condense<S>>(
 
 /// A tile of up to this many vectors is done before bands would be set up.
 const FEW_VECTORS: usize = 48;
+
+/// Whether a tile is taken a row at a time. Such a one may end with its last value.
+#[inline(always)]
+pub fn is_low(height: usize, width: usize) -> bool {
+    height < 2 * BAND || height * width <= FEW_VECTORS * VECTOR && height <= FEW_VECTORS
+}
 
 /// The accumulators that one sweep down a tile carries.
 const SWEEP: usize = 32;
@@ -170,16 +185,13 @@ pub fn across<S: Simd, F: Fold<S>>(
     while done < tile.width {
         let (mut left, last) = (table, table + width.max(len) - len);
         while left < table + width {
-            if tile.height() < 2 * BAND
-                || tile.height() * tile.width <= FEW_VECTORS * VECTOR
-                    && tile.height() <= FEW_VECTORS
-            {
+            if is_low(tile.height(), tile.width) {
                 // So few rows are read side by side anyway, and the accumulator can stay in registers.
                 let (at, bytes) = (left.min(last), tile.values.bytes);
                 let mut fold = start(at);
                 for (&row, &weight_row) in tile.values.rows.iter().zip(weights.rows) {
                     prefetch(simd, bytes, (row + at).wrapping_add(tile.values.ahead));
-                    let values = load(simd, bytes, row + at);
+                    let values = load_padded(simd, bytes, row + at);
                     let weights = if F::WEIGHTED {
                         load(simd, weights.bytes, weight_row + at)
                     } else {
@@ -256,10 +268,10 @@ fn take_rows<S: Simd, F: Fold<S>, const N: usize>(
 
 /// Stores as many of a vector's lanes as `out` has room for after `at`.
 #[inline(always)]
-pub fn store<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element], at: usize) {
+pub fn store<S: Simd, V: SimdBase<S, Element: Pod>>(vector: V, out: &mut [V::Element], at: usize) {
     if let Some(whole) = out.get_mut(at..at + V::LEN) {
         vector.store_slice(whole);
     } else if let Some(part) = out.get_mut(at..) {
-        part.copy_from_slice(&vector.as_slice()[..part.len()]);
+        store_partial(vector, part);
     }
 }

@@ -25,7 +25,7 @@ mod worker;
 
 use std::ops::Range;
 
-use quernel_queue::backend::Recycle;
+use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result};
 
 pub(super) use self::block::{Run, Runs, Tile, WIDE, Whole};
@@ -98,18 +98,25 @@ pub(super) fn reduce<R: Reducer>(
     job: Job<'_>,
     mut sink: Sink<'_>,
 ) -> Result<()> {
-    // One dense run needs no plan and no buffers.
-    let Untyped { bytes, layout, stored, convert, .. } = job.values;
-    let is_dense = || layout.is_row_major() || !R::ORDERED && layout.is_packed();
-    if !(sink.is_single() && convert.is_none() && job.is_plain() && is_dense()) {
-        if job.is_plain() && small::reduce(cx, reducer, &job.values, job.reduction.axes, &mut sink)?
-        {
-            return Ok(());
-        }
+    // One run needs no plan, if it is dense or short.
+    let Untyped { bytes, layout, stored, working, convert } = job.values;
+    let (level, needs, mut room) =
+        (cx.simd(), reducer.needs(), Room::<u8, { small::RUN }>::default());
+    let is_one_run = sink.is_single() && job.is_plain();
+    let is_dense = is_one_run && (layout.is_row_major() || !R::ORDERED && layout.is_packed());
+    let values = if is_dense && convert.is_none() {
+        &bytes[layout.span().start * stored..][..layout.len() * stored]
+    } else if is_one_run && layout.len() <= small::RUN >> working.ilog2() {
+        let copy = &mut room.stale()[..layout.len() * working];
+        job.values.gather_all(level, is_dense, copy);
+        copy
+    } else if job.is_plain()
+        && small::reduce(cx, reducer, &job.values, job.reduction.axes, &mut sink)?
+    {
+        return Ok(());
+    } else {
         return reduce_planned(cx, reducer, job, sink);
-    }
-    let (level, needs) = (cx.simd(), reducer.needs());
-    let values = &bytes[layout.span().start * stored..][..layout.len() * stored];
+    };
     let (mut state, run) = (reducer.empty(), needs.depth * vector_size(level));
     if values.len() <= run {
         reducer.along(level, Run::of(values), &mut state);

@@ -123,6 +123,7 @@ impl<R: Reducer> AnyReducer for R {
 
 impl dyn AnyReducer + '_ {
     /// Fills `outputs` from a tile that holds all of their values.
+    #[inline(always)]
     pub fn finish_tile(
         &self,
         cx: &Cx<'_>,
@@ -130,9 +131,19 @@ impl dyn AnyReducer + '_ {
         states: &mut Buffer,
         outputs: &mut [u8],
     ) -> Result<()> {
-        if self.whole_outputs(cx.simd(), Whole::Columns(tile), outputs)? {
-            return Ok(());
+        match self.whole_outputs(cx.simd(), Whole::Columns(tile), outputs)? {
+            true => Ok(()),
+            false => self.finish_by_states(cx, tile, states, outputs),
         }
+    }
+
+    fn finish_by_states(
+        &self,
+        cx: &Cx<'_>,
+        tile: &Tile<'_>,
+        states: &mut Buffer,
+        outputs: &mut [u8],
+    ) -> Result<()> {
         let (len, mut few) =
             (tile.numbering.results * self.state_size(), Room::<u8, 4096>::default());
         let states = few.stale().get_mut(..len).map_or_else(|| states.get(cx, len), Ok)?;

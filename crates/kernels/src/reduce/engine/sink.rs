@@ -80,6 +80,12 @@ impl<'a> Sink<'a> {
         bytes.chunks_mut(len * size).map(move |bytes| Self { bytes, size, convert })
     }
 
+    /// The results' memory, if outputs are stored as they are.
+    #[inline(always)]
+    pub(super) fn unconverted(&mut self) -> Option<&mut [u8]> {
+        self.convert.is_none().then_some(self.bytes)
+    }
+
     /// Stores the one result that there is.
     #[inline(always)]
     pub(super) fn write_only<T: Pod>(&mut self, level: Level, output: T) {

@@ -7,21 +7,24 @@ use quernel_queue::{Cx, Result};
 use super::block::{Numbering, Plane, Run, Runs, Tile, VECTOR, WIDE, Whole};
 use super::buffer::Buffer;
 use super::dense::AnyState;
+use super::fold::is_low;
 use super::gather::{Patch, Pieces, gather_tile};
 use super::loader::pitch;
 use super::reducer::AnyReducer;
 use super::transpose::SQUARE;
 use super::{Sink, vector_size};
-use crate::Layout;
 use crate::layout::pieces;
-use crate::reduce::Axes;
+use crate::reduce::{Axes, Line};
 use crate::view::Untyped;
 
 /// The most rows of a tile, and the most columns that are listed. Every statistic takes as many.
 const PLACES: usize = 256;
 
 /// The bytes in a run that every statistic takes.
-const RUN: usize = 4096;
+pub const RUN: usize = 4096;
+
+/// The bytes in a run that is sooner loaded whole than copied value by value.
+const SHORTEST_RUN: usize = 24;
 
 /// The bytes on the stack for values that are copied.
 const ROOM: usize = 16 << 10;
@@ -38,41 +41,6 @@ const TURNED: [usize; 2] = [384, 32 << 10];
 /// The most bytes that are read in place.
 const IN_PLACE: usize = 64 << 10;
 
-/// The kept or the reduced positions, in row-major order.
-#[derive(Clone, Copy)]
-struct Line {
-    len: usize,
-    step: isize,
-    /// Whether `step` leads from each to the next.
-    is_even: bool,
-}
-
-impl Line {
-    /// The kept positions, and the reduced.
-    #[inline(always)]
-    fn both(layout: &Layout, axes: Axes) -> (Self, Self) {
-        let [mut kept, mut reduced] = [Self { len: 1, step: 1, is_even: true }; 2];
-        for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
-            let extended = |line: Self| Self {
-                len: line.len * len,
-                step: stride,
-                is_even: line.len == 1
-                    || line.is_even && line.step == stride.wrapping_mul(len as isize),
-            };
-            match (len, axes.contains(axis)) {
-                (1, _) => {}
-                (_, true) => reduced = extended(reduced),
-                (_, false) => kept = extended(kept),
-            }
-        }
-        (kept, reduced)
-    }
-
-    fn is_dense(self) -> bool {
-        self.is_even && self.step == 1
-    }
-}
-
 /// Reduces `values` with no plan. Returns false, having done nothing, if there are too many.
 pub fn reduce(
     cx: &Cx<'_>,
@@ -88,7 +56,7 @@ pub fn reduce(
     let (kept, reduced) = Line::both(layout, axes);
     let (small, run) = (Small { cx, reducer, values, axes, kept, reduced }, reduced.len * working);
     if kept.len == 1 {
-        return if run <= RUN { small.as_one_run(sink).map(|()| true) } else { Ok(false) };
+        return Ok(false);
     }
     let are_runs = convert.is_none() && kept.is_even && reduced.is_dense();
     if are_runs && (2 * VECTOR..=RUN).contains(&run) && small.as_runs(sink)? {
@@ -101,7 +69,12 @@ pub fn reduce(
     if reduced.len > PLACES {
         return Ok(false);
     }
-    Ok(are_runs && small.as_turned_tiles(sink)? || small.as_tiles(sink)?)
+    // Only the widest vectors have a quick load for a part of one.
+    let is_loadable = (SHORTEST_RUN..2 * VECTOR).contains(&run)
+        && reduced.len > 3
+        && vector_size(cx.simd()) == VECTOR;
+    Ok(are_runs && (small.as_turned_tiles(sink)? || is_loadable && small.as_runs(sink)?)
+        || small.as_tiles(sink)?)
 }
 
 struct Small<'a> {
@@ -114,12 +87,6 @@ struct Small<'a> {
 }
 
 impl Small<'_> {
-    fn as_one_run(&self, sink: &mut Sink<'_>) -> Result<()> {
-        let mut room = Room::<u8, RUN>::default();
-        let values = self.values.flat(self.cx.simd(), 0..self.reduced.len, room.stale());
-        self.write(sink, |output| self.finish_run(Run::of(values), output))
-    }
-
     /// For evenly spaced results whose values each lie end to end.
     fn as_runs(&self, sink: &mut Sink<'_>) -> Result<bool> {
         let Self { cx, reducer, values, kept, reduced, .. } = *self;
@@ -190,17 +157,21 @@ impl Small<'_> {
     }
 
     fn as_tiles(&self, sink: &mut Sink<'_>) -> Result<bool> {
-        let Self { cx, kept, reduced, .. } = *self;
+        let Self { cx, axes, kept, reduced, .. } = *self;
         let Untyped { bytes, layout, stored, working, convert } = *self.values;
         let (mut rows, mut room) = (Room::<usize, PLACES>::default(), Room::<u8, ROOM>::default());
         let (rows, room) = (&mut rows.stale()[..reduced.len], room.stale());
         let (width, widest) = (kept.len * working, WIDE >> working.ilog2());
         let has_tail = kept.len > widest && (1..VECTOR).contains(&(width % WIDE));
         if kept.is_dense() {
-            let span = layout.span();
-            let (bytes, first) = if convert.is_none() && width >= VECTOR && !has_tail {
+            let can_be_read =
+                width >= VECTOR && !has_tail || width < VECTOR && is_low(reduced.len, width);
+            let (bytes, first) = if convert.is_none() && can_be_read {
                 (bytes, layout.offset())
-            } else if span.len() * working + VECTOR <= ROOM / 2 && span.len() <= 4 * layout.len() {
+            } else if let span = layout.span()
+                && span.len() * working + VECTOR <= ROOM / 2
+                && span.len() <= 4 * layout.len()
+            {
                 // A whole vector can be read from the last row of the copy.
                 let (copy, rest) = room.split_at_mut(span.len() * working);
                 rest[..VECTOR].fill(0);
@@ -209,7 +180,7 @@ impl Small<'_> {
             } else {
                 return Ok(false);
             };
-            self.list(true, first, working, rows);
+            reduced.list((layout, axes), [first, working], rows);
             for columns in pieces(0..kept.len, widest) {
                 let bytes = &bytes[columns.start * working..];
                 self.finish_tile(bytes, rows, columns.len(), &mut sink.part(columns))?;
@@ -225,8 +196,8 @@ impl Small<'_> {
         }
         let mut columns = Room::<usize, PLACES>::default();
         let columns = &mut columns.stale()[..kept.len];
-        self.list(false, 0, 1, columns);
-        self.list(true, layout.offset(), 1, rows);
+        kept.list((layout, axes), [0, 1], columns);
+        reduced.list((layout, axes), [layout.offset(), 1], rows);
         let (tile, staged) = room.split_at_mut(tile_size);
         let copy = if convert.is_some() { &mut staged[..staged_size] } else { &mut *tile };
         if pitch > kept.len {
@@ -247,6 +218,9 @@ impl Small<'_> {
         sink: &mut Sink<'_>,
         mut fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
+        if let Some(outputs) = sink.unconverted() {
+            return fill(outputs);
+        }
         sink.write(self.cx, self.reducer, &mut Buffer::default(), &mut fill)
     }
 
@@ -275,23 +249,5 @@ impl Small<'_> {
         self.write(sink, |outputs| {
             self.reducer.finish_tile(self.cx, &tile, &mut Buffer::default(), outputs)
         })
-    }
-
-    /// Fills `table` with the reduced or else the kept positions from `first`, times `scale`.
-    #[inline(always)]
-    fn list(&self, is_reduced: bool, first: usize, scale: usize, table: &mut [usize]) {
-        let line = if is_reduced { self.reduced } else { self.kept };
-        let (mut position, step) = (first * scale, line.step.wrapping_mul(scale as isize));
-        if !line.is_even {
-            return self.axes.list_positions(
-                self.values.layout,
-                is_reduced,
-                [position, scale],
-                table,
-            );
-        }
-        for place in table {
-            (*place, position) = (position, position.wrapping_add_signed(step));
-        }
     }
 }

@@ -6,7 +6,7 @@
 use super::lane::Sample;
 use super::{Counting, Moments, careful};
 use crate::reduce::engine::fold::{
-    Condense, Fold, across, add_neighbours, along, along_each, load, store,
+    Condense, Fold, across, add_neighbours, along, along_each, load, load_padded, store,
 };
 use crate::reduce::engine::{Run, Tile, Whole};
 use crate::reduce::extended::{Extended, power_of_two};
@@ -137,7 +137,10 @@ impl<S: Simd, T: Sample, const SKIP: bool, const WEIGHTED: bool> Lanes<S, T, SKI
         let mut three = [zero; 3];
         let mut started = zero.simd_lt(zero);
         for row in (0..tile.height().min(if SKIP || WEIGHTED { PROBED } else { 3 })).rev() {
-            let value = Self::read(load(simd, tile.values.row(row, end), at), lanes.bias);
+            let value = Self::read(
+                load_padded(simd, tile.values.bytes, tile.values.rows[row] + at),
+                lanes.bias,
+            );
             let counts = if WEIGHTED {
                 T::Vector::<S>::from_bytes(load(simd, tile.weights.row(row, end), at)).simd_gt(zero)
             } else {

@@ -107,15 +107,18 @@ impl Reducer for Tally {
         }
     }
 
-    /// The sums of one tile of narrow values fit 45 bits, so they can be finished in vectors.
+    /// The sums of one tile nearly always fit 63 bits, and then they can be finished in vectors.
     fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [u64]) -> Result<bool> {
-        let (Whole::Columns(tile), ..8) = (whole, self.size) else { return Ok(false) };
+        let Whole::Columns(tile) = whole else { return Ok(false) };
         let (height, mut room) = (tile.height() as i64, Room::default());
-        let bias = height * self.bias as i64;
-        let bounds = [-bias, (height << (8 * self.size)) - bias].map(i128::from);
+        let bias = height.wrapping_mul(self.bias as i64);
+        let bounds = match self.size {
+            8 => [if self.bias == 0 { 0 } else { -1 << 62 }, 1 << 62],
+            _ => [-bias, (height << (8 * self.size)) - bias],
+        };
         let start = match &self.verdict {
             Verdict::Integer { initial, range }
-                if bounds.iter().all(|bound| range.contains(&(bound + initial))) =>
+                if bounds.iter().all(|bound| range.contains(&(i128::from(*bound) + initial))) =>
             {
                 *initial as i64
             }
@@ -123,9 +126,15 @@ impl Reducer for Tally {
             _ => 0,
         };
         let columns = self.sum_columns(level, tile, &mut room);
-        with_word!(self.size, T => dispatch!(level, _ => {
-            widen::<T, _>(columns, outputs, #[inline(always)] |sum| sum.wrapping_add_signed(start.wrapping_sub(bias)));
-        }));
+        let start = start.wrapping_sub(bias);
+        if self.size < 8 {
+            with_word!(self.size, T => dispatch!(level, _ => {
+                widen::<T, _>(columns, outputs, #[inline(always)] |sum| sum.wrapping_add_signed(start));
+            }));
+        } else if !dispatch!(level, _ => join(columns, [start as u64, height as u64 * (self.bias >> 32)], outputs))
+        {
+            return Ok(false);
+        }
         match self.verdict {
             Verdict::Integer { .. } => {}
             Verdict::Real { initial, divisor } => {
@@ -217,6 +226,18 @@ fn widen<T: Word, O>(columns: &[u64], out: &mut [O], finish: impl Fn(u64) -> O) 
     for (out, sum) in out.iter_mut().zip(bytemuck::cast_slice::<_, T::Wide>(columns)) {
         *out = finish(sum.bits());
     }
+}
+
+/// Fills `out` with `start` plus the sums that `columns` holds in halves. Returns whether all are
+/// within 2^62 of zero, once `bias` is taken from their high halves.
+#[inline(always)]
+fn join(columns: &[u64], [start, bias]: [u64; 2], out: &mut [u64]) -> bool {
+    let ((low, high), mut far) = (columns.split_at(COLUMNS / 2), 0);
+    for ((out, &low), &high) in out.iter_mut().zip(low).zip(high) {
+        *out = low.wrapping_add(high << 32).wrapping_add(start);
+        far |= (high + (low >> 32) + (1 << 29)).wrapping_sub(bias) >> 30;
+    }
+    far == 0
 }
 
 impl Tally {
