@@ -158,6 +158,12 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Whether a reduction's body may write column-major results: it is a CPU's, with no `out`.
+    #[inline]
+    pub fn takes_columns(&self) -> bool {
+        self.out_dtype().is_none() && !self.queue.is_gpu()
+    }
+
     /// Lets an integer result wrap into a narrower `out`, which is otherwise refused.
     #[inline]
     pub fn allow_wrapping(&mut self) {

@@ -207,25 +207,20 @@ pub fn bincount<W: Summand>(
             Some(out) => dense_bincount(cx, x, out.len(), weights, out),
             None => Ok(()),
         };
-    } else if minlength > 0
-        && (1..16 * CHUNK).contains(&width)
-        && x.needed(cx, &mut once(0..STRETCH))? <= minlength
-    {
-        // Most callers who give a length know it.
-        let binner = Clipped { x, size: minlength as u32, greatest: Some(AtomicU64::new(0)) };
-        let job = Job { binner: &binner, rows: 1, width, size: minlength };
-        match job.run(cx, weights, result.allocate(cx, minlength)?) {
-            Err(error) if is_past(&error) => {}
-            done => return done,
-        }
-    } else if width >= 16 * CHUNK {
-        // Finding the greatest value first would read everything twice, so guess it.
-        let mut sample =
-            (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width - 1]).map(|i| i..i + 1);
-        let seen = x.needed(cx, &mut sample)?;
-        let size = if seen <= minlength { minlength } else { (seen + seen / 8 + 16).min(MAX_BINS) };
-        let binner = Clipped { x, size: size as u32, greatest: Some(AtomicU64::new(0)) };
-        let job = Job { binner: &binner, rows: 1, width, size };
+    }
+    // Finding the greatest value first would read everything twice, so guess it.
+    let is_long = width >= 16 * CHUNK;
+    let mut sample =
+        (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width.max(1) - 1]).map(|i| i..i + 1);
+    let seen = match is_long {
+        true => x.needed(cx, &mut sample)?,
+        false if minlength > 0 && width > 0 => x.needed(cx, &mut once(0..STRETCH))?,
+        false => MAX_BINS,
+    };
+    let size = if seen <= minlength { minlength } else { (seen + seen / 8 + 16).min(MAX_BINS) };
+    let binner = Clipped { x, size: size as u32, greatest: Some(AtomicU64::new(0)) };
+    let job = Job { binner: &binner, rows: 1, width, size };
+    if is_long && job.parts::<W>() > 1 {
         match job.tables(cx, weights, 0) {
             Err(error) if is_past(&error) => {}
             tables => {
@@ -239,6 +234,12 @@ pub fn bincount<W: Summand>(
                     weights.recover(cx, job, out)
                 };
             }
+        }
+    } else if seen <= minlength {
+        // Most callers who give a length know it.
+        match job.run(cx, weights, result.allocate(cx, minlength)?) {
+            Err(error) if is_past(&error) => {}
+            done => return done,
         }
     }
     let size = AtomicU64::new(minlength as u64);

@@ -60,7 +60,7 @@ impl Job<'_> {
             (width @ 1..=SHORT_ROW, ..CHUNK) if self.rows > 1 || width < sieve::LEAST => {
                 self.directly(cx, weights, out)?
             }
-            _ if self.parts() == 1 && !has_lanes => self.in_place(cx, weights, out)?,
+            _ if self.parts::<W>() == 1 && !has_lanes => self.in_place(cx, weights, out)?,
             _ => self.by_tables(cx, weights, out)?,
         };
         if right { Ok(()) } else { weights.recover(cx, self, out) }
@@ -201,7 +201,7 @@ impl Job<'_> {
                 .tables(cx, weights, 0)
                 .map(|_| true);
         }
-        if self.parts() > 1 || kept > CHUNK {
+        if self.parts::<W>() > 1 || kept > CHUNK {
             return out.chunks_mut(kept).enumerate().try_fold(true, |right, (row, out)| {
                 Ok(merge(cx, weights, &self.tables(cx, weights, row)?, out)? & right)
             });
@@ -215,11 +215,12 @@ impl Job<'_> {
     }
 
     /// A part must repay the making and the summing of its table.
-    fn parts(self) -> usize {
+    pub(super) fn parts<W: Summand>(self) -> usize {
         let shared = if self.rows == 1 && self.width >= SHARED { 2 } else { 0 };
         let (chunks, slots) =
             (shared.max(self.width / CHUNK), Spread::new(self.size, self.width).slots());
-        let halves = (self.width / (self.size + 1)).min(2);
+        let repaid = if self.size > W::CACHED_BINS { 8 } else { 1 };
+        let halves = (self.width / repaid / (self.size + 1)).min(2);
         let worthwhile = chunks.min(halves.max(self.width / (32 * slots)));
         let allowed = (MAX_TABLE_BINS / (self.size + 1)).clamp(2, MAX_PARTS);
         (1_usize << worthwhile.clamp(1, allowed).ilog2()).max(self.width.div_ceil(1 << 31))
@@ -232,7 +233,7 @@ impl Job<'_> {
         weights: &W,
         row: usize,
     ) -> Result<Vec<W::Table>> {
-        let (parts, first) = (self.parts(), row * self.width);
+        let (parts, first) = (self.parts::<W>(), row * self.width);
         let len = self.width.div_ceil(parts).next_multiple_of(STRETCH);
         cx.map_chunks(parts, |part| {
             let [start, end] = [part, part + 1].map(|part| first + self.width.min(part * len));

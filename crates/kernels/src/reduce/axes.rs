@@ -31,6 +31,16 @@ impl Axes {
         axis < Layout::MAX_DIMS && self.0 >> axis & 1 == 1
     }
 
+    /// Whether there is just one.
+    pub fn is_single(self) -> bool {
+        self.0.is_power_of_two()
+    }
+
+    /// The same axes of an array whose `ndim` axes, at least one, are in reverse order.
+    pub fn mirrored(self, ndim: usize) -> Self {
+        Self(self.0.reverse_bits() >> (Layout::MAX_DIMS - ndim))
+    }
+
     /// The set less the axis numbered `axis`.
     pub(super) fn without(self, axis: usize) -> Self {
         Self(self.0 & !(1 << axis))

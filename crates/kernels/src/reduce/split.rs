@@ -15,6 +15,16 @@ struct Axis<const N: usize> {
     strides: [isize; N],
 }
 
+impl<const N: usize> Axis<N> {
+    /// The axis walked from its other end, to which `origins` move.
+    fn turned(self, origins: &mut [usize; N]) -> Self {
+        for (origin, stride) in origins.iter_mut().zip(self.strides) {
+            *origin = origin.wrapping_add_signed(stride.wrapping_mul(self.len as isize - 1));
+        }
+        Self { strides: self.strides.map(isize::wrapping_neg), ..self }
+    }
+}
+
 type AxisList<const N: usize> = SmallVec<[Axis<N>; 4]>;
 
 /// The kept or the reduced axes of `N` arrays, merged. There is always at least one.
@@ -49,6 +59,10 @@ impl<const N: usize> Group<N> {
     fn push(&mut self, axis: Axis<N>) {
         self.shape.push(axis.len);
         self.strides.iter_mut().zip(axis.strides).for_each(|(all, stride)| all.push(stride));
+    }
+
+    fn axis(&self, axis: usize) -> Axis<N> {
+        Axis { len: self.shape[axis], strides: self.strides.each_ref().map(|all| all[axis]) }
     }
 
     /// The length of each merged axis.
@@ -157,15 +171,9 @@ impl<const N: usize> Split<N> {
     /// Walks the reduced axes in the first array's memory order: forwards, smallest stride last.
     pub fn new(layouts: [&Layout; N], axes: Axes) -> Self {
         let (mut split, mut reduced) = (Self::with_kept(layouts, axes), AxisList::new());
-        for mut axis in some_axes(layouts, axes, true) {
-            if axis.strides[0] < 0 && axis.len > 0 {
-                for (origin, stride) in split.origins.iter_mut().zip(&mut axis.strides) {
-                    *origin =
-                        origin.wrapping_add_signed(stride.wrapping_mul(axis.len as isize - 1));
-                    *stride = stride.wrapping_neg();
-                }
-            }
-            reduced.push(axis);
+        for axis in some_axes(layouts, axes, true) {
+            let is_backwards = axis.strides[0] < 0 && axis.len > 0;
+            reduced.push(if is_backwards { axis.turned(&mut split.origins) } else { axis });
         }
         reduced.sort_by_key(|axis| Reverse(distance(axis.strides[0])));
         split.reduced.fill(reduced.iter().copied());
@@ -192,28 +200,47 @@ impl<const N: usize> Split<N> {
         distance(self.kept.line_stride(0)) < distance(self.reduced.line_stride(0))
     }
 
-    /// Renumbers the results in the first array's memory order, if they are not in it.
+    /// Whether, in the first array, neighbouring results lie between one line of values and the next.
+    pub(super) fn results_lie_between_lines(&self) -> bool {
+        let (lines, step) = self.reduced.tables(0);
+        let apart = distance(self.kept.line_stride(0));
+        lines > 1 && self.kept.count() > 1 && !self.results_lie_closer() && apart < distance(step)
+    }
+
+    /// The walk that keeps the last reduced axis too, as the last of the kept.
+    pub(super) fn with_lines_kept(&self) -> Self {
+        let last = self.reduced.shape.len() - 1;
+        let mut split =
+            Self { kept: Group::UNFILLED, reduced: Group::UNFILLED, origins: self.origins };
+        let kept = (0..self.kept.shape.len()).map(|axis| self.kept.axis(axis));
+        split.kept.fill(kept.chain([self.reduced.axis(last)]));
+        split.reduced.fill((0..last).map(|axis| self.reduced.axis(axis)));
+        split
+    }
+
+    /// Renumbers the results in the first array's memory order, if they are not in it. Only if it
+    /// `turns` does that include walking each axis forwards.
     ///
     /// Returns the old shape of `kept`, and the strides that find each old result among the new.
-    pub fn sort_kept(&mut self) -> Option<(Dims, Strides)> {
+    pub(super) fn sort_kept(&mut self, turns: bool) -> Option<(Dims, Strides)> {
         let Group { shape, strides } = &self.kept;
         let far_first = |axis: &usize| Reverse(distance(strides[0][*axis]));
+        let is_turned = |axis: usize| turns && strides[0][axis] < 0;
         let mut order: Dims = (0..shape.len()).collect();
-        if order.is_sorted_by_key(far_first) {
+        if order.is_sorted_by_key(far_first) && !(0..shape.len()).any(is_turned) {
             return None;
         }
         order.sort_by_key(far_first);
         let (mut places, mut step) = (Strides::from_elem(0, shape.len()), 1);
         for &axis in order.iter().rev() {
-            places[axis] = step;
+            places[axis] = if is_turned(axis) { -step } else { step };
             step *= shape[axis] as isize;
         }
-        let axis = |&axis: &usize| Axis {
-            len: shape[axis],
-            strides: strides.each_ref().map(|all| all[axis]),
-        };
         let mut sorted = Group::UNFILLED;
-        sorted.fill(order.iter().map(axis));
+        sorted.fill(order.iter().map(|&axis| match is_turned(axis) {
+            true => self.kept.axis(axis).turned(&mut self.origins),
+            false => self.kept.axis(axis),
+        }));
         Some((std::mem::replace(&mut self.kept, sorted).shape, places))
     }
 }

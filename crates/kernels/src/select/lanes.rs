@@ -7,8 +7,10 @@ use quernel_queue::backend::Room;
 
 use super::key::{Class, Coding, Key, Keys, store};
 use super::place::scattered;
+use crate::map::strided::{Side, copy_plane};
 use crate::reduce::Group;
 use crate::simd::*;
+use crate::view::Untyped;
 use crate::{Bool, Element, Layout, Source, View};
 
 /// Columns whose positions are listed at a time.
@@ -168,6 +170,21 @@ impl<K: Key> Lanes<'_, K> {
         let stride = across.line_stride(0);
         let has_runs = across.line_len().min(columns.len()) >= SHORT_RUN;
         if has_runs && (rows.1.len() == 1 || spacing(across) <= spacing(rows.0)) {
+            let Untyped { bytes: memory, stored, convert, .. } = *self.bits.source.untyped();
+            if let ([_], [_], None) = (rows.0.shape(), across.shape(), convert) {
+                let start = across.position(
+                    0,
+                    rows.0.position(0, self.origin, rows.1.start),
+                    columns.start,
+                );
+                let from = Side { memory, start, steps: [rows.0.line_stride(0), stride] };
+                let to = Side {
+                    memory: bytemuck::cast_slice_mut(tile),
+                    start: 0,
+                    steps: [pitch as isize, 1],
+                };
+                return copy_plane(self.level, stored, [rows.1.len(), columns.len()], from, to);
+            }
             let bases = rows.0.offsets(0, self.origin, rows.1);
             if let [_] = across.shape() {
                 let skipped = columns.start as isize * stride;

@@ -70,6 +70,12 @@ pub(crate) fn allowed_cores() -> Vec<usize> {
     }
 }
 
+/// The core that the calling thread is on just now.
+pub(crate) fn current_core() -> Option<usize> {
+    // SAFETY: has no preconditions.
+    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
+}
+
 /// Keeps the calling thread on one of the [`allowed_cores`].
 pub(crate) fn pin(core: usize) {
     // SAFETY: all zeros is an empty set, its true size is passed, and `CPU_SET` checks its index.

@@ -33,6 +33,10 @@ pub(crate) fn allowed_cores() -> Vec<usize> {
     (0..std::thread::available_parallelism().map_or(1, usize::from)).collect()
 }
 
+pub(crate) fn current_core() -> Option<usize> {
+    None
+}
+
 pub(crate) fn pin(_core: usize) {}
 
 pub(crate) fn memory() -> Option<usize> {

@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use super::lane::{Stock, Taken};
 use super::pace::TOO_SOON;
 use super::{Fan, Job, Runtime, spin, thread};
-use crate::Priority;
 use crate::cx::Seat;
+use crate::{Priority, os};
 
 /// How long a drain job that landed on a busy worker rests before it is tried again.
 const HAND_ON_DELAY: Duration = Duration::from_micros(500);
+
+/// About how long another worker takes to wake.
+const STAND_ASIDE: Duration = Duration::from_micros(50);
 
 thread_local! {
     /// A worker's stock in each lane, and the runtime that they belong to.
@@ -43,15 +46,31 @@ struct Drainer<'a> {
 
 impl Runtime {
     pub(super) fn spawn_drain(self: &Arc<Self>) {
+        self.spawn_beside(None);
+    }
+
+    /// As [`spawn_drain`](Self::spawn_drain), for a caller that goes on working on its own core.
+    pub(super) fn spawn_helper(self: &Arc<Self>) {
+        self.spawn_beside(os::current_core().filter(|_| self.settings.pinned_to.is_none()));
+    }
+
+    fn spawn_beside(self: &Arc<Self>, busy_core: Option<usize>) {
         let runtime = self.clone();
-        self.workers.spawn(move || runtime.drain());
+        self.workers.spawn(move || runtime.drain(busy_core));
     }
 
     #[inline(never)]
-    fn drain(self: Arc<Self>) {
-        if !(thread::is_nested() && self.hand_on()) {
-            self.with_drainer(|drainer| drainer.drain());
+    fn drain(self: Arc<Self>, busy_core: Option<usize>) {
+        if thread::is_nested() && self.hand_on() {
+            return;
         }
+        if busy_core.is_some() && busy_core == os::current_core() {
+            // The system can leave this thread queued there for many milliseconds, beside an idle
+            // core. Another worker takes the job while this one sleeps.
+            self.spawn_drain();
+            return std::thread::sleep(STAND_ASIDE);
+        }
+        self.with_drainer(|drainer| drainer.drain());
     }
 
     /// Passes on a drain job that rayon gave to a worker waiting in a body's `join`.

@@ -290,7 +290,7 @@ impl Fan {
         // A guest takes up a core of its own.
         let workers = cx.threads() as u32 - u32::from(cx.seat == Seat::Guest);
         while runtime.crew.enlist(wanted.min(self.queued.load(Relaxed)), workers) {
-            runtime.spawn_drain();
+            runtime.spawn_helper();
         }
     }
 

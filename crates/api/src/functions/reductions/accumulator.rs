@@ -155,7 +155,7 @@ pub(crate) const MOMENTS: Builtin = builtin(
     |a, weights| (!a.is_complex() && !weights.is_some_and(DType::is_complex)).then_some(DType::F64),
     |request| {
         let skip_nan = request.params().flag("skip_nan")?;
-        let checked = Checked::new(request, WEIGHTED, skip_nan)?;
+        let checked = Checked::new(request, WEIGHTED, skip_nan)?.by_rows_if(true);
         let mut shape = checked.result_shape(request)?;
         shape.push(State::WORDS);
         request.output(DType::F64, &shape)?;

@@ -55,6 +55,8 @@ pub(super) struct Checked {
     pub axes: Axes,
     pub keepdims: bool,
     skip_nan: bool,
+    /// Whether the results are column-major, as the values are.
+    by_columns: bool,
     /// The mask and the weights.
     companions: Option<Box<[Option<Companion>; 2]>>,
 }
@@ -73,7 +75,20 @@ impl Checked {
             true => Some(companions(request, takes)?),
             false => None,
         };
-        Ok(Self { axes, keepdims, skip_nan, companions })
+        let layout = request.input(0)?.layout;
+        let by_columns = layout.ndim() > 2
+            && !layout.is_row_major()
+            && companions.is_none()
+            && request.takes_columns()
+            && kept_axes_run_down(layout, axes);
+        Ok(Self { axes, keepdims, skip_nan, by_columns, companions })
+    }
+
+    /// Makes the results row-major if `needed`, whatever the values are.
+    #[inline(always)]
+    pub fn by_rows_if(mut self, needed: bool) -> Self {
+        self.by_columns &= !needed;
+        self
     }
 
     pub fn result_shape(&self, request: &Request<'_>) -> Result<Dims> {
@@ -83,7 +98,15 @@ impl Checked {
     /// Declares the next result.
     #[inline(always)]
     pub fn declare(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
-        declare(request, dtype, self.axes, self.keepdims)
+        match self.by_columns {
+            true => self.declare_by_columns(request, dtype),
+            false => declare(request, dtype, self.axes, self.keepdims),
+        }
+    }
+
+    #[inline(never)]
+    fn declare_by_columns(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
+        request.output_by_columns(dtype, &self.result_shape(request)?)
     }
 
     /// Refuses to find an extreme among no values.
@@ -119,7 +142,12 @@ impl Checked {
         + 'static,
     ) -> Result<()> {
         request.run(move |cx, inputs, outputs| {
-            let mut reduction = Reduction::new(values(&inputs[0], inputs[0].layout), self.axes);
+            let (mut layout, mut axes, transposed) = (inputs[0].layout, self.axes, &mut None);
+            if self.by_columns {
+                (layout, axes) =
+                    (transposed.insert(layout.transposed()), axes.mirrored(layout.ndim()));
+            }
+            let mut reduction = Reduction::new(values(&inputs[0], layout), axes);
             reduction.skip_nan = self.skip_nan;
             if let Some(companions) = &self.companions {
                 [reduction.mask, reduction.weights] = companions.each_ref().map(|found| {
@@ -129,6 +157,15 @@ impl Checked {
             statistic(cx, &reduction, inputs, outputs)
         })
     }
+}
+
+/// Whether several axes are kept, and each has a longer step than the one before.
+#[inline(never)]
+fn kept_axes_run_down(layout: &Layout, axes: Axes) -> bool {
+    let kept = layout.shape().iter().zip(layout.strides()).enumerate();
+    let kept = kept.filter(|&(axis, (&len, _))| len > 1 && !axes.contains(axis));
+    let steps = kept.map(|(_, (_, step))| step.unsigned_abs());
+    steps.clone().nth(1).is_some() && steps.is_sorted_by(|inner, outer| (1..*outer).contains(inner))
 }
 
 /// Declares the result of reducing the first input along `axes`.

@@ -67,6 +67,9 @@ fn extremum(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
 
 fn position(request: &mut Request<'_>, end: End, skip_nan: bool) -> Result<()> {
     let checked = Checked::new(request, PLAIN, skip_nan)?;
+    // Positions over several axes are counted in row-major order.
+    let several = !checked.axes.is_single();
+    let checked = checked.by_rows_if(several);
     checked.require_values(request, if end == Least { "argmin" } else { "argmax" })?;
     checked.declare(request, DType::I64)?;
     on_gpu!(request, checked.for_gpu().run(request, move |values, out| values.position(end, out)));

@@ -58,8 +58,9 @@ pub(super) fn ddof(request: &Request<'_>) -> Result<f64> {
 
 fn variance(request: &mut Request<'_>, skip_nan: bool, root: bool) -> Result<()> {
     let (a, ddof) = (request.input(0)?, ddof(request)?);
-    let checked = Checked::new(request, WEIGHTED, skip_nan)?;
     let place = WEIGHTED.names.len() - 1;
+    let checked =
+        Checked::new(request, WEIGHTED, skip_nan)?.by_rows_if(request.optional(place).is_some());
     let centres =
         request.optional(place).map(|mean| centres_layout(&checked, a, mean)).transpose()?;
     let least = if skip_nan && a.dtype.is_inexact() { Kind::Float } else { Kind::Bool };

@@ -38,6 +38,9 @@ fn add_in(out: &mut [i64], bin: usize, binary: bool) {
 }
 
 impl Summand for Counts {
+    // Its tables are too narrow to fall behind.
+    const CACHED_BINS: usize = usize::MAX;
+
     type Table = Counters;
 
     fn source(&self) -> Option<&Source<'_, i64>> {

@@ -99,6 +99,9 @@ pub type Blocks<'a, W> = &'a mut dyn FnMut(
 pub trait Summand: Weights + Copy + Sync {
     type Table: Table<Weight = Self::Total>;
 
+    /// The most bins for which two tables and the result stay in the last cache.
+    const CACHED_BINS: usize = 1 << 20;
+
     /// A weight for each value, if there are any.
     fn source(&self) -> Option<&Source<'_, Self::Total>>;
 

@@ -136,7 +136,9 @@ impl<T: Float> Lanes<'_, T> {
     fn rank(&mut self, tile: &Tile<'_, T>) {
         let (places, row_mask, is_exact) = (self.places, self.row_mask, self.is_exact);
         let words = &mut self.words[..tile.columns.len().next_multiple_of(MAX_LANES) * places];
-        dispatch!(self.hunt.job.cx.simd(), simd => rank(simd, tile, words, places, row_mask, is_exact));
+        let counts = |row| !self.hunt.repeats.is_some_and(|repeats| repeats.is_spare(row, self.k));
+        let counted = tile.rows.clone().rfold(0, |bits, row| bits << 1 | u32::from(counts(row)));
+        dispatch!(self.hunt.job.cx.simd(), simd => rank(simd, (tile, counted), words, places, row_mask, is_exact));
     }
 
     /// Writes the neighbours of the ranked `queries`, or adds those that it cannot to `left`.
@@ -254,10 +256,12 @@ fn in_order<S: Simd, V: Floats<S>>(a: V, b: V) -> (V, V) {
 }
 
 /// Sinks each key of `tile` to its place among its column's least. Ties go to the earlier row.
+///
+/// `counted` has a bit for each of its rows that can be a neighbour.
 #[inline(always)]
 fn rank<S: Simd, T: Float>(
     simd: S,
-    tile: &Tile<'_, T>,
+    (tile, counted): (&Tile<'_, T>, u32),
     words: &mut [T],
     places: usize,
     row_mask: u64,
@@ -278,7 +282,7 @@ fn rank<S: Simd, T: Float>(
         let mut lines = words.chunks_exact_mut(MAX_LANES);
         let mut sinking = [never; STRIP];
         for i in 0..STRIP {
-            if i < height {
+            if counted >> i & 1 == 1 {
                 // NaN becomes the largest number, as infinity does.
                 let keys = SimdBase::from_slice(simd, &values[i * stride + at..][..lanes]);
                 sinking[i] = never.at_most(keys);

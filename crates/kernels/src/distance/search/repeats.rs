@@ -10,8 +10,9 @@ use quernel_queue::{Cx, Result, Scratch};
 use crate::pair::Table;
 use crate::simd::{Float, Level, dispatch};
 
-/// The fewest rows of data, and queries, that pay for counting.
+/// The fewest rows of data, and queries, that pay for counting. Fewer rows need this many pairs.
 const WORTH_COUNTING: (usize, usize) = (2048, 32);
+const MANY_PAIRS: usize = 1 << 19;
 /// The rows that are sampled, and how many of them must repeat.
 const SAMPLE: (usize, usize) = (96, 8);
 /// The most distinct rows that are remembered.
@@ -28,7 +29,10 @@ impl Repeats {
         queries: Option<usize>,
     ) -> Result<Option<Self>> {
         let len = data.len();
-        if len < WORTH_COUNTING.0 || queries.is_some_and(|count| count < WORTH_COUNTING.1) {
+        let count = queries.unwrap_or(usize::MAX);
+        if count < WORTH_COUNTING.1
+            || len < WORTH_COUNTING.0 && len.saturating_mul(count) < MANY_PAIRS
+        {
             return Ok(None);
         }
         let (level, mut rooms) =
@@ -37,8 +41,9 @@ impl Repeats {
         // Each digest's first row, and how many like it have come.
         let mut seen: HashMap<u64, Option<(usize, u16)>> = HashMap::with_capacity(SAMPLE.0);
         // An irregular stride keeps the sample from falling in step with the data.
-        seen.extend((0..SAMPLE.0).map(|at| (hash(at * (len / SAMPLE.0) + at * at % 17), None)));
-        if SAMPLE.0 - seen.len() < SAMPLE.1 {
+        let (sampled, stride) = (SAMPLE.0.min(len), (len / SAMPLE.0).max(1));
+        seen.extend((0..sampled).map(|at| (hash(at * stride + at * at % 17 % stride), None)));
+        if sampled - seen.len() < SAMPLE.1 {
             return Ok(None);
         }
         let (mut copies, [own, other]) = (cx.scratch::<u16>(len)?, &mut rooms);
@@ -58,6 +63,11 @@ impl Repeats {
             }
         }
         Ok(Some(Self(copies)))
+    }
+
+    /// Whether `row` has `k` copies before it, and so is not among the `k` nearest of another table's row.
+    pub(super) fn is_spare(&self, row: usize, k: usize) -> bool {
+        usize::from(self.0[row]) >= k
     }
 
     /// Gives a key of NaN to those of the rows from `first` that cannot be among `k` nearest.

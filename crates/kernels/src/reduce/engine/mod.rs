@@ -14,6 +14,7 @@ mod dense;
 pub(super) mod fold;
 mod gather;
 mod loader;
+mod outer;
 mod plan;
 mod reducer;
 mod region;
@@ -45,6 +46,9 @@ const ARRAYS: usize = 4;
 
 /// Below this many values, the order in which memory is read does not matter.
 const CACHED: usize = 4096;
+
+/// With this many values each, results are sooner reversed than their values are read backwards.
+const TURNED: usize = 16;
 
 /// What to reduce.
 pub(super) struct Job<'a> {
@@ -159,16 +163,23 @@ fn reduce_planned(
     if task.split.reduced.count() == 0 {
         return task.finish_empty(cx, sink);
     }
-    match (job.values.layout.len() >= CACHED).then(|| task.split.sort_kept()).flatten() {
-        Some((shape, strides)) => {
-            sink.write_permuted(cx, shape, strides, &|sink| task.run(cx, sink))
-        }
+    let turns = task.split.reduced.count() >= TURNED;
+    match (job.values.layout.len() >= CACHED).then(|| task.split.sort_kept(turns)).flatten() {
+        Some(order) => sink.write_permuted(cx, order, &|sink| task.run(cx, sink)),
         None => task.run(cx, sink),
     }
 }
 
 impl Task<'_> {
     fn run(&self, cx: &Cx<'_>, sink: Sink<'_>) -> Result<()> {
+        if self.suits_outer_first() {
+            self.run_outer_first(cx, sink)
+        } else {
+            self.run_planned(cx, sink)
+        }
+    }
+
+    fn run_planned(&self, cx: &Cx<'_>, sink: Sink<'_>) -> Result<()> {
         let Needs { size, depth, takes_runs, cost, .. } = self.needs;
         let [values, others @ ..] = &self.operands;
         let staged = values.is_some_and(|values| values.convert.is_some())

@@ -31,6 +31,11 @@ impl<'a> Sink<'a> {
         Self { bytes: cast_slice_mut(out), size: size_of::<T>(), convert: None }
     }
 
+    /// For outputs of `size` bytes that are stored as they are.
+    pub(super) fn records(bytes: &'a mut [u8], size: usize) -> Self {
+        Self { bytes, size, convert: None }
+    }
+
     /// For outputs that have the results' own bits.
     #[inline]
     pub fn bits(out: Results<'a>) -> Self {
@@ -118,8 +123,7 @@ impl<'a> Sink<'a> {
     pub(super) fn write_permuted(
         self,
         cx: &Cx<'_>,
-        mut shape: Dims,
-        mut strides: Strides,
+        (mut shape, mut strides): (Dims, Strides),
         fill: &dyn Fn(Sink<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut permuted = cx.recycled(self.bytes.len())?;
@@ -129,7 +133,7 @@ impl<'a> Sink<'a> {
         strides.iter_mut().for_each(|stride| *stride *= words as isize);
         shape.push(words);
         strides.push(1);
-        let layout = Layout::new(&shape, &strides, 0)?;
+        let layout = Layout::from_strides(&shape, &strides)?;
         match self.size {
             1 => copy::<u8>(cx, &permuted, &layout, self.bytes),
             2 => copy::<u16>(cx, &permuted, &layout, self.bytes),

@@ -1,5 +1,7 @@
 //! The short cut for so few values that a plan would cost more than reducing them.
 
+use std::cmp::Reverse;
+
 use bytemuck::cast_slice_mut;
 use quernel_queue::backend::Room;
 use quernel_queue::{Cx, Result};
@@ -55,15 +57,21 @@ pub fn reduce(
     }
     let (kept, reduced) = Line::both(layout, axes);
     let (small, run) = (Small { cx, reducer, values, axes, kept, reduced }, reduced.len * working);
+    // Values that are not in row-major order in memory are better left to a plan.
     if kept.len == 1 {
-        return Ok(false);
+        if !reduced.is_even
+            && !layout.strides().is_sorted_by_key(|step| Reverse(step.unsigned_abs()))
+        {
+            return Ok(false);
+        }
+        return small.as_copied_runs(sink).map(|()| true);
     }
     let are_runs = convert.is_none() && kept.is_even && reduced.is_dense();
     if are_runs && (2 * VECTOR..=RUN).contains(&run) && small.as_runs(sink)? {
         return Ok(true);
     }
     // A tile of two columns leaves most lanes idle, and every other value is quick to copy.
-    if kept.len == 2 && reduced.len >= TALL && reduced.is_even && run <= RUN {
+    if kept.len == 2 && reduced.len >= TALL && reduced.is_even {
         return small.as_copied_runs(sink).map(|()| true);
     }
     if reduced.len > PLACES {
@@ -103,7 +111,11 @@ impl Small<'_> {
         } else if reduced.len >= 4 * kept.len.min(16) {
             self.write(sink, |outputs| {
                 let mut each = outputs.chunks_exact_mut(reducer.output_size()).enumerate();
-                each.try_for_each(|(run, output)| self.finish_run(runs.get(run), output))
+                each.try_for_each(|(run, output)| {
+                    self.finish(output, |state| {
+                        _ = reducer.take_run(cx.simd(), runs.get(run), state)
+                    })
+                })
             })?;
         } else {
             return Ok(false);
@@ -111,17 +123,33 @@ impl Small<'_> {
         Ok(true)
     }
 
-    /// For evenly spaced results, each of many evenly spaced values.
+    /// For one result, or evenly spaced ones that are each of many evenly spaced values.
     fn as_copied_runs(&self, sink: &mut Sink<'_>) -> Result<()> {
         let Self { cx, reducer, values, kept, reduced, .. } = *self;
-        let mut room = Room::<u8, RUN>::default();
-        let run = &mut room.stale()[..reduced.len * values.working];
+        let longest =
+            ROOM.min(reducer.wants().depth * vector_size(cx.simd())) >> values.working.ilog2();
+        let mut room = Room::<u8, ROOM>::default();
+        let room = room.stale();
         self.write(sink, |outputs| {
             let mut start = values.layout.offset();
             outputs.chunks_exact_mut(reducer.output_size()).try_for_each(|output| {
-                values.gather(cx.simd(), start, reduced.step, run);
-                start = start.wrapping_add_signed(kept.step);
-                self.finish_run(Run::of(run), output)
+                self.finish(output, |state| {
+                    let mut first = 0;
+                    while first < reduced.len {
+                        let run = &mut room[..longest.min(reduced.len - first) * values.working];
+                        match reduced.is_even {
+                            true => {
+                                let start =
+                                    start.wrapping_add_signed(first as isize * reduced.step);
+                                values.gather(cx.simd(), start, reduced.step, run)
+                            }
+                            false => values.gather_flat(cx.simd(), first, run),
+                        }
+                        reducer.take_run(cx.simd(), Run { first, ..Run::of(run) }, state);
+                        first += longest;
+                    }
+                    start = start.wrapping_add_signed(kept.step);
+                })
             })
         })
     }
@@ -224,11 +252,13 @@ impl Small<'_> {
         sink.write(self.cx, self.reducer, &mut Buffer::default(), &mut fill)
     }
 
-    fn finish_run(&self, run: Run<'_>, output: &mut [u8]) -> Result<()> {
+    /// Writes the result of the values that `take` puts in a state.
+    #[inline(always)]
+    fn finish(&self, output: &mut [u8], take: impl FnOnce(&mut [u8])) -> Result<()> {
         let mut state = Room::<AnyState, 1>::default();
         let state = &mut cast_slice_mut(state.stale())[..self.reducer.state_size()];
         self.reducer.clear(state);
-        self.reducer.take_run(self.cx.simd(), run, state);
+        take(state);
         self.reducer.finish_all(state, output)
     }
 
