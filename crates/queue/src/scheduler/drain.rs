@@ -17,6 +17,9 @@ const HAND_ON_DELAY: Duration = Duration::from_micros(500);
 /// About how long another worker takes to wake.
 const STAND_ASIDE: Duration = Duration::from_micros(50);
 
+/// How many helpers are woken with a spare, after one was left on its caller's core.
+const WARY_WAKES: u32 = 64;
+
 thread_local! {
     /// A worker's stock in each lane, and the runtime that they belong to.
     static STOCKS: OnceCell<(u64, Vec<Stock>)> = const { OnceCell::new() };
@@ -52,6 +55,10 @@ impl Runtime {
     /// As [`spawn_drain`](Self::spawn_drain), for a caller that goes on working on its own core.
     pub(super) fn spawn_helper(self: &Arc<Self>) {
         self.spawn_beside(os::current_core().filter(|_| self.settings.pinned_to.is_none()));
+        if self.wary.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            // This wakes one more worker, and whichever has a core takes the first job.
+            self.workers.spawn(|| ());
+        }
     }
 
     fn spawn_beside(self: &Arc<Self>, busy_core: Option<usize>) {
@@ -67,6 +74,7 @@ impl Runtime {
         if busy_core.is_some() && busy_core == os::current_core() {
             // The system can leave this thread queued there for many milliseconds, beside an idle
             // core. Another worker takes the job while this one sleeps.
+            self.wary.store(WARY_WAKES, Relaxed);
             self.spawn_drain();
             return std::thread::sleep(STAND_ASIDE);
         }

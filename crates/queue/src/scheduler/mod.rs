@@ -15,7 +15,7 @@ mod thread;
 mod wait;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -79,6 +79,8 @@ pub(crate) struct Runtime {
     crew: CachePadded<Crew>,
     /// How many searchers are spinning.
     lingering: CachePadded<AtomicUsize>,
+    /// How many more helpers to wake with a spare.
+    wary: AtomicU32,
     pub pace: Pace,
     workers: ThreadPool,
     host: HostThreads,
@@ -110,6 +112,7 @@ impl Runtime {
             lanes,
             crew: Crew::new(settings.threads as u32).into(),
             lingering: CachePadded::default(),
+            wary: AtomicU32::new(0),
             pace: Pace::default(),
             workers: thread::spawn_pool("worker", settings.threads, settings, equip)?,
             host: HostThreads::default(),
