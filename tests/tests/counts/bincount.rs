@@ -22,13 +22,22 @@ proptest! {
 #[test]
 fn a_long_input_finds_its_greatest_value_wherever_it_lies() {
     let cases = |len: usize| {
-        [(0, 5_000), (777, 100), (777, 120), (777, 5_000), (len - 2, 5_000)].map(|case| (len, case))
+        [
+            (0, 5_000),
+            (777, 100),
+            (777, 120),
+            (777, 5_000),
+            (len - 2, 5_000),
+            (0, 800_000),
+            (777, 800_000),
+        ]
+        .map(|case| (len, case))
     };
     for (len, (place, greatest)) in [2_000, 40_000, 600_000].into_iter().flat_map(cases) {
         let mut x: Vec<_> = (0..len as i32).map(|i| i % 100).collect();
         x[place] = greatest;
         let bins: Vec<_> = x.iter().map(|&value| Some(value as usize)).collect();
-        for minlength in [0, 100, 110, 6_000] {
+        for minlength in [0, 100, 110, 6_000, 700_000] {
             let counts = bincount(&x).minlength(minlength).run().unwrap();
             Expected::new(&bins, None, minlength.max(greatest as usize + 1)).check(&counts);
         }

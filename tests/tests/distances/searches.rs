@@ -161,6 +161,16 @@ fn rows_that_come_ever_nearer_or_repeat_agree_with_a_full_sort() {
 }
 
 #[test]
+fn few_rows_that_repeat_agree_with_a_full_sort() {
+    for (single, name, k) in [(true, "euclidean", 1), (false, "cityblock", 3), (true, "cosine", 30)]
+    {
+        let x = Cloud::random(Kind::FewValues, (2700, 2), single, 1);
+        let (data, spec) = (Cloud::random(Kind::FewValues, (200, 2), single, 2), named(name));
+        check_searches(Some(&x), &data, k, &spec, &ranking(Some(&x.rows(0..200)), &data, &spec));
+    }
+}
+
+#[test]
 fn a_row_with_many_copies_has_the_first_others_as_neighbours() {
     let data = Cloud::flat((0..2400 * 20).map(|at| f64::from(at / 20 % 3)).collect(), 2400, false);
     let found = knn(&device_with_threads(2), None, &data, 2, &named("cityblock"), false);

@@ -91,3 +91,17 @@ fn many_short_rows_of_every_step_are_copied() {
         }
     }
 }
+
+#[test]
+fn narrow_tables_are_transposed_either_way() {
+    for (short, long) in (1..=17).flat_map(|short| [8, 16, 37].map(|long| (short, long))) {
+        for shape @ [rows, columns] in [[short, long], [long, short]] {
+            for gap in [0, 3] {
+                let from = Layout::from_strides(&shape, &[1, (rows + gap) as isize]).unwrap();
+                let to = Layout::from_strides(&shape, &[(columns + gap) as isize, 1]).unwrap();
+                copies::<f32, f32>(&from, &to);
+                copies::<f64, f64>(&from, &to);
+            }
+        }
+    }
+}

@@ -31,6 +31,24 @@ proptest! {
 }
 
 proptest! {
+    #![proptest_config(config(1500))]
+
+    #[test]
+    fn one_quantile_of_a_few_values_matches_a_sort(
+        (layout, axes) in arrays(prop_oneof![
+            (1..70_usize, 1..5_usize).prop_map(|(len, count)| vec![(count, false), (len, true)]),
+            prop::collection::vec((1..7_usize, any::<bool>()), 1..5),
+        ]),
+        dtype in real_dtypes(), pattern in patterns(), nans in nan_shares(),
+        q in prop_oneof![Just(0.0), Just(0.5), Just(1.0), 0.0..1.0],
+        method in prop::sample::select(&METHODS), skip_nan: bool, seed: u64,
+    ) {
+        let levels = &QUEUES[..device_per_level().len()];
+        Data::new(dtype, layout, pattern, nans, seed).check(levels, &axes, &[q], method, skip_nan);
+    }
+}
+
+proptest! {
     #![proptest_config(config(150))]
 
     #[test]

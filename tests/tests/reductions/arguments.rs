@@ -121,3 +121,15 @@ fn describe_can_leave_out_nan() -> Result<()> {
     assert_eq!(rest, [3.0, 8.0, 1.0, 5.0]);
     Ok(())
 }
+
+#[test]
+fn column_major_values_give_column_major_results() -> Result<()> {
+    let data: Vec<i32> = (0..24).collect();
+    let rows = quernel::HostArray::new(&data, &[4, 3, 2])?;
+    let sums = quernel::sum(rows.transpose()).axis(1).run()?;
+    assert_eq!(sums.layout().strides(), [1, 2]);
+    assert_eq!(sums.to_vec::<i64>()?, [6, 24, 42, 60, 9, 27, 45, 63]);
+    let out = quernel::sum(rows.transpose()).axis(1).out(&sums).run()?;
+    assert_eq!(out.to_vec::<i64>()?, [6, 24, 42, 60, 9, 27, 45, 63]);
+    Ok(())
+}

@@ -118,6 +118,35 @@ fn long_rows_with_gaps_are_right() {
 }
 
 #[test]
+fn results_that_lie_between_lines_of_their_values_are_right() {
+    let random = &mut Random::new(6);
+    for &function in FUNCTIONS {
+        for shape in [[450, 3, 7], [900, 5, 2], [300, 2, 19]] {
+            let case = large_case(random, function, (&shape, &[true, false, true]));
+            if case.is_supported() {
+                case.check(device_per_level());
+            }
+        }
+    }
+}
+
+#[test]
+fn results_along_reversed_axes_are_right() {
+    let random = &mut Random::new(7);
+    for (function, dtype) in [("sum", DType::I16), ("var", DType::F32), ("argmax", DType::F64)] {
+        for (steps, reduced) in [
+            ([9_000, 300, -1], [true, false, false]),
+            ([-9_000, -300, 1], [false, false, true]),
+            ([-1, 20, -400], [false, true, false]),
+        ] {
+            let layout = Layout::from_strides(&[17, 19, 130], &steps).unwrap();
+            let values = Sample::hostile(random, dtype, layout);
+            Case::plain(function, values, &reduced).check(device_per_level());
+        }
+    }
+}
+
+#[test]
 fn every_tail_length_is_right() {
     let random = &mut Random::new(2);
     for function in ["sum", "nanvar", "min", "argmax"] {

@@ -81,6 +81,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
     }
 
     /// A copy of `values`, aligned to 64 bytes.
+    #[inline]
     pub fn from_slice(device: &Device, values: &[T], kind: UsmType) -> Result<Self> {
         if let Some(accelerator) = device.accelerator() {
             // The caller never waits behind a kernel: the values then move with their first command.
@@ -94,7 +95,7 @@ impl<T: Pod + Send + Sync> Usm<T> {
         Ok(usm)
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(device: &Device, len: usize, kind: UsmType, fill: Fill) -> Result<Self> {
         let usm = backend::from_scratch(Scratch::new(&device.runtime()?.memory, len, fill)?, kind);
         // A page goes to the NUMA node of the thread that first touches it.
