@@ -227,6 +227,11 @@ impl<'a, T: Float> Table<'a, T> {
         self.source.layout()
     }
 
+    /// The raw values.
+    pub(crate) fn source(&self) -> &Source<'a, T> {
+        &self.source
+    }
+
     /// The length of the `spare` that [`rows`](Self::rows) needs.
     #[inline]
     pub fn spare(&self) -> usize {

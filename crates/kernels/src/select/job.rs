@@ -1,13 +1,14 @@
 //! Picks a way to select by the lanes' length, and runs the two that copy their lanes.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use quernel_queue::backend::{Recycle, Room};
 use quernel_queue::{Cx, Result};
 
-use super::key::{Key, Keys, load};
+use super::key::{Coding, Key, Keys, load};
 use super::lanes::{Bits, Lanes};
-use super::method::{Request, STRETCH, Targets};
+use super::method::{Position, Request, STRETCH, Targets};
 use super::network::{TILE_BYTES, leaf_len, sort_columns, tile_len};
 use super::place::place;
 use super::results::{Batch, Format, Results};
@@ -154,6 +155,9 @@ impl<K: Key> Job<'_, K> {
         // The row of padding has done its work, and now holds each column's count of NaNs.
         let (tile, nans) = tile[..(len + 1) * width].split_at_mut(len * width);
         dispatch!(level, simd => count_above(simd, tile, coding.top, nans));
+        if self.request.q.len() == 1 && count > 2 * len {
+            return self.one_of_each_column(tile, &nans[..count], targets, results);
+        }
         for (column, &nans) in nans[..count].iter().enumerate() {
             if self.request.q.len() > TASK {
                 self.cx.check()?;
@@ -166,6 +170,32 @@ impl<K: Key> Job<'_, K> {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Adds the one result of each of many sorted columns, with no branch on how many `nans` it has.
+    fn one_of_each_column(
+        &self,
+        tile: &[K],
+        nans: &[K],
+        targets: &mut Targets<'_>,
+        results: &mut Results<'_, K>,
+    ) -> Result<()> {
+        let (len, mut room) = (self.len, Room::<Position, { LONGEST_COLUMN + 1 }>::default());
+        let (positions, width) = (&mut room.stale()[..=len], tile.len() / len);
+        for (nans, at) in positions.iter_mut().enumerate() {
+            *at = match self.request.ranked(len, nans) {
+                // The last key is then a NaN.
+                0 => Position { low: len - 1, fraction: 0.0 },
+                ranked => targets.aim(self.cx, ranked).map(|()| targets.positions()[0])?,
+            };
+        }
+        let Coding { top, nan, .. } = self.lanes.bits.coding;
+        results.add_each(nans.iter().enumerate().map(|(column, &nans)| {
+            let at = positions[nans.into() as usize];
+            let (low, high) = (tile[at.low * width + column], tile[at.high() * width + column]);
+            (select_unpredictable(low > top, nan, low), high, at.fraction)
+        }));
         Ok(())
     }
 

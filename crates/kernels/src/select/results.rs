@@ -6,6 +6,7 @@ use quernel_queue::backend::Room;
 use super::key::{Class, Coding, Key};
 use super::method::Position;
 use crate::Element;
+use crate::convert::{SMALL_LIMIT, small_to_real};
 use crate::simd::{Level, dispatch};
 
 const BATCH: usize = 64;
@@ -75,16 +76,22 @@ impl<'a, K: Key> Results<'a, K> {
     /// Adds the point at each of `positions`, where the key of rank `r` is `keys[r * stride]`.
     #[inline(always)]
     pub fn gather(&mut self, keys: &[K], stride: usize, positions: &[Position]) {
+        let point = |at: &Position| (keys[at.low * stride], keys[at.high() * stride], at.fraction);
+        self.add_each(positions.iter().map(point));
+    }
+
+    /// As [`push`](Self::push), for each of `points`.
+    #[inline(always)]
+    pub fn add_each(&mut self, points: impl Iterator<Item = (K, K, f64)>) {
         // A local count stays in a register.
         let mut held = self.held;
-        for at in positions {
+        for point in points {
             if held >= BATCH {
                 self.held = BATCH;
                 self.flush();
                 held = 0;
             }
-            (self.lows[held], self.highs[held]) = (keys[at.low * stride], keys[at.high() * stride]);
-            self.fractions[held] = at.fraction;
+            (self.lows[held], self.highs[held], self.fractions[held]) = point;
             held += 1;
         }
         self.held = held;
@@ -156,10 +163,24 @@ fn write<K: Key>(
         (Class::F64, _) => {
             dispatch!(level, _ => each!(|bits| f64::from_bits(bits as u64), between))
         }
+        (Class::Signed, _) if dispatch!(level, _ => are_small(keys)) => {
+            dispatch!(level, _ => each!(|bits| small_to_real(bits), between))
+        }
         (Class::Unsigned, _) => each!(|bits| i128::from(bits as u64), between_integers),
         _ => each!(|bits| i128::from(bits), between_integers),
     }
     convert(values, out);
+}
+
+/// Whether the keys of signed integers, which are their values, are all [small](SMALL_LIMIT).
+#[inline(always)]
+fn are_small<K: Key>(keys: [&[K]; 2]) -> bool {
+    let mut spread = 0;
+    for (&low, &high) in keys[0].iter().zip(keys[1]) {
+        let (low, high): (i64, i64) = (low.into(), high.into());
+        spread |= low.wrapping_add(SMALL_LIMIT / 2) | high.wrapping_add(SMALL_LIMIT / 2);
+    }
+    (0..SMALL_LIMIT).contains(&spread)
 }
 
 fn copy_bits<K: Key, Bits: Element>(coding: Coding<K>, keys: &[K], out: &mut [u8]) {

@@ -1,5 +1,7 @@
 //! A few rows as a dense table of the columns that they use.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use fearless_simd::{f64x8, mask64x8};
 use quernel_queue::backend::Recycle;
 use quernel_queue::{Cx, Result, Scratch};
@@ -7,14 +9,19 @@ use quernel_queue::{Cx, Result, Scratch};
 use super::fold::LANES;
 use super::rows::Side;
 use crate::distance::Metric;
-use crate::simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
+use crate::pair::Table;
+use crate::simd::{Level, Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
+use crate::sparse::Compressed;
+use crate::{Layout, map};
 
 /// The most rows.
 const MOST_ROWS: usize = 256;
-/// The most values in the table: in general, and for dense rows that fill no more than a vector.
+/// The most values in the table: of sparse rows, and of dense ones.
 const MOST_VALUES: (usize, usize) = (1 << 18, 1 << 22);
 /// The width that is always worth a slot for each column, and how much more each entry pays for.
 const WORTH_MAPPING: (usize, usize) = (1 << 18, 64);
+/// The values of dense rows that are worth a task.
+const SHARED: usize = 1 << 16;
 /// The most vectors that one running sum takes in.
 const CHAIN: usize = 256;
 /// Products of magnitudes between these, and of their differences, neither underflow nor overflow.
@@ -68,74 +75,95 @@ impl Lookup {
         sum: Sum,
         lookups: usize,
     ) -> Result<Option<Self>> {
-        let (len, width, level) = (rows.len(), rows.width(), cx.simd());
-        // Rows that fill no vector are read with those of the next place, whose lanes go unused.
-        let stride = if len < LANES { len } else { len.next_multiple_of(LANES) };
-        let mut most = MOST_VALUES.0 / stride;
-        let (mut slots, mut places, mut longest) = (None, width, width);
-        if rows.rounds() {
+        match rows {
+            _ if rows.rounds() => Ok(None),
+            Side::Dense(rows) => Self::of_dense(cx, &rows.table, sum),
+            Side::Sparse(sparse) => Self::of_sparse(cx, &sparse.reals, rows.width(), sum, lookups),
+        }
+    }
+
+    fn of_dense(cx: &Cx<'_>, rows: &Table<'_, f64>, sum: Sum) -> Result<Option<Self>> {
+        let (len, width) = (rows.len(), rows.width());
+        if width > MOST_VALUES.1 / len {
             return Ok(None);
-        } else if let Side::Sparse(rows) = rows {
-            most = most.min(u16::MAX.into());
-            let all = &rows.reals.indices;
-            if width > WORTH_MAPPING.0 + WORTH_MAPPING.1 * (lookups + all.len()) {
+        }
+        let mut tags = padded_tags(cx, len)?;
+        let (group, are_tame) = (SHARED.div_ceil(width), AtomicBool::new(true));
+        let groups = tags[..len].chunks_mut(group).enumerate();
+        cx.for_each_with(
+            groups,
+            || cx.recycled(width + LANES),
+            |values, (number, tags)| {
+                for (row, own) in (number * group..).zip(tags) {
+                    rows.read(cx.simd(), row, &mut values[..width]);
+                    match tag(cx.simd(), sum, values, width) {
+                        Some(tag) => *own = tag,
+                        None => are_tame.store(false, Relaxed),
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        if !are_tame.into_inner() {
+            return Ok(None);
+        }
+        // Rows that fill no vector are read with those of the next place, whose lanes go unused.
+        let mut table = cx.recycled::<f64>(width * len + LANES)?;
+        table[width * len..].fill(0.0);
+        map::copy(cx, *rows.source(), &mut table, &Layout::column_major(rows.layout().shape())?)?;
+        Ok(Some(Self { sum, slots: None, table, stride: len, tags, roundings: roundings(width) }))
+    }
+
+    fn of_sparse(
+        cx: &Cx<'_>,
+        rows: &Compressed<f64>,
+        width: usize,
+        sum: Sum,
+        lookups: usize,
+    ) -> Result<Option<Self>> {
+        let len = rows.lines();
+        let stride = if len < LANES { len } else { len.next_multiple_of(LANES) };
+        let most = (MOST_VALUES.0 / stride).min(u16::MAX.into());
+        if width > WORTH_MAPPING.0 + WORTH_MAPPING.1 * (lookups + rows.indices.len()) {
+            return Ok(None);
+        }
+        let mut memory = cx.scratch::<u16>(width)?;
+        let (slots, mut places, mut longest) = (&mut memory[..], 1, 0);
+        for row in 0..len {
+            let columns = &rows.indices[rows.entries(row)];
+            longest = longest.max(columns.len());
+            if places > most || longest > most {
                 return Ok(None);
             }
-            let slots = &mut slots.insert(cx.scratch::<u16>(width)?)[..];
-            (places, longest) = (1, 0);
-            for row in 0..len {
-                let columns = &all[rows.reals.entries(row)];
-                longest = longest.max(columns.len());
-                if places > most || longest > most {
-                    return Ok(None);
-                }
-                for &column in columns {
-                    let is_new = slots[column] == 0;
-                    slots[column] |= places as u16 * u16::from(is_new);
-                    places += usize::from(is_new);
-                }
+            for &column in columns {
+                let is_new = slots[column] == 0;
+                slots[column] |= places as u16 * u16::from(is_new);
+                places += usize::from(is_new);
             }
-        } else if len <= LANES {
-            most = MOST_VALUES.1 / stride;
         }
         if places > most {
             return Ok(None);
         }
         let mut table = cx.scratch::<f64>(places * stride + LANES)?;
-        let mut tags = cx.recycled::<f64>(len.next_multiple_of(LANES))?;
-        let mut values = cx.recycled::<f64>(longest + LANES)?;
-        tags[len..].fill(f64::NAN);
-        for (row, tag) in tags[..len].iter_mut().enumerate() {
+        let (mut tags, mut values) = (padded_tags(cx, len)?, cx.recycled::<f64>(longest + LANES)?);
+        for (row, own) in tags[..len].iter_mut().enumerate() {
             cx.check()?;
-            let (table, values) = (&mut table[row..], &mut values[..]);
-            let count = match rows {
-                Side::Sparse(rows) => {
-                    let (entries, slots) =
-                        (rows.reals.entries(row), slots.as_deref().unwrap_or_default());
-                    values[..entries.len()].copy_from_slice(&rows.reals.values[entries.clone()]);
-                    for (&column, &value) in
-                        rows.reals.indices[entries.clone()].iter().zip(&*values)
-                    {
-                        table[usize::from(slots[column]) * stride] = value;
-                    }
-                    entries.len()
-                }
-                Side::Dense(rows) => {
-                    rows.table.read(level, row, &mut values[..width]);
-                    let cells = table.chunks_mut(stride).zip(&values[..width]);
-                    cells.for_each(|(cells, &value)| cells[0] = value);
-                    width
-                }
-            };
-            let own = dispatch!(level, simd => match is_tame(&values[..count]) {
-                true => Some(own_sum(simd, sum, values, count)),
-                false => None,
-            });
-            let Some(own) = own else { return Ok(None) };
-            *tag = if sum == Sum::Angles { 1.0 / own.sqrt() } else { own };
+            let (table, entries) = (&mut table[row..], rows.entries(row));
+            values[..entries.len()].copy_from_slice(&rows.values[entries.clone()]);
+            for (&column, &value) in rows.indices[entries.clone()].iter().zip(&*values) {
+                table[usize::from(slots[column]) * stride] = value;
+            }
+            let Some(tag) = tag(cx.simd(), sum, &values, entries.len()) else { return Ok(None) };
+            *own = tag;
         }
-        let roundings = (longest / LANES).min(CHAIN) + longest / LANES / CHAIN + 12;
-        Ok(Some(Self { sum, slots, table, stride, tags, roundings }))
+        Ok(Some(Self {
+            sum,
+            slots: Some(memory),
+            table,
+            stride,
+            tags,
+            roundings: roundings(longest),
+        }))
     }
 
     /// Copies the entries whose columns it holds to `hits`, as where those start in the table.
@@ -182,6 +210,27 @@ impl Lookup {
         }
         strips!(4 2 1);
     }
+}
+
+/// Room for the tags of `len` rows.
+fn padded_tags(cx: &Cx<'_>, len: usize) -> Result<Scratch<f64>> {
+    let mut tags = cx.recycled::<f64>(len.next_multiple_of(LANES))?;
+    tags[len..].fill(f64::NAN);
+    Ok(tags)
+}
+
+/// The tag of the first `len` of `values`, which go on for a vector more, if they are tame.
+fn tag(level: Level, sum: Sum, values: &[f64], len: usize) -> Option<f64> {
+    let own = dispatch!(level, simd => match is_tame(&values[..len]) {
+        true => Some(own_sum(simd, sum, values, len)),
+        false => None,
+    })?;
+    Some(if sum == Sum::Angles { 1.0 / own.sqrt() } else { own })
+}
+
+/// [`Lookup::roundings`], for rows of at most `longest` values.
+fn roundings(longest: usize) -> usize {
+    (longest / LANES).min(CHAIN) + longest / LANES / CHAIN + 12
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 /// The bytes in the widest vector of any SIMD level.
 pub const VECTOR: usize = 64;
 
-/// The most bytes in a row of a tile.
+/// The most bytes in a row of a tile that every statistic takes.
 pub const WIDE: usize = 2048;
 
 /// How far ahead of a run that is read in place its memory is asked for, in bytes.

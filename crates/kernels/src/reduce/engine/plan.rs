@@ -20,6 +20,8 @@ const SHORT: usize = 1024;
 const BARE_RUN: [usize; 2] = [512, 16 << 10];
 /// Narrow tables with this many rows are folded one by one. Lower ones are taken several at a time.
 const TALL: usize = 512;
+/// Tiles of fewer rows are made wider.
+const LOW: usize = 16;
 /// The bytes of a staged tile that stays in the first-level cache, and in the second-level.
 const STAGED: [usize; 2] = [32 << 10, 256 << 10];
 /// Results up to this many elements apart are read much as if they lay end to end.
@@ -50,7 +52,7 @@ pub struct Costs {
     pub run: usize,
     /// Whether values are copied even where they lie end to end.
     pub staged: bool,
-    /// Whether the statistic can walk [`Walk::AlongSeveral`].
+    /// Whether the statistic can walk [`Walk::AlongSeveral`], and takes tiles of any width.
     pub takes_runs: bool,
     /// The time that a byte takes, where that of a plain sum is 1.
     pub cost: usize,
@@ -150,7 +152,12 @@ impl Plan {
         let (batch, cut_results, in_place) = if fold > 1 {
             (narrow, dense_table, dense_table && !costs.staged)
         } else if dense_results && line >= VECTOR / size && line * values >= 256 {
-            let widest = if costs.staged && values > STAGED[1] / WIDE { WIDE / 4 } else { WIDE };
+            let widest = match (costs.staged, values) {
+                (true, _) if values > STAGED[1] / WIDE => WIDE / 4,
+                // So few rows take little longer than a tile does to set up.
+                (false, ..LOW) if costs.takes_runs => 4 * WIDE,
+                _ => WIDE,
+            };
             (even_share(line, widest / size, VECTOR / size), true, !costs.staged)
         } else if results_closer
             && (2..=NEAR).contains(&kept.line_stride(0).abs())

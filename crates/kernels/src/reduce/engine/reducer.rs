@@ -17,7 +17,7 @@ pub struct Needs {
     pub depth: usize,
     /// The bits of a value that changes no result, to stand in for those that a mask leaves out.
     pub gap: u64,
-    /// Whether [`Reducer::finish_whole`] takes runs.
+    /// Whether [`Reducer::finish_whole`] takes runs, and tiles of any width.
     pub takes_runs: bool,
     /// The time that a byte takes, where that of a plain sum is 1.
     pub cost: usize,

@@ -99,8 +99,13 @@ impl<T: Lane> Reducer for Extremum<T> {
 
     fn finish_whole(&self, level: Level, whole: Whole<'_>, outputs: &mut [T]) -> Result<bool> {
         self.of_each(level, whole, outputs);
-        if self.flip != 0 || self.initial.is_some() {
+        if self.initial.is_some() {
             outputs.iter_mut().for_each(|output| *output = self.result(*output));
+        } else if self.flip != 0 {
+            let own = *self;
+            dispatch!(level, _ => for output in outputs.iter_mut() {
+                *output = own.flipped(*output);
+            });
         }
         Ok(true)
     }

@@ -196,8 +196,14 @@ fn overflow(sum: i128, range: &RangeInclusive<i128>) -> quernel_queue::Error {
 trait Word: Lane {
     type Wide: Lane;
 
-    fn halves<S: Simd>(bytes: S::u8s) -> [<Self::Wide as Lane>::Vector<S>; 2];
+    /// The high halves.
+    fn high<S: Simd>(wide: Wide<S, Self>) -> Wide<S, Self>;
+
+    /// The sums of the low halves, given the wrapped sums of the wholes and those of the high ones.
+    fn low<S: Simd>(wholes: Wide<S, Self>, high: Wide<S, Self>) -> Wide<S, Self>;
 }
+
+type Wide<S, T> = <<T as Word>::Wide as Lane>::Vector<S>;
 
 macro_rules! words {
     ($($ty:ty: $wide:ty, $vector:ident;)*) => {$(
@@ -205,9 +211,13 @@ macro_rules! words {
             type Wide = $wide;
 
             #[inline(always)]
-            fn halves<S: Simd>(bytes: S::u8s) -> [S::$vector; 2] {
-                let (wide, half) = (S::$vector::from_bytes(bytes), <$wide>::BITS / 2);
-                [wide & (<$wide>::MAX >> half), wide >> half]
+            fn high<S: Simd>(wide: S::$vector) -> S::$vector {
+                wide >> (<$wide>::BITS / 2)
+            }
+
+            #[inline(always)]
+            fn low<S: Simd>(wholes: S::$vector, high: S::$vector) -> S::$vector {
+                wholes - (high << (<$wide>::BITS / 2))
             }
         }
     )*};
@@ -264,8 +274,8 @@ struct Lanes<S: Simd, T: Word> {
     flip: S::u8s,
     keep: S::u8s,
     cap: T::Vector<S>,
-    low: <T::Wide as Lane>::Vector<S>,
-    high: <T::Wide as Lane>::Vector<S>,
+    wholes: Wide<S, T>,
+    high: Wide<S, T>,
 }
 
 impl<S: Simd, T: Word> Lanes<S, T> {
@@ -279,16 +289,17 @@ impl<S: Simd, T: Word> Lanes<S, T> {
             flip: T::repeat(simd, tally.flip),
             keep: T::repeat(simd, tally.keep),
             cap,
-            low: zero,
+            wholes: zero,
             high: zero,
         }
     }
 
     #[inline(always)]
     fn put(&self, sums: &mut [T::Wide], first: usize) {
+        let low = T::low::<S>(self.wholes, self.high);
         let (halves, apart) = match size_of::<T>() {
-            8 => ((self.low, self.high), COLUMNS / 2),
-            _ => (self.low.interleave(self.high), self.low.as_slice().len()),
+            8 => ((low, self.high), COLUMNS / 2),
+            _ => (low.interleave(self.high), low.as_slice().len()),
         };
         store(halves.0, sums, first);
         store(halves.1, sums, first + apart);
@@ -297,7 +308,9 @@ impl<S: Simd, T: Word> Lanes<S, T> {
     #[inline(always)]
     fn total(&self) -> i128 {
         let (mut low, mut high) = (0, 0);
-        for (a, b) in self.low.as_slice().iter().zip(self.high.as_slice()) {
+        for (a, b) in
+            T::low::<S>(self.wholes, self.high).as_slice().iter().zip(self.high.as_slice())
+        {
             (low, high) = (low + a.bits(), high + b.bits());
         }
         i128::from(low) + (i128::from(high) << if size_of::<T>() == 8 { 32 } else { 0 })
@@ -309,8 +322,8 @@ impl<S: Simd, T: Word> Fold<S> for Lanes<S, T> {
     fn take<const N: usize>(&mut self, values: [S::u8s; N], _: [S::u8s; N]) {
         for bytes in values {
             let terms = T::Vector::<S>::from_bytes((bytes ^ self.flip) & self.keep).min(self.cap);
-            let [low, high] = T::halves::<S>(terms.to_bytes());
-            (self.low, self.high) = (self.low + low, self.high + high);
+            let wide = Wide::<S, T>::from_bytes(terms.to_bytes());
+            (self.wholes, self.high) = (self.wholes + wide, self.high + T::high::<S>(wide));
         }
     }
 }
