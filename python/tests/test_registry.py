@@ -40,6 +40,11 @@ def test_a_python_function_is_registered_and_removed():
     assert "scale" not in registry.names()
 
 
+def test_an_input_cannot_be_given_twice():
+    with pytest.raises(TypeError, match="multiple values for argument 'x1'"):
+        registry.call("add", 2, np.ones(2), x1=np.ones(2))
+
+
 def test_a_builtin_is_replaced_and_put_back():
     values = np.array([1, 2], np.uint16)
     old = registry.replace(registry.Entry("mean", [q.uint16], float, lambda *_, **__: q.ones(())))

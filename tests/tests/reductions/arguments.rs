@@ -129,7 +129,19 @@ fn column_major_values_give_column_major_results() -> Result<()> {
     let sums = quernel::sum(rows.transpose()).axis(1).run()?;
     assert_eq!(sums.layout().strides(), [1, 2]);
     assert_eq!(sums.to_vec::<i64>()?, [6, 24, 42, 60, 9, 27, 45, 63]);
-    let out = quernel::sum(rows.transpose()).axis(1).out(&sums).run()?;
-    assert_eq!(out.to_vec::<i64>()?, [6, 24, 42, 60, 9, 27, 45, 63]);
+    Ok(())
+}
+
+#[test]
+fn out_changes_no_bit_of_a_column_major_result() -> Result<()> {
+    let data: Vec<f64> = (0..3000).map(|i| f64::from(i).sin()).collect();
+    let rows = quernel::HostArray::new(&data, &[5, 200, 3])?;
+    let want = quernel::var(rows.transpose()).axis(1).run()?.to_vec::<f64>()?;
+    for waits in [true, false] {
+        let out = quernel::astype(&[[0.0; 5]; 3], DType::F64).run()?;
+        let call = quernel::var(rows.transpose()).axis(1).out(&out);
+        if waits { call.run() } else { call.submit() }?;
+        assert_eq!(out.to_vec::<f64>()?, want);
+    }
     Ok(())
 }

@@ -194,7 +194,11 @@ impl Outputs {
 
     /// As [`Arrays::output`], in recycled memory that is taken when the command starts.
     pub fn recycled(&mut self, dtype: DType, layout: Layout) -> Result<Array> {
-        let array = match self.claim_out(dtype, layout.shape())? {
+        let out = match layout.is_row_major() {
+            true => self.claim_out(dtype, layout.shape())?,
+            false => self.check_out(dtype, layout.shape()).map(|_| None)?,
+        };
+        let array = match out {
             Some(out) => out,
             None => Array::deferred(&self.queue, self.kind, dtype, layout)?,
         };

@@ -59,10 +59,15 @@ impl<'a> Out<'a> {
         Out::new(self.dtype, self.layout, memory)
     }
 
-    /// Takes on a row-major result, and says whether the body can write it here.
-    pub(super) fn accept(&mut self, dtype: DType, shape: &[usize]) -> Result<bool> {
+    /// Takes on a dense result, and says whether the body can write it here.
+    pub(super) fn accept(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        by_columns: bool,
+    ) -> Result<bool> {
         check_out((self.dtype, self.layout.shape()), (dtype, shape), self.may_wrap)?;
-        let in_place = dtype == self.dtype && self.layout.is_row_major();
+        let in_place = dtype == self.dtype && self.layout.is_row_major() && !by_columns;
         self.filling = Some(if in_place { Filling::Whole } else { Filling::Copied });
         Ok(in_place)
     }

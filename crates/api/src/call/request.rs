@@ -158,10 +158,10 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Whether a reduction's body may write column-major results: it is a CPU's, with no `out`.
+    /// Whether the call is on a GPU's queue.
     #[inline]
-    pub fn takes_columns(&self) -> bool {
-        self.out_dtype().is_none() && !self.queue.is_gpu()
+    pub fn is_on_gpu(&self) -> bool {
+        self.queue.is_gpu()
     }
 
     /// Lets an integer result wrap into a narrower `out`, which is otherwise refused.
@@ -192,13 +192,14 @@ impl<'a> Request<'a> {
         self.dense_output(dtype, shape, self.out_dtype().is_none())
     }
 
+    /// Declares the next result, which is column-major or else row-major, whatever any `out` is.
     #[inline(never)]
-    fn dense_output(&mut self, dtype: DType, shape: &[usize], by_columns: bool) -> Result<()> {
+    pub fn dense_output(&mut self, dtype: DType, shape: &[usize], by_columns: bool) -> Result<()> {
         match &mut self.road {
             Road::Block { made, out, .. } => {
                 if let Some(out) = out
                     && made.is_empty()
-                    && out.accept(dtype, shape)?
+                    && out.accept(dtype, shape, by_columns)?
                 {
                     made.add_scalar(dtype);
                     return Ok(());

@@ -60,7 +60,12 @@ impl<T: Float> Prepare<T> for Unit {
             while extreme != 0 {
                 let at = extreme.trailing_zeros() as usize;
                 let (i, out) = (rows.start + at, &mut out[at * width..][..width]);
-                self.careful.prepare(level, raw, i..i + 1, spare, out);
+                let flat = if self.is_centred { lying.row(at)[0] } else { T::zero() };
+                // Rows with no direction are common as padding.
+                match lying.row(at).iter().all(|&value| value == flat) {
+                    true => out.fill(T::nan()),
+                    false => self.careful.prepare(level, raw, i..i + 1, spare, out),
+                }
                 extreme &= extreme - 1;
             }
         }

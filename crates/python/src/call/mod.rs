@@ -230,7 +230,14 @@ pub fn call<'py>(
         arguments.set(Role::Input(position), &input)?;
     }
     for (key, value) in keywords.into_iter().flatten() {
-        arguments.set(Role::of(signature, key.extract()?)?, &value)?;
+        let role = Role::of(signature, key.extract()?)?;
+        if matches!(role, Role::Input(position) | Role::Either(position, _) if position < inputs.len())
+        {
+            return Err(PyTypeError::new_err(format!(
+                "{name}() got multiple values for argument '{key}'"
+            )));
+        }
+        arguments.set(role, &value)?;
     }
     arguments.call()
 }

@@ -9,11 +9,6 @@ use crate::gpu::{Inputs, Output, item_of};
 use crate::{Array, DType, Device, Error, Fault, Layout, Result};
 
 impl Request<'_> {
-    /// Whether the call is on a GPU's queue.
-    pub fn is_on_gpu(&self) -> bool {
-        self.queue.is_gpu()
-    }
-
     /// The error for an argument that the function takes only on the CPU.
     pub fn not_on_gpu(&self, name: &'static str, what: &str) -> Error {
         not_taken(self.signature.name, self.queue.device(), name, what)

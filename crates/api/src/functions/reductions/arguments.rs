@@ -79,7 +79,7 @@ impl Checked {
         let by_columns = layout.ndim() > 2
             && !layout.is_row_major()
             && companions.is_none()
-            && request.takes_columns()
+            && !request.is_on_gpu()
             && kept_axes_run_down(layout, axes);
         Ok(Self { axes, keepdims, skip_nan, by_columns, companions })
     }
@@ -106,7 +106,7 @@ impl Checked {
 
     #[inline(never)]
     fn declare_by_columns(&self, request: &mut Request<'_>, dtype: DType) -> Result<()> {
-        request.output_by_columns(dtype, &self.result_shape(request)?)
+        request.dense_output(dtype, &self.result_shape(request)?, true)
     }
 
     /// Refuses to find an extreme among no values.

@@ -21,7 +21,7 @@ impl Task<'_> {
     pub(super) fn suits_outer_first(&self) -> bool {
         let (Split { kept, reduced, .. }, Needs { size, .. }) = (&self.split, self.needs);
         let (line, state_size) = (reduced.line_len(), self.reducer.state_size());
-        !self.reducer.is_ordered()
+        !self.reducer.prefers_runs()
             && self.split.results_lie_between_lines()
             && line < WIDE / size
             && reduced.count() / line >= REPAID * state_size / size
@@ -57,6 +57,10 @@ impl AnyReducer for Unfinished<'_> {
 
     fn is_ordered(&self) -> bool {
         self.0.is_ordered()
+    }
+
+    fn prefers_runs(&self) -> bool {
+        self.0.prefers_runs()
     }
 
     fn state_size(&self) -> usize {

@@ -49,6 +49,11 @@ pub trait Reducer: Sync {
 
     fn merge(&self, state: &mut Self::State, other: &Self::State);
 
+    /// Whether the first few values usually settle a result.
+    fn settles_soon(&self) -> bool {
+        false
+    }
+
     /// Whether no later value can change the result.
     fn is_settled(&self, _: &Self::State) -> bool {
         false
@@ -61,6 +66,8 @@ pub trait Reducer: Sync {
 pub trait AnyReducer: Sync {
     fn wants(&self) -> Needs;
     fn is_ordered(&self) -> bool;
+    /// Whether it gains from taking each result's values in turn, or must.
+    fn prefers_runs(&self) -> bool;
     fn state_size(&self) -> usize;
     fn output_size(&self) -> usize;
     fn clear(&self, states: &mut [u8]);
@@ -79,6 +86,10 @@ impl<R: Reducer> AnyReducer for R {
 
     fn is_ordered(&self) -> bool {
         R::ORDERED
+    }
+
+    fn prefers_runs(&self) -> bool {
+        R::ORDERED || self.settles_soon()
     }
 
     fn state_size(&self) -> usize {

@@ -81,7 +81,8 @@ pub fn reduce(
     let is_loadable = (SHORTEST_RUN..2 * VECTOR).contains(&run)
         && reduced.len > 3
         && vector_size(cx.simd()) == VECTOR;
-    Ok(are_runs && (small.as_turned_tiles(sink)? || is_loadable && small.as_runs(sink)?)
+    let turns = layout.len() >= TURNED[0] && layout.len() * working <= TURNED[1];
+    Ok(are_runs && (turns && small.as_turned_tiles(sink)? || is_loadable && small.as_runs(sink)?)
         || small.as_tiles(sink)?)
 }
 
@@ -124,6 +125,7 @@ impl Small<'_> {
     }
 
     /// For one result, or evenly spaced ones that are each of many evenly spaced values.
+    #[inline(never)]
     fn as_copied_runs(&self, sink: &mut Sink<'_>) -> Result<()> {
         let Self { cx, reducer, values, kept, reduced, .. } = *self;
         let longest =
@@ -155,14 +157,14 @@ impl Small<'_> {
     }
 
     /// For many evenly spaced results, each of a few values that lie end to end.
+    #[inline(never)]
     fn as_turned_tiles(&self, sink: &mut Sink<'_>) -> Result<bool> {
         let Self { cx, values, kept, reduced, .. } = *self;
         let size = values.stored;
         // Room for whole squares, and for the last move to overshoot.
         let spare = SQUARE * size + VECTOR;
         let widest = (ROOM / reduced.len).saturating_sub(spare).min(WIDE) / VECTOR * VECTOR / size;
-        let repays = (TURNED[0]..=TURNED[1] / size).contains(&values.layout.len());
-        if !repays || reduced.len == 1 || kept.step <= 1 || kept.len.min(widest) < SQUARE {
+        if reduced.len == 1 || kept.step <= 1 || kept.len.min(widest) < SQUARE {
             return Ok(false);
         }
         let (mut rows, mut room) = (Room::<usize, PLACES>::default(), Room::<u8, ROOM>::default());
@@ -209,9 +211,13 @@ impl Small<'_> {
                 return Ok(false);
             };
             reduced.list((layout, axes), [first, working], rows);
-            for columns in pieces(0..kept.len, widest) {
-                let bytes = &bytes[columns.start * working..];
+            // Not `pieces`, whose division takes as long as a small tile does.
+            let mut left = 0;
+            while left < kept.len {
+                let (columns, bytes) =
+                    (left..kept.len.min(left + widest), &bytes[left * working..]);
                 self.finish_tile(bytes, rows, columns.len(), &mut sink.part(columns))?;
+                left += widest;
             }
             return Ok(true);
         }

@@ -156,8 +156,13 @@ impl Reducer for Tally {
     }
 
     #[inline(always)]
+    fn settles_soon(&self) -> bool {
+        matches!(self.verdict, Verdict::Any { .. } | Verdict::All)
+    }
+
+    #[inline(always)]
     fn is_settled(&self, &sum: &i128) -> bool {
-        matches!(self.verdict, Verdict::Any { .. } | Verdict::All) && sum != 0
+        self.settles_soon() && sum != 0
     }
 
     #[inline(always)]
