@@ -131,6 +131,20 @@ fn results_that_lie_between_lines_of_their_values_are_right() {
 }
 
 #[test]
+fn low_wide_tables_are_right_up_to_their_last_column() {
+    let random = &mut Random::new(8);
+    for (function, dtype) in
+        [("sum", DType::I64), ("var", DType::F64), ("argmax", DType::F32), ("min", DType::U8)]
+    {
+        for (height, bytes) in [(1, 70_000), (15, 6_152), (9, 8_200), (3, 30_000)] {
+            let layout = Layout::row_major(&[height, bytes / dtype.size()]).unwrap();
+            let values = Sample::hostile(random, dtype, layout);
+            Case::plain(function, values, &[true, false]).check(device_per_level());
+        }
+    }
+}
+
+#[test]
 fn results_along_reversed_axes_are_right() {
     let random = &mut Random::new(7);
     for (function, dtype) in [("sum", DType::I16), ("var", DType::F32), ("argmax", DType::F64)] {

@@ -89,8 +89,17 @@ impl Loader {
             let start = group.position(array, base, range.start) * size;
             let (stored, next) = operand.bytes[start..].split_at(len * size);
             let bytes = self.converted.convert(cx, operand, stored, len * operand.working)?;
-            let ahead =
-                if operand.convert.is_some() { distance(bytes, next) } else { block::AHEAD };
+            let ahead = match group.tables(array) {
+                _ if operand.convert.is_some() => distance(bytes, next),
+                // What follows a short line in memory belongs to another result.
+                (2.., step)
+                    if group.line_len()
+                        <= (4 * block::AHEAD / size).min(step.unsigned_abs() / 2) =>
+                {
+                    (step as usize).wrapping_mul(size)
+                }
+                _ => block::AHEAD,
+            };
             return Ok(Plane::line(bytes, ahead));
         }
         let out = self.gathered.get(cx, len * size)?;
