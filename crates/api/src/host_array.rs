@@ -93,14 +93,7 @@ impl<'a> HostArray<'a> {
         }
     }
 
-    /// The memory, if this array owns it.
-    #[inline]
-    #[doc(hidden)]
-    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        self.parts_mut().map(|(bytes, _)| bytes)
-    }
-
-    /// As [`bytes_mut`](Self::bytes_mut), with the layout.
+    /// The memory and the layout, if this array owns the memory.
     #[inline(always)]
     pub(crate) fn parts_mut(&mut self) -> Option<(&mut [u8], &Layout)> {
         let dense = || self.layout.len() * self.dtype.size();
