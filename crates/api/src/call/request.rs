@@ -42,14 +42,6 @@ pub(super) enum Declared {
     FirstInput,
 }
 
-impl Declared {
-    #[inline(never)]
-    fn add(list: &mut Vec<Self>, dtype: DType, shape: &[usize], by_columns: bool) -> Result<()> {
-        list.push(Self::Shaped(dtype, Layout::dense(shape, by_columns)?));
-        Ok(())
-    }
-}
-
 /// What a blocking call waits for, if the queue must order it.
 pub(super) struct Ordered<'a> {
     pub operands: &'a [Option<Operand<'a>>],
@@ -206,7 +198,10 @@ impl<'a> Request<'a> {
                 }
                 made.add(self.queue.device(), dtype, shape, by_columns)
             }
-            Road::Submit { declared, .. } => Declared::add(declared, dtype, shape, by_columns),
+            Road::Submit { declared, .. } => {
+                declared.push(Declared::Shaped(dtype, Layout::dense(shape, by_columns)?));
+                Ok(())
+            }
         }
     }
 

@@ -85,20 +85,9 @@ impl Made {
             && self.layout.grow_dense(shape, by_columns, ROOM >> dtype.size().ilog2())
         {
             self.small = Some(dtype);
-            return Ok(());
+        } else {
+            self.hold(HostArray::recycled(device, dtype, Layout::dense(shape, by_columns)?)?);
         }
-        self.allocate(device, dtype, shape, by_columns)
-    }
-
-    #[inline(never)]
-    fn allocate(
-        &mut self,
-        device: &Device,
-        dtype: DType,
-        shape: &[usize],
-        by_columns: bool,
-    ) -> Result<()> {
-        self.held.push(HostArray::recycled(device, dtype, Layout::dense(shape, by_columns)?)?);
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 
 use quernel_kernels::sparse::{Format, Pattern};
 
-use super::{Argument, Inputs, IntoOperand, Invocation, Operand, Request};
+use super::{Argument, Callee, Inputs, IntoOperand, Invocation, Operand, Request};
 use crate::registry::{self, FromValue, Params, Signature, Value};
 use crate::{Fault, Function, Result};
 
@@ -70,7 +70,8 @@ fn read_form(params: &Params, name: &'static str) -> Result<Option<Form>> {
 pub(crate) fn take_apart<'a>(
     data: impl IntoOperand<'a>,
 ) -> Result<(Option<Form>, Vec<Operand<'a>>)> {
-    let mut call = Invocation::new(Function::ToSparse.signature().into());
+    let mut call =
+        Invocation::new(Callee::new(Function::ToSparse.into(), Function::ToSparse.signature()));
     data.bind(&mut call, "x")?;
     Ok((read_form(&call.params, "x_form")?, call.inputs.into_iter().flatten().collect()))
 }

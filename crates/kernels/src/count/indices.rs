@@ -210,10 +210,11 @@ pub fn bincount<W: Summand>(
     }
     // Finding the greatest value first would read everything twice, so guess it.
     let is_long = width >= 16 * CHUNK;
-    let mut sample =
-        (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width.max(1) - 1]).map(|i| i..i + 1);
     let seen = match is_long {
-        true => x.needed(cx, &mut sample)?,
+        true => {
+            let sample = (0..SAMPLE).map(|i| i * (width / SAMPLE)).chain([width - 1]);
+            x.needed(cx, &mut sample.map(|i| i..i + 1))?
+        }
         false if minlength > 0 && width > 0 => x.needed(cx, &mut once(0..STRETCH))?,
         false => MAX_BINS,
     };

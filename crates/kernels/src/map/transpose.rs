@@ -16,10 +16,10 @@ pub fn squares(
     from: &Side<&[u8], [isize; 2]>,
     to: &mut Side<&mut [u8], [isize; 2]>,
 ) -> bool {
-    let (short, long) = (shape[0].min(shape[1]), shape[0].max(shape[1]));
+    let short = shape[0].min(shape[1]);
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = level.as_avx512() {
-        match (size, short, long) {
+        match (size, short, shape[0].max(shape[1])) {
             // Every third value is sooner picked out by shuffles.
             (4, 3..16, 16..) if shape[0] != 3 => {
                 return simd.vectorize(
@@ -37,13 +37,13 @@ pub fn squares(
         }
     }
     // The widest squares move whole cache lines, which strides of a power of two would evict.
-    match (size, short, long) {
-        (1, 16.., _) => dispatch!(level, simd => of::<_, u8x16<_>, 16>(simd, shape, from, to)),
-        (2, 8.., _) => dispatch!(level, simd => of::<_, u16x8<_>, 8>(simd, shape, from, to)),
-        (4, 16.., _) => dispatch!(level, simd => of::<_, u32x16<_>, 16>(simd, shape, from, to)),
-        (4, 4.., _) => dispatch!(level, simd => of::<_, u32x4<_>, 4>(simd, shape, from, to)),
-        (8, 8.., _) => dispatch!(level, simd => of::<_, u64x8<_>, 8>(simd, shape, from, to)),
-        (8, 2.., _) => dispatch!(level, simd => of::<_, u64x2<_>, 2>(simd, shape, from, to)),
+    match (size, short) {
+        (1, 16..) => dispatch!(level, simd => of::<_, u8x16<_>, 16>(simd, shape, from, to)),
+        (2, 8..) => dispatch!(level, simd => of::<_, u16x8<_>, 8>(simd, shape, from, to)),
+        (4, 16..) => dispatch!(level, simd => of::<_, u32x16<_>, 16>(simd, shape, from, to)),
+        (4, 4..) => dispatch!(level, simd => of::<_, u32x4<_>, 4>(simd, shape, from, to)),
+        (8, 8..) => dispatch!(level, simd => of::<_, u64x8<_>, 8>(simd, shape, from, to)),
+        (8, 2..) => dispatch!(level, simd => of::<_, u64x2<_>, 2>(simd, shape, from, to)),
         _ => false,
     }
 }

@@ -97,18 +97,18 @@ fn encode<K: Key, S: Simd>(simd: S, coding: Coding<K>, bits: &[K], keys: &mut [K
 /// more than `r` below it.
 #[inline(always)]
 fn neighbours<K: Key, S: Simd>(simd: S, keys: &[K], len: usize, at: Position) -> (K, K) {
-    let (zero, one) = (Keys::<K, S>::splat(simd, K::from(0)), K::from(1));
     let (mut found, mut first) = ([Keys::<K, S>::splat(simd, K::LOWEST); 2], 0);
     while first < len {
         // Two counts, so that neither waits for the last addition.
-        let (vector, mut below) = (load(simd, keys, first), [zero; 2]);
+        let (vector, mut below) = (load(simd, keys, first), [Counter::<K, S>::new(simd); 2]);
         for pair in keys[..len.next_multiple_of(2)].as_chunks::<2>().0 {
             for (below, &key) in below.iter_mut().zip(pair) {
-                *below = vector.simd_gt(key).select(*below + one, *below);
+                below.add(vector.simd_gt(key));
             }
         }
+        let below = load(simd, below[0].lanes(), 0) + load(simd, below[1].lanes(), 0);
         for (found, rank) in found.iter_mut().zip([at.low, at.high()]) {
-            let is_candidate = (below[0] + below[1]).simd_le(K::from(rank as i32));
+            let is_candidate = below.simd_le(K::from(rank as i32));
             *found = is_candidate.select(vector.max(*found), *found);
         }
         first += Keys::<K, S>::LEN;

@@ -65,12 +65,7 @@ impl<'a, K: Key> Results<'a, K> {
     /// Adds the point `fraction` of the way from `low` to `high`.
     #[inline(always)]
     pub fn push(&mut self, low: K, high: K, fraction: f64) {
-        if self.held >= BATCH {
-            self.flush();
-        }
-        let at = self.held % BATCH;
-        (self.lows[at], self.highs[at], self.fractions[at]) = (low, high, fraction);
-        self.held = at + 1;
+        self.add_each(std::iter::once((low, high, fraction)));
     }
 
     /// Adds the point at each of `positions`, where the key of rank `r` is `keys[r * stride]`.

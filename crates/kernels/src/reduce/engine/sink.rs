@@ -85,12 +85,6 @@ impl<'a> Sink<'a> {
         bytes.chunks_mut(len * size).map(move |bytes| Self { bytes, size, convert })
     }
 
-    /// The results' memory, if outputs are stored as they are.
-    #[inline(always)]
-    pub(super) fn unconverted(&mut self) -> Option<&mut [u8]> {
-        self.convert.is_none().then_some(self.bytes)
-    }
-
     /// Stores the one result that there is.
     #[inline(always)]
     pub(super) fn write_only<T: Pod>(&mut self, level: Level, output: T) {
@@ -101,6 +95,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Stores the outputs of `reducer` that `fill` writes.
+    #[inline(always)]
     pub(super) fn write(
         &mut self,
         cx: &Cx<'_>,
@@ -108,7 +103,19 @@ impl<'a> Sink<'a> {
         buffer: &mut Buffer,
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let Some(convert) = self.convert else { return fill(self.bytes) };
+        match self.convert {
+            None => fill(self.bytes),
+            Some(convert) => self.write_through(cx, reducer, (convert, buffer), fill),
+        }
+    }
+
+    fn write_through(
+        &mut self,
+        cx: &Cx<'_>,
+        reducer: &dyn AnyReducer,
+        (convert, buffer): (Convert, &mut Buffer),
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let (len, mut few) = (self.count() * reducer.output_size(), Room::<u8, 4096>::default());
         let outputs = match few.stale().get_mut(..len) {
             Some(outputs) => outputs,

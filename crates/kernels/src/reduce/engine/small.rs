@@ -57,8 +57,8 @@ pub fn reduce(
     }
     let (kept, reduced) = Line::both(layout, axes);
     let (small, run) = (Small { cx, reducer, values, axes, kept, reduced }, reduced.len * working);
-    // Values that are not in row-major order in memory are better left to a plan.
     if kept.len == 1 {
+        // Values that are not in row-major order in memory are better left to a plan.
         if !reduced.is_even
             && !layout.strides().is_sorted_by_key(|step| Reverse(step.unsigned_abs()))
         {
@@ -252,9 +252,6 @@ impl Small<'_> {
         sink: &mut Sink<'_>,
         mut fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        if let Some(outputs) = sink.unconverted() {
-            return fill(outputs);
-        }
         sink.write(self.cx, self.reducer, &mut Buffer::default(), &mut fill)
     }
 
